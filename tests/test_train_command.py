@@ -90,6 +90,8 @@ def test_an_earlier_better_checkpoint_is_kept_and_exported(flags, tmp_path, monk
     rows = helpers.read_csv(tmp_path / "out.csv")
     uncalibrated = helpers.log_loss(rows, results(folder)["temperature"])
     assert uncalibrated == pytest.approx(best["validation/loss"], abs=1e-4)
+    assert results(folder)["temperature"] == best["validation/temperature"]
+    assert helpers.log_loss(rows) < uncalibrated
 
 
 def test_a_finished_run_is_shown_again_even_if_its_data_has_moved(

@@ -11,7 +11,7 @@ from mscl_jax.experiments.records import Record, result_fields
 from mscl_jax.experiments.run_data import load_run_data
 from mscl_jax.files import read_json, write_json
 from mscl_jax.inference.bundle import Bundle
-from mscl_jax.inference.evaluation import calibrated, score_all
+from mscl_jax.inference.evaluation import score_validation
 from mscl_jax.methods import sees_target_text
 from mscl_jax.pipeline import results_of
 from mscl_jax.storage import Place
@@ -55,8 +55,7 @@ def make_soup(runs: Ingredients, folder: Place, data_path: str) -> dict[str, Any
     soup = dataclasses.replace(bundle, params=optax.tree.scale(1 / len(runs), total), temperature=1)
 
     steps = (record.results or {})["total_steps"]
-    validation = score_all(soup, splits.validation)
-    fitted = Fitted(calibrated(soup, splits.validation), steps, steps, validation)
+    fitted = Fitted.calibrating(soup, steps, steps, score_validation(soup, splits.validation))
     results = results_of(fitted, splits)
     results["saw_target_text"] = sees_target_text(record.settings["method"])
     seeds = sorted(run.settings["seed"] for run in runs.values())

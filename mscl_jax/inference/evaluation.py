@@ -1,6 +1,5 @@
 """Scores a model on labelled examples, domain by domain."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,20 @@ def _predict_by_domain(bundle: Bundle, examples: Examples) -> np.ndarray:
 
 def score_all(bundle: Bundle, examples: Examples, threshold: float = 0.0) -> dict[str, Any]:
     """The scores over all the rows, with each domain's under `domains`."""
-    predicted = _predict_by_domain(bundle, examples)
+    return _score_parts(bundle, examples, _predict_by_domain(bundle, examples), threshold)
 
+
+def score_validation(bundle: Bundle, validation: Examples) -> dict[str, Any]:
+    """`score_all`, and from the same pass the `temperature` that would calibrate the model."""
+    predicted = _predict_by_domain(bundle, validation)
+    factor = fit_temperature(predicted, to_ids(validation.labels, bundle.model.task.labels))
+    scores = _score_parts(bundle, validation, predicted)
+    return scores | {"temperature": bundle.temperature * factor}
+
+
+def _score_parts(
+    bundle: Bundle, examples: Examples, predicted: np.ndarray, threshold: float = 0.0
+) -> dict[str, Any]:
     def scores(rows: np.ndarray | slice) -> dict[str, Any]:
         labels, ours = examples.labels[rows], predicted[rows]
         if not threshold:
@@ -41,12 +52,6 @@ def score_all(bundle: Bundle, examples: Examples, threshold: float = 0.0) -> dic
 
     domains = {name: scores(rows) for name, rows in examples.domain_rows().items()}
     return scores(slice(None)) | {"domains": domains}
-
-
-def calibrated(bundle: Bundle, validation: Examples) -> Bundle:
-    labels = to_ids(validation.labels, bundle.model.task.labels)
-    temperature = fit_temperature(_predict_by_domain(bundle, validation), labels)
-    return dataclasses.replace(bundle, temperature=bundle.temperature * temperature)
 
 
 def score_domains(bundle: Bundle, examples: Examples) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from mscl_jax.data.examples import Examples
 from mscl_jax.inference.bundle import Bundle
-from mscl_jax.inference.evaluation import calibrated, score_all
+from mscl_jax.inference.evaluation import score_validation
 from mscl_jax.storage import Place
 from mscl_jax.training.drift import queue_drift
 from mscl_jax.training.loop import fit
@@ -21,6 +21,15 @@ class Fitted:
     validation: dict[str, Any]  # Before calibration.
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)  # For `results.json`.
 
+    @classmethod
+    def calibrating(
+        cls, bundle: Bundle, selected_step: int, total_steps: int, scores: dict[str, Any]
+    ) -> "Fitted":
+        """`scores` are those of `score_validation`."""
+        calibrated = dataclasses.replace(bundle, temperature=scores["temperature"])
+        validation = {name: value for name, value in scores.items() if name != "temperature"}
+        return cls(calibrated, selected_step, total_steps, validation)
+
 
 def fit_model(
     trainer: Trainer, validation: Examples, positive_label: str | None, folder: Place
@@ -34,12 +43,11 @@ def fit_model(
     def validate(params: PyTree, states: PyTree) -> tuple[dict[str, Any], dict[str, float]]:
         current, is_tracked = bundle_of(params), trainer.config.scl.track_drift
         drift = queue_drift(states, trainer.batches, current) if is_tracked else {}
-        return score_all(current, validation), drift
+        return score_validation(current, validation), drift
 
     params, progress = fit(trainer, validate, folder)
-    bundle = bundle_of(params)
-    # SWAD's average was never validated in training.
-    scores = progress.selected_scores or score_all(bundle, validation)
-    return Fitted(
-        calibrated(bundle, validation), progress.selected_step, trainer.total_steps, scores
-    )
+    bundle, scores = bundle_of(params), progress.selected_scores
+    # SWAD's average was never validated in training, and a checkpoint need not hold a temperature.
+    if "temperature" not in scores:
+        scores = score_validation(bundle, validation)
+    return Fitted.calibrating(bundle, progress.selected_step, trainer.total_steps, scores)
