@@ -55,7 +55,7 @@ def main(arguments: list[str]) -> None:
 
     output = locate(options.output) if options.output else workdirs[0] / "analysis"
     write_documents(output, "analysis", [[distance_table(analyses)]], make_figures(analyses))
-    write_json(output / "analysis.json", {"runs": [a.to_json() for a in analyses]}, FORMAT_VERSION)
+    write_json(output / "analysis.json", {"runs": [vars(a) for a in analyses]}, FORMAT_VERSION)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
 from sklearn.metrics import confusion_matrix
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 
 from mscl_jax.experiments.analysis import a_distance
 from tests import helpers
@@ -17,7 +20,7 @@ def test_a_distance_follows_the_best_possible_error(shift, expected):
 
 
 def test_runs_are_analysed_side_by_side(encoder_flags, tmp_path, capsys):
-    flags = encoder_flags["word_cnn"]
+    flags = encoder_flags["word_cnn"] | {"train.max_steps": 60, "train.learning_rate": 3e-2}
     for seed in range(3):
         assert helpers.train(tmp_path / str(seed), flags | {"seed": seed}) == 0
     assert (
@@ -32,6 +35,12 @@ def test_runs_are_analysed_side_by_side(encoder_flags, tmp_path, capsys):
     expected = confusion_matrix([row["label"] for row in rows], [row["prediction"] for row in rows])
     assert runs[1]["confusions"]["toys"] == expected.tolist()
     assert len(list(tmp_path.glob("analysis/*.png"))) == 3
+
+    tsne = runs[1]["tsne"]
+    assert Counter(tsne["domain"]) == dict.fromkeys(helpers.TOPICS, 20)
+    # The toy classes are easy, so a text's neighbours on the map share its class.
+    points = np.column_stack([tsne["x"], tsne["y"]])
+    assert cross_val_score(KNeighborsClassifier(1), points, tsne["class"]).mean() > 0.8
 
     other = helpers.write_csv(tmp_path / "other.csv", helpers.toy_rows(seed=5))
     assert helpers.command("analyze", f"--workdir={tmp_path}", f"--data={other}") == 2

@@ -14,7 +14,7 @@ from scipy import stats
 from mscl_jax import Config
 from mscl_jax.config_flags import set_field
 from mscl_jax.experiments import costs, formats
-from mscl_jax.experiments.tables import Cell, Table
+from mscl_jax.experiments.cells import Cell, Table
 from mscl_jax.files import write_json
 from mscl_jax.training.run_folder import config_hash
 from tests import helpers

@@ -33,20 +33,30 @@ def a_distance(first: np.ndarray, second: np.ndarray) -> float | None:
     return float(2 * (1 - 2 * (1 - accuracy)))
 
 
+def _tsne(features: np.ndarray, sample: Examples) -> dict[str, list[Any]]:
+    from sklearn.manifold import TSNE
+
+    perplexity = min(30, (len(features) - 1) / 3)
+    points = TSNE(perplexity=perplexity, random_state=0).fit_transform(features)
+    x, y = points.astype(float).round(2).T.tolist()
+    return {"x": x, "y": y, "class": sample.labels.tolist(), "domain": sample.domains.tolist()}
+
+
 @dataclasses.dataclass(frozen=True)
 class Analysis:
+    """Its fields are a run's entry in `analysis.json`."""
+
     label: str
-    sample: Examples
-    features: np.ndarray  # Of the sample.
-    distances: dict[str, float | None]
+    a_distances: dict[str, float | None]
     classes: list[str]
-    confusions: dict[str, np.ndarray]  # [true, predicted]
+    confusions: dict[str, list[list[int]]]  # [true][predicted]
+    tsne: dict[str, list[Any]]  # Columns, with a row for each sampled text.
 
     @classmethod
     def of(
         cls, label: str, record: Record, bundle: Bundle, data_path: str, size: int
     ) -> "Analysis":
-        """Distances are over `size` texts of each domain; confusions over every unseen text."""
+        """The map and distances are of `size` texts a domain; confusions, of every unseen text."""
         used, splits = load_run_data(record, data_path)
         rng = np.random.default_rng(0)
         rows = [rng.permutation(np.flatnonzero(used.domains == d))[:size] for d in splits.domains]
@@ -58,14 +68,11 @@ class Analysis:
         classes, confusions = [*labels, *sorted(set(used.labels) - set(labels))], {}
         for name, part in (targets or {"source validation": splits.validation}).items():
             predicted = bundle.log_probabilities(part.texts).argmax(axis=1)
-            counts = confusions[name] = np.zeros((len(classes), len(classes)), int)
+            counts = np.zeros((len(classes), len(classes)), int)
             np.add.at(counts, ([classes.index(label) for label in part.labels], predicted), 1)
-        return cls(label, sample, features, _distances(vectors, list(targets)), classes, confusions)
-
-    def to_json(self) -> dict[str, Any]:
-        confusions = {name: counts.tolist() for name, counts in self.confusions.items()}
-        described = {"label": self.label, "a_distances": self.distances, "classes": self.classes}
-        return described | {"confusions": confusions}
+            confusions[name] = counts.tolist()
+        distances = _distances(vectors, list(targets))
+        return cls(label, distances, classes, confusions, _tsne(features, sample))
 
 
 def _distances(vectors: dict[str, np.ndarray], targets: list[str]) -> dict[str, float | None]:

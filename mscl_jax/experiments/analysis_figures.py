@@ -5,25 +5,24 @@ import textwrap
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from sklearn.manifold import TSNE
 
 from mscl_jax.experiments import drawing
 from mscl_jax.experiments.analysis import Analysis
+from mscl_jax.experiments.cells import Cell, Table, number_cell
 from mscl_jax.experiments.formats import Picture
-from mscl_jax.experiments.tables import Cell, Table
 
 _MOST_BARS, _MOST_NAMES, _MOST_COUNTS = 12, 20, 12  # More would be unreadable.
 
 
 def _pairs(analyses: list[Analysis]) -> list[str]:
-    return list(dict.fromkeys(pair for analysis in analyses for pair in analysis.distances))
+    return list(dict.fromkeys(pair for analysis in analyses for pair in analysis.a_distances))
 
 
 def distance_table(analyses: list[Analysis]) -> Table:
-    def cell(value: float | None) -> Cell:
-        return Cell() if value is None else Cell(f"{value:.2f}", {"value": value})
-
-    rows = [[Cell(p), *(cell(a.distances.get(p)) for a in analyses)] for p in _pairs(analyses)]
+    rows = [
+        [Cell(pair), *(number_cell(a.a_distances.get(pair), ".2f") for a in analyses)]
+        for pair in _pairs(analyses)
+    ]
     caption = "0 if a linear classifier cannot tell the domains apart in z, and 2 if it always can."
     return Table("A-distance", caption, ["domains", *(a.label for a in analyses)], rows)
 
@@ -34,7 +33,7 @@ def _distances(analyses: list[Analysis]) -> Figure:
     bars = [
         axes.bar(
             np.arange(len(pairs)) + (index + 0.5) * width - 0.4,
-            np.array([analysis.distances.get(pair) for pair in pairs], float),
+            np.array([analysis.a_distances.get(pair) for pair in pairs], float),
             width,
             color=drawing.colour(index),
         )
@@ -50,13 +49,11 @@ def _distances(analyses: list[Analysis]) -> Figure:
 def _maps(analyses: list[Analysis]) -> Figure:
     figure, panels = drawing.panels(2 * len(analyses), len(analyses), 4.6, 3.6)
     for index, analysis in enumerate(analyses):
-        perplexity = min(30, (len(analysis.features) - 1) / 3)
-        points = TSNE(perplexity=perplexity, random_state=0).fit_transform(analysis.features)
+        points = np.column_stack([analysis.tsne["x"], analysis.tsne["y"]])
         # Drawn in a random order, so that no group covers the others.
         order = np.random.default_rng(0).permutation(len(points))
-        views = {"class": analysis.sample.labels, "domain": analysis.sample.domains}
-        for axes, (view, values) in zip(panels[index :: len(analyses)], views.items(), strict=True):
-            names, ids = np.unique(values, return_inverse=True)
+        for axes, view in zip(panels[index :: len(analyses)], ["class", "domain"], strict=True):
+            names, ids = np.unique(analysis.tsne[view], return_inverse=True)
             axes.scatter(*points[order].T, s=5, lw=0, c=[drawing.colour(at) for at in ids[order]])
             axes.set_title(textwrap.fill(f"{analysis.label}, by {view}", 45))
             axes.set_axis_off()
@@ -68,7 +65,7 @@ def _maps(analyses: list[Analysis]) -> Figure:
 
 
 def _confusions(analyses: list[Analysis]) -> Figure:
-    matrices = [(a, name, counts) for a in analyses for name, counts in a.confusions.items()]
+    matrices = [(a, name, np.array(rows)) for a in analyses for name, rows in a.confusions.items()]
     side = min(3 + 0.12 * max(len(analysis.classes) for analysis in analyses), 14)
     figure, panels = drawing.panels(len(matrices), 4, side, side)
     for axes, (analysis, domain, counts) in zip(panels, matrices, strict=True):

@@ -1,8 +1,8 @@
 """Writes tables and figures in every format."""
 
 from mscl_jax.experiments import formats
+from mscl_jax.experiments.cells import Table
 from mscl_jax.experiments.formats import Picture
-from mscl_jax.experiments.tables import Table
 from mscl_jax.files import write_bytes
 from mscl_jax.storage import Place
 

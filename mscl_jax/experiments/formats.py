@@ -7,7 +7,7 @@ import html
 import io
 import re
 
-from mscl_jax.experiments.tables import Table
+from mscl_jax.experiments.cells import Table
 from mscl_jax.files import inert
 
 _NUMBERS = ["value", "sd", "low", "high", "n"]
@@ -44,28 +44,28 @@ class Picture:
     pdf: bytes
 
 
-def to_markdown(tables: list[Table], pictures: list[Picture]) -> str:
-    def escape(text: str) -> str:
-        # An underscore within a word is plain text, and a bracket is unless a link could follow.
-        special = r"[\\`*|<>&~$#]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])"
-        return re.sub(special, r"\\\g<0>", " ".join(text.splitlines()))
+def _escape_markdown(text: str) -> str:
+    # An underscore within a word is plain text, and a bracket is unless a link could follow.
+    special = r"[\\`*|<>&~$#]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])"
+    return re.sub(special, r"\\\g<0>", " ".join(text.splitlines()))
 
+
+def markdown_grid(table: Table) -> str:
     def line(cells: list[str]) -> str:
-        return "| " + " | ".join(map(escape, cells)) + " |"
+        return "| " + " | ".join(map(_escape_markdown, cells)) + " |"
 
-    blocks = []
-    for table in tables:
-        rule = "|:--|" + "--:|" * (len(table.header) - 1)
-        rows = [line([cell.text for cell in row]) for row in table.rows]
-        grid = "\n".join([line(table.header), rule, *rows])
-        blocks += [f"## {escape(table.title)}", grid, escape(table.caption)]
-    for picture in pictures:
-        blocks += [
-            f"## {escape(picture.title)}",
-            f"![]({picture.name}.png)",
-            escape(picture.caption),
-        ]
-    return "\n\n".join(blocks) + "\n"
+    rule = "|:--|" + "--:|" * (len(table.header) - 1)
+    rows = [line([cell.text for cell in row]) for row in table.rows]
+    return "\n".join([line(table.header), rule, *rows])
+
+
+def to_markdown(tables: list[Table], pictures: list[Picture]) -> str:
+    def section(item: Table | Picture, content: str) -> str:
+        return f"## {_escape_markdown(item.title)}\n\n{content}\n\n{_escape_markdown(item.caption)}"
+
+    sections = [section(table, markdown_grid(table)) for table in tables]
+    sections += [section(picture, f"![]({picture.name}.png)") for picture in pictures]
+    return "\n\n".join(sections) + "\n"
 
 
 def to_latex(tables: list[Table], pictures: list[Picture]) -> str:

@@ -1,10 +1,18 @@
-"""A study's tables, as text and numbers in no particular format."""
+"""A study's tables."""
 
-import dataclasses
 import statistics
 
 from mscl_jax.adaptation.texts import UNLABELLED
 from mscl_jax.experiments import costs
+from mscl_jax.experiments.cells import (
+    Cell,
+    Table,
+    gain_cell,
+    number_cell,
+    score_cell,
+    share_cell,
+    trimmed_table,
+)
 from mscl_jax.experiments.estimates import Estimate
 from mscl_jax.experiments.published import Published, find_published
 from mscl_jax.experiments.records import describe, group, varying
@@ -14,71 +22,28 @@ from mscl_jax.methods import sees_target_text
 METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "positive_f1": "Positive-class F1"}
 
 
-@dataclasses.dataclass(frozen=True)
-class Cell:
-    text: str = ""
-    numbers: dict[str, float | None] = dataclasses.field(default_factory=dict)  # Unrounded.
-
-
-@dataclasses.dataclass(frozen=True)
-class Table:
-    title: str
-    caption: str
-    header: list[str]  # The first column names the rows.
-    rows: list[list[Cell]]
-
-
-def _score(estimate: Estimate | None, planned: int = 0) -> Cell:
-    if estimate is None:
-        return Cell("missing")
-    text = f"{100 * estimate.mean:.1f}"
-    text += "" if estimate.deviation is None else f" ± {100 * estimate.deviation:.1f}"
-    text += f" ({estimate.count} of {planned})" if estimate.count < planned else ""
-    return Cell(text, {"value": estimate.mean, "sd": estimate.deviation, "n": estimate.count})
-
-
-def _share(value: float | None) -> Cell:
-    return Cell("missing") if value is None else Cell(f"{100 * value:.1f}", {"value": value})
-
-
-def _number(value: float | None, form: str) -> Cell:
-    return Cell() if value is None else Cell(format(value, form), {"value": value})
-
-
-def _gain(estimate: Estimate | None) -> Cell:
-    if estimate is None:
-        return Cell()
-    text, numbers = f"{100 * estimate.mean:+z.1f}", {"value": estimate.mean, "n": estimate.count}
-    if estimate.margin is None:
-        return Cell(text, {**numbers})
-    low, high = estimate.mean - estimate.margin, estimate.mean + estimate.margin
-    return Cell(
-        f"{text} [{100 * low:+z.1f}, {100 * high:+z.1f}]", {**numbers, "low": low, "high": high}
-    )
-
-
 def _scores(study: Study, runs: Runs) -> list[Cell]:
     """For each domain, then their mean and the worst of them."""
     estimates = [Estimate.of(study.by_seed(runs, domain).values()) for domain in study.domains]
     planned = [study.planned_seeds(runs, domain) for domain in study.domains]
-    cells = [_score(*pair) for pair in zip(estimates, planned, strict=True)]
+    cells = [score_cell(*pair) for pair in zip(estimates, planned, strict=True)]
     if len(cells) < 2:
         return cells
     worst = min(estimate.mean for estimate in estimates if estimate) if all(estimates) else None
-    return [*cells, _score(study.mean(runs), max(planned)), _share(worst)]
+    return [*cells, score_cell(study.mean(runs), max(planned)), share_cell(worst)]
 
 
 def _published_row(study: Study, published: Published) -> list[Cell]:
     note = f" (differs in {', '.join(published.differences)})" if published.differences else ""
     figures = [published.scores.get(domain.lower()) for domain in study.domains]
-    cells = [_score(Estimate(*figure, 0)) if figure else Cell() for figure in figures]
+    cells = [score_cell(Estimate(*figure, 0)) if figure else Cell() for figure in figures]
     cells = [Cell(cell.text, cell.numbers | {"n": None}) for cell in cells]
     if not any(figures):
         mean = statistics.fmean(mean for mean, _ in published.scores.values())
         note += f", {100 * mean:.1f} over its own {len(published.scores)} domains"
     elif len(figures) > 1 and all(figures):
         means = [figure[0] for figure in figures if figure]
-        cells += [_share(statistics.fmean(means)), _share(min(means))]
+        cells += [share_cell(statistics.fmean(means)), share_cell(min(means))]
     return [Cell(f"published: {published.source}{note}"), Cell(), *cells]
 
 
@@ -86,22 +51,13 @@ def _rows(study: Study, runs: Runs, among: list[Runs], is_selection: bool) -> li
     fields = study.conditions if is_selection else study.fields
     label = study.label(runs, study.hyperparameters if is_selection else ())
     is_erm = is_plain_erm(runs[0].settings)
-    gain = _gain(None if is_erm else study.gain_over_erm(runs, among, fields))
-    row = [Cell(label), _share(study.validation(runs)), *_scores(study, runs), gain]
+    gain = gain_cell(None if is_erm else study.gain_over_erm(runs, among, fields))
+    row = [Cell(label), share_cell(study.validation(runs)), *_scores(study, runs), gain]
     published = find_published(study, runs) if len(group(runs, study.fields)) == 1 else None
     rows = [row, *([_published_row(study, published)] if published else [])]
     if start := study.source_only_start(runs):
         rows.append([Cell("its source-only start"), Cell(), *_scores(study, start)])
     return rows
-
-
-def _table(title: str, caption: str, header: list[str], rows: list[list[Cell]]) -> Table:
-    """Fills up short rows, and drops the columns that are empty."""
-    rows = [row + [Cell()] * (len(header) - len(row)) for row in rows]
-    used = [at for at in range(len(header)) if any(row[at].text for row in rows)]
-    return Table(
-        title, caption, [header[at] for at in used], [[r[at] for at in used] for r in rows]
-    )
 
 
 def _header(study: Study) -> list[str]:
@@ -113,7 +69,7 @@ def _results(study: Study) -> Table:
     selected = study.selected()
     rows = [row for runs in selected for row in _rows(study, runs, selected, is_selection=True)]
     for label, runs in study.baselines().items():
-        validation = Cell() if study.left_out else _share(study.validation(runs))
+        validation = Cell() if study.left_out else share_cell(study.validation(runs))
         rows.append([Cell(label), validation, *_scores(study, runs)])
 
     part = "the test split of each target" if study.test_split_only else "all of each target"
@@ -138,7 +94,7 @@ def _results(study: Study) -> Table:
     versions = {p for r in study.records for p in r.data_hashes.items() if p[0] != UNLABELLED}
     if len(versions) > len(dict(versions)) and "data.include_title" not in study.fields:
         caption += " WARNING: the data changed between these runs."
-    return _table(study.name, caption, _header(study), rows)
+    return trimmed_table(study.name, caption, _header(study), rows)
 
 
 def _choices(study: Study) -> Table:
@@ -155,7 +111,9 @@ def _choices(study: Study) -> Table:
             choice = describe(settings, tuned) if any(r.results for r in same) else "missing"
             rows.append([Cell(study.label(same, study.hyperparameters)), Cell(split), Cell(choice)])
     caption = f"For each target, the setting with the best mean on that run's own {study.rule}."
-    return _table(f"{study.name}: chosen settings", caption, ["method", "target", "setting"], rows)
+    return trimmed_table(
+        f"{study.name}: chosen settings", caption, ["method", "target", "setting"], rows
+    )
 
 
 def _every_setting(study: Study) -> Table:
@@ -165,12 +123,14 @@ def _every_setting(study: Study) -> Table:
     for runs, mean in zip(ranked, means, strict=True):
         ours, *published = _rows(study, runs, settings, is_selection=False)
         rank = 1 + sum(other.mean > mean.mean for other in means if other) if mean else None
-        rows += [[*ours, _number(rank, "d")], *published]
+        rows += [[*ours, number_cell(rank, "d")], *published]
     caption = (
         f"In the order of {study.rule}, averaged over the targets; the choices above use each "
         "target's own. The oracle rank is by target score, and must not be used to choose."
     )
-    return _table(f"{study.name}: every setting", caption, [*_header(study), "oracle rank"], rows)
+    return trimmed_table(
+        f"{study.name}: every setting", caption, [*_header(study), "oracle rank"], rows
+    )
 
 
 def _left_out_scores(study: Study) -> Table:
@@ -180,8 +140,8 @@ def _left_out_scores(study: Study) -> Table:
     rows = [
         [
             Cell(study.label(runs)),
-            _share(study.validation(runs)),
-            *(_score(by_source.get(name)) for name in sources),
+            share_cell(study.validation(runs)),
+            *(score_cell(by_source.get(name)) for name in sources),
         ]
         for runs, by_source in zip(ranked, scores, strict=True)
     ]
@@ -189,7 +149,7 @@ def _left_out_scores(study: Study) -> Table:
         f"{METRIC_NAMES[study.metric]} in percent on a source that the run did not train on, but "
         "chose its checkpoint by. No run trained on all sources, so no target is shown."
     )
-    return _table(study.name, caption, ["method", study.rule, *sources], rows)
+    return trimmed_table(study.name, caption, ["method", study.rule, *sources], rows)
 
 
 def _costs(study: Study) -> Table:
@@ -203,11 +163,11 @@ def _costs(study: Study) -> Table:
     rows = [
         [
             Cell(study.label(runs)),
-            _number(costs.peak_mebibytes(runs), ",.0f")
+            number_cell(costs.peak_mebibytes(runs), ",.0f")
             if any(r.results for r in runs)
             else Cell("missing"),
             Cell("yes" if costs.is_gradient_cached(runs[0].settings) else ""),
-            *(_number(costs.typical(runs, name), form) for name, form in logged.values()),
+            *(number_cell(costs.typical(runs, name), form) for name, form in logged.values()),
         ]
         for runs in study.settings()
     ]
@@ -217,7 +177,7 @@ def _costs(study: Study) -> Table:
         "cosine distance."
     )
     header = ["method", "MiB", "gradient cached", *logged]
-    return _table(f"{study.name}: costs", caption, header, rows)
+    return trimmed_table(f"{study.name}: costs", caption, header, rows)
 
 
 def make_tables(study: Study) -> list[Table]:
