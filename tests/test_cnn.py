@@ -162,3 +162,10 @@ def test_word_vectors_start_every_encoder(encoder_flags, tmp_path):
         assert table[vocabulary["awful"]].tolist() == [3, 4]
     with pytest.raises(UserError, match="line 2: a vector of 2 numbers"):
         load_embedding(path, vocabulary, size=300)
+
+
+def test_a_vocabulary_that_keeps_case_gets_each_spellings_own_vector(tmp_path):
+    path = tmp_path / "vectors.txt"
+    path.write_text("us 1 1\nUS 2 2\nUs 3 3\nparis 4 4\n")
+    embedding = load_embedding(path, {"US": 0, "us": 1, "Paris": 2}, size=2)
+    assert embedding.tolist() == [[2, 2], [1, 1], [4, 4]]

@@ -1,5 +1,6 @@
 """Pretrained word vectors from a text file, as GloVe, word2vec and fastText write them."""
 
+import collections
 import logging
 from pathlib import Path
 
@@ -11,13 +12,17 @@ from mscl_jax.errors import UserError, require
 def load_embedding(path: Path, vocabulary: dict[str, int], size: int) -> np.ndarray:
     """[words, size]. Words that the file lacks start random, at the scale of those it has."""
     found: dict[int, np.ndarray] = {}
+    spellings = collections.defaultdict(list)
+    for known_word, index in vocabulary.items():
+        spellings[known_word.lower()].append(index)
     with path.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
         for number, line in enumerate(file, 1):
             word, _, rest = line.rstrip().partition(" ")
             is_header = number == 1 and word.isdigit() and rest.isdigit()
-            index = vocabulary.get(word.lower())
-            # The vocabulary is lower-case; another spelling stands in only if that is absent.
-            if is_header or index is None or (index in found and word != word.lower()):
+            # A word's own vector wins. Without one, the first that differs only in case stands in.
+            own = vocabulary.get(word)
+            indices = [i for i in spellings.get(word.lower(), []) if i == own or i not in found]
+            if is_header or not indices:
                 continue
             try:
                 vector = np.array(rest.split(" "), np.float32)
@@ -28,7 +33,7 @@ def load_embedding(path: Path, vocabulary: dict[str, int], size: int) -> np.ndar
                     f"{path}, line {number}: a vector of {len(vector)} numbers, and "
                     f"cnn.embedding_size is {size}. Make them agree."
                 )
-            found[index] = vector
+            found |= dict.fromkeys(indices, vector)
 
     require(bool(found), f"{path} has a vector for no training word. Each line is: word 0.1 0.2 …")
     logging.getLogger(__name__).info("%s covers %d of %d words.", path, len(found), len(vocabulary))
