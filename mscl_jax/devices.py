@@ -1,7 +1,9 @@
 """The data-parallel mesh, and the housekeeping around compilation."""
 
 import ctypes
+import gc
 import platform
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,6 +12,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mscl_jax.files import cache_folder
 from mscl_jax.types import PyTree
+
+_MOST_MEMORY_MAPS = 40_000  # Each compiled program holds hundreds, and Linux allows 65,530.
 
 
 def data_mesh(device_count: int | None = None) -> Mesh:
@@ -67,3 +71,11 @@ def release_compiler_memory() -> None:
     """Hands freed heap back to the system: glibc would keep hundreds of megabytes of it."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def bound_compiled_programs() -> None:
+    """Call between runs: XLA crashes when the process runs out of memory maps."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > _MOST_MEMORY_MAPS:
+        jax.clear_caches()
+        gc.collect()

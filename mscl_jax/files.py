@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import json
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,8 +12,6 @@ from typing import Any
 from etils import epath
 
 from mscl_jax.errors import UserError, require
-
-_NUMBER = re.compile(r"[-+]\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
 def cache_folder(name: str) -> Path:
@@ -61,12 +58,6 @@ def write_bytes(path: Path | epath.Path, content: bytes) -> None:
             scratch.write_bytes(content)
     else:
         path.write_bytes(content)  # An object in a bucket appears whole.
-
-
-def inert(text: str) -> str:
-    """A CSV cell that a spreadsheet shows as text, and does not run as a formula."""
-    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text)
-    return f"'{text}" if is_formula else text
 
 
 def write_json(path: Path | epath.Path, content: dict[str, Any], format_version: int) -> None:

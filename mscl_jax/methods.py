@@ -25,6 +25,10 @@ class Method:
     replaces_risk: bool = False  # Plain cross-entropy is then only logged.
     adaptation: str = ""  # The stages that follow training on the sources.
 
+    @property
+    def has_one_encoder(self) -> bool:
+        return self.architecture is Single
+
     def check(self, task: TaskSpec, batch_size: int) -> None:
         """Raises a `UserError` if this method cannot work on such batches."""
         if self.architecture.has_encoder_per_domain:

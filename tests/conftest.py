@@ -19,7 +19,7 @@ import hypothesis
 import jax
 import pytest
 
-from mscl_jax.devices import data_mesh, enable_compilation_cache
+from mscl_jax.devices import bound_compiled_programs, data_mesh, enable_compilation_cache
 from tests import helpers
 
 gc.set_threshold(200_000)  # Tracing makes many objects, and looking for cycles among them is slow.
@@ -52,12 +52,8 @@ def one_device_unless_asked():
 
 @pytest.fixture(autouse=True)
 def few_live_programs():
-    """Each compiled program holds hundreds of memory maps, and XLA crashes at Linux's 65,530."""
     yield
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
-        jax.clear_caches()
-        gc.collect()
+    bound_compiled_programs()
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 import safetensors.numpy
 from flax import serialization, traverse_util
 
-from mscl_jax.encoders import pretrained
+from mscl_jax.encoders import pretrained, pretrained_weights
 from mscl_jax.encoders.config import EncoderConfig
 from mscl_jax.errors import UserError
 from tests.helpers import assert_trees_close, save_tiny_model, save_tiny_tokenizer
@@ -20,7 +20,7 @@ def load(folder, max_length=16):
     config = EncoderConfig(str(folder), max_length)
     spec = pretrained.load_spec(config)
     pretrained.load_tokenizer(config, spec)
-    return pretrained.load_params(config.name, spec)
+    return pretrained_weights.load_params(config.name, spec)
 
 
 @pytest.fixture

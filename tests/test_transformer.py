@@ -7,7 +7,7 @@ import torch
 import transformers
 from flax import traverse_util
 
-from mscl_jax.encoders import pretrained
+from mscl_jax.encoders import pretrained, pretrained_weights
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import EncoderConfig, Pooling
 from tests.helpers import (
@@ -31,7 +31,7 @@ REAL_TEXTS = [
 def load(name, dropout=0.1):
     config = EncoderConfig(str(name), max_length=40, dropout=dropout)
     spec = pretrained.load_spec(config)
-    return config, spec, pretrained.load_params(config.name, spec)
+    return config, spec, pretrained_weights.load_params(config.name, spec)
 
 
 def random_texts(lengths):
@@ -62,7 +62,7 @@ def assert_matches_pytorch(name, spec, params, texts):
     theirs = {k: p.grad.numpy() for k, p in model.named_parameters() if "pooler" not in k}
     for path, ours in traverse_util.flatten_dict(gradients(params)).items():
         ours = np.asarray(ours).T if path[-1] == "kernel" else np.asarray(ours)
-        reference = theirs.pop(pretrained.checkpoint_name(spec, path))
+        reference = theirs.pop(pretrained_weights.checkpoint_name(spec, path))
         assert (abs(ours - reference) <= 1e-6 + 1e-3 * abs(reference)).all(), path
     assert not theirs
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from mscl_jax.data.tokenizers import ByteTokenizer, Tokenizer, VocabularyTokenizer
-from mscl_jax.encoders import pretrained, word_vectors
+from mscl_jax.encoders import pretrained, pretrained_weights, word_vectors
 from mscl_jax.encoders.cnn import CnnSpec
 from mscl_jax.encoders.config import Case, CnnConfig, EncoderConfig, Pooling
 from mscl_jax.encoders.modernbert import ModernBertSpec
@@ -62,7 +62,7 @@ def load_encoder(
     spec = load_spec(config, cnn, is_baseline)
     if isinstance(spec, TransformerSpec):
         config = _with_home(config)
-        load_params = functools.partial(pretrained.load_params, config.name, spec)
+        load_params = functools.partial(pretrained_weights.load_params, config.name, spec)
         return EncoderSource(spec, pretrained.load_tokenizer(config, spec), load_params)
     lengths = config.max_length, config.tail_length
     if config.name == "byte_cnn":

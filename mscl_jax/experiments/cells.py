@@ -40,9 +40,9 @@ def gain_cell(estimate: Estimate | None) -> Cell:
     if estimate is None:
         return Cell()
     text, numbers = f"{100 * estimate.mean:+z.1f}", {"value": estimate.mean, "n": estimate.count}
-    if estimate.margin is None:
+    if not (interval := estimate.interval):
         return Cell(text, {**numbers})
-    low, high = estimate.mean - estimate.margin, estimate.mean + estimate.margin
+    low, high = interval
     return Cell(
         f"{text} [{100 * low:+z.1f}, {100 * high:+z.1f}]", {**numbers, "low": low, "high": high}
     )

@@ -30,3 +30,8 @@ class Estimate:
         return (
             float(special.stdtrit(self.count - 1, 0.975)) * self.deviation / math.sqrt(self.count)
         )
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        margin = self.margin
+        return None if margin is None else (self.mean - margin, self.mean + margin)

@@ -7,8 +7,8 @@ import html
 import io
 import re
 
+from mscl_jax.data.tables.writing import inert
 from mscl_jax.experiments.cells import Table
-from mscl_jax.files import inert
 
 _NUMBERS = ["value", "sd", "low", "high", "n"]
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {

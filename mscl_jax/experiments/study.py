@@ -69,6 +69,10 @@ def _recipe_fields(run: Record) -> list[str]:
     return [field for field in result_fields(run.settings) if field not in [_LEFT_OUT, *_SEEDS]]
 
 
+def _recipe(run: Record) -> tuple[Any, ...]:
+    return tuple(run.settings[field] for field in _recipe_fields(run))
+
+
 def _can_choose(runs: Runs) -> bool:
     """Whether all settings of a target leave out the same sources, and two or more."""
     for rivals in group(runs, _SPLIT):
@@ -259,10 +263,14 @@ class Study:
         ]
         return started if any(run.results for run in started) else []
 
+    @functools.cached_property
+    def _left_out_by_recipe(self) -> dict[tuple[Any, ...], Runs]:
+        recipes = group(self.left_out, _recipe_fields(self.records[0]))
+        return {_recipe(same[0]): same for same in recipes}
+
     def _left_out_for(self, runs: Runs) -> Runs:
-        fields = _recipe_fields(runs[0])
-        keys = {tuple(run.settings[field] for field in fields) for run in runs}
-        return [r for r in self.left_out if tuple(r.settings[f] for f in fields) in keys]
+        recipes = dict.fromkeys(map(_recipe, runs))
+        return [run for recipe in recipes for run in self._left_out_by_recipe.get(recipe, [])]
 
     def _judged_on(self, runs: Runs, domain: str) -> Runs:
         return [record for record in runs if domain in record.domains or not record.domains]

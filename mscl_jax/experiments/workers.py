@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import gc
 import logging
 import multiprocessing
 import os
@@ -14,13 +13,11 @@ import traceback
 from collections.abc import Generator
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from pathlib import Path
-
-import jax
 
 from mscl_jax.cli import run_command
 from mscl_jax.config import Config
 from mscl_jax.data.splits import make_splits
+from mscl_jax.devices import bound_compiled_programs
 from mscl_jax.errors import RunError, Stopped, UserError
 from mscl_jax.experiments import folder
 from mscl_jax.experiments.baselines import score_baselines
@@ -31,8 +28,6 @@ from mscl_jax.methods import sees_target_text
 from mscl_jax.pipeline import run
 from mscl_jax.storage import Place, locate
 from mscl_jax.training.inputs import SharedInputs
-
-_MOST_MEMORY_MAPS = 40_000  # Each compiled program holds hundreds, and Linux allows 65,530.
 
 
 @dataclasses.dataclass
@@ -115,7 +110,7 @@ def _serve(
         with contextlib.suppress(EOFError, BrokenPipeError):
             while name := pipe.recv():
                 pipe.send(_attempt(configs[name], folder.run_folder(locate(workdir), name), inputs))
-                _bound_compiled_programs()
+                bound_compiled_programs()
 
     sys.exit(run_command(serve, []))
 
@@ -144,10 +139,3 @@ def _attempt(config: Config, place: Place, inputs: SharedInputs) -> str | None:
         remedy = "\nmscl plan finds settings that fit." if is_out_of_memory(error) else ""
         return f"{type(error).__name__}: {error}{remedy}\n\n{traceback.format_exc()}"
     return None
-
-
-def _bound_compiled_programs() -> None:
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > _MOST_MEMORY_MAPS:
-        jax.clear_caches()
-        gc.collect()

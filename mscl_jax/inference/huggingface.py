@@ -12,7 +12,7 @@ from mscl_jax.architectures import Single
 from mscl_jax.architectures.base import NORM_EPSILON
 from mscl_jax.architectures.config import Head
 from mscl_jax.data.tokenizers import VocabularyTokenizer
-from mscl_jax.encoders import pretrained
+from mscl_jax.encoders import pretrained_weights
 from mscl_jax.encoders.config import Pooling
 from mscl_jax.encoders.modernbert import ModernBertSpec
 from mscl_jax.encoders.transformer import TransformerSpec
@@ -65,10 +65,13 @@ def head_obstacle(bundle: Bundle, spec: TransformerSpec) -> str | None:
 
 
 def write_folder(bundle: Bundle, spec: TransformerSpec, folder: Path, with_head: bool) -> None:
-    params, prefix = jax.device_get(bundle.params), pretrained.PREFIXES[spec.model_type] + "."
+    params, prefix = (
+        jax.device_get(bundle.params),
+        pretrained_weights.PREFIXES[spec.model_type] + ".",
+    )
     encoder = traverse_util.flatten_dict(params["encoder" if "encoder" in params else "shared"])
     weights = {
-        prefix * with_head + pretrained.checkpoint_name(spec, path): value.T
+        prefix * with_head + pretrained_weights.checkpoint_name(spec, path): value.T
         if path[-1] == "kernel"
         else value
         for path, value in encoder.items()

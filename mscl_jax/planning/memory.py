@@ -7,7 +7,6 @@ import re
 import jax
 import numpy as np
 
-from mscl_jax.architectures import Single
 from mscl_jax.config import Config
 from mscl_jax.data.packing import Ladder
 from mscl_jax.devices import program_bytes, replicated, split_along
@@ -40,7 +39,7 @@ class Step:
     def __init__(self, config: Config, task: TaskSpec, target: Target) -> None:
         method, mesh = resolve_method(config), target.mesh
         method.check(task, config.train.batch_size)
-        spec = load_spec(config.encoder, config.cnn, method.architecture is Single)
+        spec = load_spec(config.encoder, config.cnn, method.has_one_encoder)
         spec = dataclasses.replace(spec, compute=Compute(config.train.dtype(target.chip)))
         learner = make_learner(config, task, spec, _ANY_RUN_LENGTH, mesh)
 

@@ -17,7 +17,7 @@ def _savings(config: Config, devices: int) -> Iterator[Changes]:
     changes: Changes = {}
     if devices > 1 and not train.shard_parameters:
         yield (changes := changes | {"shard_parameters": True})
-    if not train.rematerialize and config.encoder.name not in {"byte_cnn", "word_cnn"}:
+    if not train.rematerialize and not config.encoder.is_cnn:
         yield (changes := changes | {"rematerialize": True})
     size = min(train.chunk_size or train.batch_size, train.batch_size)
     while size > devices:

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from mscl_jax.architectures import Single
 from mscl_jax.config import Config
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.loading import load_examples
@@ -69,4 +68,4 @@ class SharedInputs(Inputs):
 
 
 def _is_baseline(config: Config) -> bool:
-    return resolve_method(config).architecture is Single
+    return resolve_method(config).has_one_encoder

@@ -19,7 +19,7 @@ from mscl_jax.encoders.transformer import TransformerSpec
 from mscl_jax.hardware import Chip
 from mscl_jax.methods import resolve_method
 from mscl_jax.objectives.base import Objective
-from mscl_jax.objectives.risk import class_weights, with_weights
+from mscl_jax.objectives.class_weights import class_weights, with_weights
 from mscl_jax.ops.attention import kernel_agrees
 from mscl_jax.train_config import TrainConfig
 from mscl_jax.training.inputs import Inputs

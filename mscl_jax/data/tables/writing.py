@@ -5,6 +5,7 @@ import datetime
 import functools
 import gzip
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -15,10 +16,17 @@ from typing import IO, Any
 from mscl_jax.data.tables.reading import plain_name
 from mscl_jax.data.tables.table import cell_text
 from mscl_jax.errors import require
-from mscl_jax.files import inert, replacing
+from mscl_jax.files import replacing
 
 Rows = Iterable[list[Any]]
 _SHEET_ROWS, _SHEET_CELL_CHARACTERS = 1_048_576, 32_767
+_NUMBER = re.compile(r"[-+]\d+([.,]\d+)?([eE][-+]?\d+)?")
+
+
+def inert(text: str) -> str:
+    """A CSV cell that a spreadsheet shows as text, and does not run as a formula."""
+    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
 
 
 def _text(value: Any) -> str:

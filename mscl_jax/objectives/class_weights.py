@@ -1,0 +1,41 @@
+"""From `train.class_weights` to a weight for each class, in every cross-entropy."""
+
+import collections
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from mscl_jax.errors import UserError, require, unknown
+from mscl_jax.objectives.base import Objective
+from mscl_jax.objectives.risk import Risk
+from mscl_jax.types import TaskSpec
+
+
+def class_weights(setting: str, task: TaskSpec, labels: Iterable[str]) -> np.ndarray:
+    """Scaled to a mean of 1 over the training `labels`, so the other losses keep their share."""
+    counter = collections.Counter(labels)
+    counts = np.array([counter[label] for label in task.labels])
+    weights = 1 / np.maximum(counts, 1) if setting == "balanced" else _parse_weights(setting, task)
+    return (weights * counts.sum() / (weights @ counts)).astype(np.float32)
+
+
+def _parse_weights(setting: str, task: TaskSpec) -> np.ndarray:
+    weights = dict.fromkeys(task.labels, 1.0)
+    for pair in setting.split(","):
+        label, _, number = (part.strip() for part in pair.rpartition(":"))
+        try:
+            weight = float(number)
+        except ValueError as error:
+            raise UserError(
+                f"train.class_weights is balanced, or pairs such as spam:5, not {pair!r}."
+            ) from error
+        if label not in weights:
+            raise unknown("label in train.class_weights", label, weights)
+        require(0 < weight < math.inf, f"train.class_weights must be above 0, not {pair!r}.")
+        weights[label] = weight
+    return np.array(list(weights.values()))
+
+
+def with_weights(objectives: Iterable[Objective], weights: np.ndarray) -> Iterator[Objective]:
+    return (o.replace(class_weights=weights) if isinstance(o, Risk) else o for o in objectives)
