@@ -1,0 +1,33 @@
+"""Rewrites every table and figure of docs/results.md from the records in results/."""
+
+import argparse
+import re
+from pathlib import Path
+
+from mscl_jax.experiments.formats import markdown_grid
+from mscl_jax.files import write_bytes
+from results.page.figures import make_figures
+from results.page.studies import RECORDS
+from results.page.tables import make_tables
+
+DOCS = RECORDS.parent / "docs"
+_BLOCK = re.compile(r"<!-- table: (\w+) -->.*?<!-- end -->", re.DOTALL)
+
+
+def build(output: Path) -> None:
+    page, tables = (DOCS / "results.md").read_text("utf-8"), make_tables()
+    if unmatched := set(_BLOCK.findall(page)) ^ set(tables):
+        raise SystemExit(f"The page and the code disagree on the tables {sorted(unmatched)}.")
+
+    def filled(block: re.Match[str]) -> str:
+        return f"<!-- table: {block[1]} -->\n\n{markdown_grid(tables[block[1]])}\n\n<!-- end -->"
+
+    write_bytes(output / "results.md", _BLOCK.sub(filled, page).encode())
+    for picture in make_figures():
+        write_bytes(output / "figures" / f"{picture.name}.png", picture.png)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m results.page", description=__doc__)
+    parser.add_argument("--output", type=Path, default=DOCS, help="the folder to write (docs)")
+    build(parser.parse_args().output)

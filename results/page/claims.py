@@ -1,0 +1,42 @@
+"""The papers' claims of a gain, and what the records make of each."""
+
+import dataclasses
+from typing import Any
+
+from mscl_jax.experiments.estimates import Estimate
+from results.page.studies import Arm, gain, published_gain
+
+# A title, the study, the method, what it is said to beat, and under what condition.
+_CLAIMS: list[tuple[str, str, str, str, dict[str, Any]]] = [
+    ("PHEME", "small_pheme", "scl_memory", "erm", {}),
+    ("PHEME", "small_pheme", "scl_memory", "scl", {}),
+    ("Amazon", "small_amazon", "scl_memory", "erm", {}),
+    ("60 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 60}),
+    ("300 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 300}),
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Claim:
+    title: str
+    published: float
+    measured: Estimate
+
+    @property
+    def verdict(self) -> str:
+        if not (interval := self.measured.interval):
+            return "undecided"
+        low, high = interval
+        if low > 0:
+            return "held, but smaller" if high < self.published else "held"
+        return "did not hold" if high < self.published else "undecided"
+
+
+def claims() -> list[Claim]:
+    found = []
+    for title, folder, method, rival, condition in _CLAIMS:
+        arms = Arm.of(folder, method, condition), Arm.of(folder, rival, condition)
+        published, measured = published_gain(*arms), gain(*arms)
+        assert published is not None and measured is not None, title
+        found.append(Claim(f"{title}: {method} over {rival}", published, measured))
+    return found

@@ -1,0 +1,35 @@
+"""The page's figures."""
+
+import matplotlib
+
+from mscl_jax.experiments import analysis_figures, drawing
+from mscl_jax.experiments.formats import Picture
+from results.page.claims import claims
+from results.page.studies import analyses
+
+
+def _claims() -> Picture:
+    rows = claims()
+    figure, (axes,) = drawing.panels(1, 1, 7, 1.1 + 0.3 * len(rows))
+    places, published = range(len(rows)), [100 * claim.published for claim in rows]
+    axes.axvline(0, color="0.6", lw=1)
+    axes.errorbar(
+        [100 * claim.measured.mean for claim in rows],
+        places,
+        xerr=[100 * (claim.measured.margin or 0) for claim in rows],
+        fmt="o",
+        color=drawing.colour(0),
+        label="Measured at small scale, with a 95% interval",
+    )
+    axes.plot(published, places, "D", color=drawing.colour(1), label="Published, at full size")
+    axes.set_yticks(places, [claim.title for claim in rows])
+    axes.set(xlabel="Gain on unseen domains (points)", ylim=(len(rows) - 0.5, -0.5))
+    figure.legend(loc="outside upper center", ncols=2)
+    return drawing.picture(figure, "claims", "", "")
+
+
+def make_figures() -> list[Picture]:
+    with matplotlib.rc_context(drawing.STYLE):
+        own = _claims()
+    analysed = analysis_figures.make_figures(analyses())
+    return [own, *(picture for picture in analysed if picture.name == "tsne")]

@@ -1,0 +1,231 @@
+"""The page's tables."""
+
+import json
+from typing import Any
+
+from scipy import stats
+
+from mscl_jax.experiments import costs
+from mscl_jax.experiments.analysis_figures import distance_table
+from mscl_jax.experiments.cells import (
+    Cell,
+    Table,
+    gain_cell,
+    number_cell,
+    score_cell,
+    share_cell,
+    trimmed_table,
+)
+from mscl_jax.experiments.estimates import Estimate
+from mscl_jax.experiments.records import read_record, read_records
+from mscl_jax.experiments.study import Runs, Study
+from results.page.claims import claims
+from results.page.studies import (
+    BEST,
+    RECORDS,
+    Arm,
+    analyses,
+    gain,
+    matching,
+    only_study,
+    published_gain,
+    studies,
+)
+
+_METHODS = ["erm", "scl", "scl_memory", "intra", "mmd", "adv", "cond_d", "gen_dg", BEST]
+_GAINS = ["Gain over erm", "Paper's gain"]
+_BATCHES = [4, 16, 64]
+_QUEUES: dict[str, dict[str, Any]] = {
+    "erm": {"method": "erm"},
+    **{f"M = {m}": {"method": "scl_memory", "scl.memory_size": m} for m in [0, 64, 128, 512]},
+}
+_MEAN_POOLING = {"encoder.pooling": "mean"}
+_RECIPES: dict[str, dict[str, Any]] = {
+    "erm, first token": {"encoder.pooling": "first"},
+    "erm, mean pooling": _MEAN_POOLING,
+    "with scl_memory": _MEAN_POOLING | {"method": "scl_memory"},
+    "with probing for a fifth of the run": {**_MEAN_POOLING, "train.probe_fraction": 0.2},
+    "with layer decay 0.8": {**_MEAN_POOLING, "train.layer_decay": 0.8},
+    "with an exponential average, decay 0.97": _MEAN_POOLING | {"averaging.kind": "ema"},
+}
+
+
+def _table(header: list[str], rows: list[list[Cell]]) -> Table:
+    return trimmed_table("", "", header, rows)  # The page has its own words.
+
+
+def _signed(value: float | None) -> Cell:
+    return gain_cell(None if value is None else Estimate(value, None, 1))
+
+
+def _gains(arm: Arm, base: Arm) -> list[Cell]:
+    return [] if arm == base else [gain_cell(gain(arm, base)), _signed(published_gain(arm, base))]
+
+
+def _scores(study: Study, runs: Runs) -> list[Cell]:
+    """On source validation, on each target, and their mean."""
+    targets = [Estimate.of(study.by_seed(runs, name).values()) for name in sorted(study.domains)]
+    mean = [study.mean(runs)] * (len(targets) > 1)
+    return [share_cell(study.validation(runs)), *map(score_cell, [*targets, *mean])]
+
+
+def _claims() -> Table:
+    rows = [
+        [Cell(c.title), _signed(c.published), gain_cell(c.measured), Cell(c.verdict)]
+        for c in claims()
+    ]
+    return _table(["Claim", "Paper's gain", "Measured", "Verdict"], rows)
+
+
+def _methods(folder: str) -> Table:
+    study, base, rows = only_study(folder), Arm.of(folder, "erm"), []
+    for method in _METHODS:
+        if (arm := Arm.of(folder, method)).runs:
+            seeds = Cell(str(len(study.mean_by_seed(arm.runs))))
+            rows.append([Cell(method), seeds, *_scores(study, arm.runs), *_gains(arm, base)])
+    rows.append([Cell("TF-IDF"), Cell(), *_scores(study, study.baselines()["TF-IDF"])])
+    return _table(["Method", "Seeds", "Sources", *sorted(study.domains), "Mean", *_GAINS], rows)
+
+
+def _few_shot() -> Table:
+    study, rows = only_study("small_fewshot"), []
+    for size in [60, 300]:
+        condition = {"data.train_size": size}
+        base = Arm.of("small_fewshot", "erm", condition)
+        for method in ["erm", "scl_memory"]:
+            arm = Arm.of("small_fewshot", method, condition)
+            scores = [*_scores(study, arm.runs), share_cell(arm.published)]
+            rows.append([Cell(method), Cell(str(size)), *scores, *_gains(arm, base)])
+        linear = study.baselines()[f"TF-IDF, train_size={size}"]
+        rows.append([Cell("TF-IDF"), Cell(str(size)), *_scores(study, linear)])
+    return _table(["Method", "Reviews", "Sources", "electronics", "Paper", *_GAINS], rows)
+
+
+def _by_batch(settings: dict[str, Any]) -> list[Runs]:
+    runs = matching(only_study("small_memory").records, settings)
+    return [matching(runs, {"train.batch_size": size}) for size in _BATCHES]
+
+
+def _memory_scores() -> Table:
+    study, rows = only_study("small_memory"), []
+
+    def scores(name: str) -> list[float]:
+        return [mean.mean for runs in _by_batch(_QUEUES[name]) if (mean := study.mean(runs))]
+
+    for name, settings in _QUEUES.items():
+        gains = [ours - base for ours, base in zip(scores(name), scores("erm"), strict=True)]
+        sources = share_cell(study.validation(matching(study.records, settings)))
+        paired = gain_cell(None if name == "erm" else Estimate.of(gains))
+        rows.append([Cell(name), sources, *map(share_cell, scores(name)), paired])
+    return _table(
+        ["Rumour F1", "Sources", *(f"Batch {size}" for size in _BATCHES), _GAINS[0]], rows
+    )
+
+
+def _memory_costs() -> Table:
+    def staleness(runs: Runs) -> float | None:
+        whole, floor = (costs.typical(runs, f"contrastive/{n}_drift") for n in ["queue", "newest"])
+        return None if whole is None or floor is None else whole - floor
+
+    rows = [
+        [
+            Cell(name),
+            *(number_cell(costs.peak_mebibytes(runs), ",.0f") for runs in _by_batch(settings)),
+            *(number_cell(staleness(runs), "z.2f") for runs in _by_batch(settings)),
+        ]
+        for name, settings in _QUEUES.items()
+    ]
+    header = [f"{name}, batch {size}" for name in ["MiB", "Drift"] for size in _BATCHES]
+    return _table(["Costs", *header], rows)
+
+
+def _rates() -> Table:
+    tasks: dict[str, dict[str, Any]] = {
+        "PHEME, 1 epoch": {"data.corpus": "pheme"},
+        "Amazon, 100 steps": {"train.max_steps": 100},
+        "60 reviews, 10 epochs": {"data.train_size": 60},
+    }
+    runs, rates = read_records(RECORDS / "small_rates"), ["3e-5", "1e-4", "3e-4"]
+
+    def accuracy(task: dict[str, Any], rate: str) -> Cell:
+        (run,) = matching(runs, task | {"train.learning_rate": float(rate)})
+        return share_cell((run.results or {})["validation"]["accuracy"])
+
+    rows = [[Cell(name), *(accuracy(task, r) for r in rates)] for name, task in tasks.items()]
+    return _table(["Source validation accuracy (%)", *rates], rows)
+
+
+def _distilbert() -> Table:
+    results = read_record(RECORDS / "cd").results or {}
+    target = results["targets"]["electronics"]
+    parts = [results["validation"], target, target["test_split"]]
+    names = ["Source validation", "All of electronics", "Its test split"]
+    header = [f"{name}, {part['n']:,}" for name, part in zip(names, parts, strict=True)]
+    row = [Cell("scl_memory"), *(_with_interval(part["accuracy"], part["n"]) for part in parts)]
+    return _table(["Accuracy (%)", *header], [row])
+
+
+def _with_interval(accuracy: float, count: int) -> Cell:
+    """Wilson's 95% interval, for the luck of the test rows."""
+    low, high = stats.binomtest(round(accuracy * count), count).proportion_ci(method="wilson")
+    return Cell(f"{100 * accuracy:.1f} [{100 * low:.1f}, {100 * high:.1f}]")
+
+
+def _recipes() -> Table:
+    plain = {"method": "erm", "train.probe_fraction": 0, "train.layer_decay": 1}
+    plain |= {"averaging.kind": "none"}
+    columns = [studies("recipes")[name] for name in ["pheme", "amazon"]]
+    rows = [
+        [Cell(name), *(share_cell(s.validation(matching(s.records, plain | own))) for s in columns)]
+        for name, own in _RECIPES.items()
+    ]
+    return _table(["Mean over left-out sources (%)", "PHEME rumour F1", "Amazon accuracy"], rows)
+
+
+def _adaptation() -> Table:
+    study = only_study("adaptation", test_split_only=True)
+
+    def score(runs: Runs) -> Cell:
+        scores = (runs[0].results or {})["targets"]["electronics"]["test_split"]
+        return _with_interval(scores["accuracy"], scores["n"])
+
+    rows = [
+        [Cell(run.settings["method"]), score(study.source_only_start([run])), score([run])]
+        for run in sorted(study.records, key=lambda run: run.settings["method"])
+    ]
+    rows.append([Cell("TF-IDF"), score(study.baselines()["TF-IDF"])])
+    return _table(["Accuracy (%)", "Source-only", "Adapted"], rows)
+
+
+def _languages() -> Table:
+    results = read_record(RECORDS / "langid").results or {}
+    peers = json.loads((RECORDS / "langid" / "peers.json").read_text())
+    targets = results["targets"]
+    systems = {
+        "gen_dg": {name: scores["accuracy"] for name, scores in targets.items()},
+        f"langid.py (py3langid {peers['py3langid']['version']})": peers["py3langid"],
+        f"CLD2 (pycld2 {peers['pycld2']['version']})": peers["pycld2"],
+    }
+    rows = [
+        [Cell(system), *(_with_interval(scores[name], targets[name]["n"]) for name in targets)]
+        for system, scores in systems.items()
+    ]
+    return _table(["Accuracy (%)", *targets], rows)
+
+
+def make_tables() -> dict[str, Table]:
+    """By the names that mark their places in the page."""
+    return {
+        "claims": _claims(),
+        "rates": _rates(),
+        "pheme": _methods("small_pheme"),
+        "fewshot": _few_shot(),
+        "memory_scores": _memory_scores(),
+        "memory_costs": _memory_costs(),
+        "amazon": _methods("small_amazon"),
+        "distances": distance_table(analyses()),
+        "distilbert": _distilbert(),
+        "languages": _languages(),
+        "recipes": _recipes(),
+        "adaptation": _adaptation(),
+    }

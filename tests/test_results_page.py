@@ -1,0 +1,53 @@
+import json
+
+import pytest
+from scipy import stats
+
+from mscl_jax.experiments.estimates import Estimate
+from mscl_jax.experiments.grid import Request
+from results.page.__main__ import DOCS, build
+from results.page.claims import Claim
+from results.page.studies import RECORDS, Arm, gain
+
+
+def test_the_page_is_what_the_records_give(tmp_path):
+    build(tmp_path)
+    page = (DOCS / "results.md").read_text("utf-8")
+    assert (tmp_path / "results.md").read_text("utf-8") == page, "Run python -m results.page"
+    drawn = {path.name for path in tmp_path.glob("figures/*")}
+    assert drawn == {path.name for path in DOCS.glob("figures/*")}
+    assert all(f"(figures/{name})" in page for name in drawn)
+
+
+@pytest.mark.parametrize("sweep", sorted(path.parent.name for path in RECORDS.glob("*/runs")))
+def test_each_record_is_a_run_of_the_shipped_sweep_of_that_name(sweep):
+    planned = {run.name for run in Request(sweep, [], [], []).expand()}
+    assert {path.name for path in (RECORDS / sweep / "runs").iterdir()} <= planned
+
+
+def test_a_gain_is_the_paired_t_interval_of_the_records():
+    scores = {"erm": {}, "scl_memory": {}}
+    for run in RECORDS.glob("small_fewshot/runs/*"):
+        config = json.loads((run / "config.json").read_text())["config"]
+        if config["data"]["train_size"] == 60:
+            target = json.loads((run / "results.json").read_text())["targets"]["electronics"]
+            scores[config["method"]][config["seed"]] = target["accuracy"]
+    theirs, ours = ([by_seed[seed] for seed in range(5)] for by_seed in scores.values())
+
+    arms = [Arm.of("small_fewshot", m, {"data.train_size": 60}) for m in ["scl_memory", "erm"]]
+    expected = stats.ttest_rel(ours, theirs).confidence_interval()
+    assert gain(*arms).interval == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(
+    ("gains", "verdict"),
+    [
+        ([3, 4, 5], "held"),
+        ([1.9, 2, 2.1], "held, but smaller"),
+        ([-1, 0, 1], "did not hold"),
+        ([-3, 1, 5], "undecided"),
+        ([9], "undecided"),
+    ],
+)
+def test_a_verdict_weighs_the_interval_against_zero_and_the_paper(gains, verdict):
+    assert Claim("", published=4, measured=Estimate.of(gains)).verdict == verdict
