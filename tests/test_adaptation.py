@@ -83,11 +83,7 @@ def test_ignores_target_labels_resumes_and_predicts(
     results = helpers.results(alone)
     assert results["saw_target_text"] and results["targets"]["toys"]["test_split"]["n"] == 8
     assert results["source_only"]["targets"]["toys"]["loss"] != results["targets"]["toys"]["loss"]
-    assert helpers.predict(alone / "model", flags["data.path"], tmp_path / "out.csv") == 0
-    predicted = [row for row in helpers.read_csv(tmp_path / "out.csv") if row["domain"] == "toys"]
-    assert helpers.log_loss(predicted) == pytest.approx(
-        results["targets"]["toys"]["loss"], abs=1e-4
-    )
+    helpers.assert_predicts_its_target_loss(alone, flags["data.path"], tmp_path / "out.csv")
 
     capsys.readouterr()
     assert helpers.command("report", f"--workdir={alone}") == 0

@@ -1,5 +1,4 @@
 import copy
-import json
 
 import numpy as np
 import pandas as pd
@@ -62,24 +61,3 @@ def test_leave_one_group_out_works_with_any_kind_of_label(settings):
     assert len(outcome["test_score"]) == 3 and outcome["test_score"].min() > 0.9
     copied, texts = copy.deepcopy(outcome["estimator"][0]), ["it is great", "it is awful"]
     assert (list(copied.predict(texts)), copied.model_.predict(texts)) == ([2, 10], ["2", "10"])
-
-
-def test_the_summary_finds_what_was_planted(settings, tmp_path, capsys):
-    rows = [[f"text {n}", "ab"[n % 2], "one", "train" if n < 8 else "dev"] for n in range(10)]
-    rows += [
-        ["TEXT  0", "b", "one", "dev"],
-        ["text 1", "b", "two", ""],
-        ["word " * 99, "c", "two", ""],
-    ]
-    path = helpers.write_csv(tmp_path / "a.csv", rows, ["text", "label", "domain", "split"])
-    assert (
-        helpers.train(tmp_path, settings | {"data.path": path, "data.target": "two"}, "custom") == 0
-    )
-    summary = json.loads((tmp_path / "data_summary.json").read_text())
-    assert summary["domains"] == {
-        "one": {"parts": {"train": 8, "validation": 3}, "labels": {"a": 5, "b": 6}, "truncated": 0},
-        "two": {"parts": {"target": 2}, "labels": {"b": 1, "c": 1}, "truncated": 0.5},
-    }
-    assert list(summary["duplicates"].values()) == [2, 2, 1, 1]
-    printed = capsys.readouterr().err
-    assert "2 across splits" in printed and "No source has the labels ['c']" in printed

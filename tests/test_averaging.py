@@ -40,14 +40,11 @@ def test_the_exponential_average_is_validated_saved_and_resumed(encoder_flags, t
     flags = encoder_flags["word_cnn"]
     settings = {"averaging.kind": "ema", "averaging.decay": 0.8}
     folder = helpers.assert_resumes_exactly(flags | settings, tmp_path, stop_at=4)
-    results = helpers.results(folder)
-    steps = results["selected_step"]
+    steps = helpers.results(folder)["selected_step"]
     expected = mean(trajectory(flags, steps), 0.8 ** np.arange(steps)[::-1])
     helpers.assert_trees_close(saved(folder), expected, atol=1e-6)
 
-    helpers.predict(folder / "model", flags["data.path"], tmp_path / "out.csv")
-    rows = [row for row in helpers.read_csv(tmp_path / "out.csv") if row["domain"] == "toys"]
-    assert helpers.log_loss(rows) == pytest.approx(results["targets"]["toys"]["loss"], abs=1e-4)
+    helpers.assert_predicts_its_target_loss(folder, flags["data.path"], tmp_path / "out.csv")
 
 
 @pytest.mark.parametrize("devices", [1, pytest.param(4, marks=pytest.mark.slow)])
@@ -130,10 +127,7 @@ def test_a_soup_is_the_mean_of_seeds_that_share_a_start(encoder_flags, tmp_path,
     helpers.assert_trees_close(saved(soup), mean(runs), atol=1e-7)
     assert json.loads((soup / "config.json").read_text())["soup_seeds"] == [0, 1]
 
-    helpers.predict(soup, flags["data.path"], tmp_path / "out.csv")
-    rows = [row for row in helpers.read_csv(tmp_path / "out.csv") if row["domain"] == "toys"]
-    scores = helpers.results(soup)["targets"]["toys"]
-    assert helpers.log_loss(rows) == pytest.approx(scores["loss"], abs=1e-4)
+    helpers.assert_predicts_its_target_loss(soup, flags["data.path"], tmp_path / "out.csv")
     assert helpers.command("report", f"--workdir={tmp_path}/shared") == 0
     lines = helpers.read_csv(tmp_path / "shared" / "report" / "report.csv")
     counts = {line["row"]: line["n"] for line in lines if line["column"] == "toys"}

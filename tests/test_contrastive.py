@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mscl_jax.objectives.supcon import DetachBatch, SupCon
 from mscl_jax.ops.queue import empty_queue, enqueue
 from mscl_jax.types import Batch, Outputs
+from tests.helpers.plain_forms import looped_loss
 
 CASES = json.loads(Path(__file__).with_name("supcon_reference.json").read_text())["cases"]
 
@@ -46,19 +47,6 @@ def test_matches_the_authors_code(case, padding):
     np.testing.assert_allclose(loss, case["loss"], atol=1e-5)
     np.testing.assert_allclose(gradient[:real], case["feature_gradients"], atol=1e-5)
     assert not gradient[real:].any()
-
-
-def looped_loss(features, labels, memory, memory_labels, temperature, detach):
-    anchors = torch.nn.functional.normalize(features)
-    memory = torch.nn.functional.normalize(memory)
-    contrasts = [*(anchors.detach() if detach else anchors), *memory]
-    all_labels, losses = [*labels, *memory_labels], []
-    for i, anchor in enumerate(anchors):
-        scores = {j: (anchor @ c / temperature).exp() for j, c in enumerate(contrasts) if j != i}
-        positives = [score for j, score in scores.items() if all_labels[j] == labels[i]]
-        if positives:
-            losses.append(-(torch.stack(positives) / sum(scores.values())).log().mean())
-    return torch.stack(losses).mean()
 
 
 @pytest.mark.parametrize(

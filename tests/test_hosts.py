@@ -137,10 +137,9 @@ def test_sharded_hosts_pass_a_damaged_checkpoint_and_export_the_whole_model(flag
     assert statuses == [0, 0] and "Resuming from step 4" in outputs[0]
     assert_matches(tmp_path, alone)
 
-    assert helpers.predict(tmp_path, flags["data.path"], tmp_path / "out.csv") == 0
-    rows = [row for row in helpers.read_csv(tmp_path / "out.csv") if row["domain"] == "toys"]
-    expected = results(alone)["targets"]["toys"]["loss"]
-    assert helpers.log_loss(rows) == pytest.approx(expected, abs=1e-4)
+    helpers.assert_predicts_its_target_loss(
+        tmp_path, flags["data.path"], tmp_path / "out.csv", alone
+    )
 
 
 @pytest.mark.parametrize(

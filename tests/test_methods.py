@@ -41,10 +41,7 @@ def test_trains_resumes_predicts_and_ignores_the_device_count(
         [row["loss"] for row in helpers.logged(folder)], losses, atol=1e-5, rtol=0
     )
 
-    assert helpers.predict(folder / "model", flags["data.path"], tmp_path / "out.csv") == 0
-    rows = [row for row in helpers.read_csv(tmp_path / "out.csv") if row["domain"] == "toys"]
-    expected = helpers.results(folder)["targets"]["toys"]["loss"]
-    assert helpers.log_loss(rows) == pytest.approx(expected, abs=1e-4)
+    helpers.assert_predicts_its_target_loss(folder, flags["data.path"], tmp_path / "out.csv")
 
 
 @pytest.mark.parametrize(

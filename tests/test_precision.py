@@ -13,9 +13,16 @@ from mscl_jax.training import loss_scale
 from mscl_jax.training.loss_scale import LossScale
 from mscl_jax.training.step import train_step
 from tests import helpers
-from tests.helpers import assert_trees_close, logged, make_trainer, run_steps
-from tests.test_resuming import OWN_OBJECTIVE, last_state
-from tests.test_transformer import load, random_texts
+from tests.helpers import (
+    OWN_OBJECTIVE,
+    assert_trees_close,
+    last_state,
+    load_transformer,
+    logged,
+    make_trainer,
+    random_texts,
+    run_steps,
+)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +105,7 @@ def test_a_long_run_of_overflows_stops_training(encoder_flags, tmp_path, capsys)
 
 
 def test_fused_attention_gives_the_plain_result(tiny_bert):
-    _, spec, params = load(tiny_bert, dropout=0)
+    _, spec, params = load_transformer(tiny_bert, dropout=0)
     tokens, is_real = helpers.packed(random_texts([9, 0, 33, 1]), 2), np.array([0, 2, 3])
 
     def run(kernel):

@@ -1,5 +1,6 @@
 """`predict` and `evaluate`, on a stored bundle of format version 1."""
 
+import csv
 import gzip
 import io
 import json
@@ -56,7 +57,7 @@ def test_a_bundle_of_version_1_predicts_offline_what_it_did_when_saved(tmp_path)
         capture_output=True,
         check=True,
     )
-    rows = list(helpers.csv.DictReader(io.StringIO(piped.stdout.decode())))
+    rows = list(csv.DictReader(io.StringIO(piped.stdout.decode())))
     assert [row["prediction"] for row in rows] == [row["prediction"] for row in expected]
     assert [float(row["confidence"]) for row in rows] == pytest.approx(
         [float(row["confidence"]) for row in expected], abs=1e-5

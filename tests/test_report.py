@@ -1,5 +1,6 @@
 """Reports of planted records."""
 
+import csv
 import html.parser
 import json
 from pathlib import Path
@@ -199,7 +200,7 @@ def test_names_stay_text_in_every_format():
         r"50\% \textbackslash{}",
     ]:
         assert latex.count(escaped) == 4
-    rows = list(helpers.csv.DictReader(formats.to_csv(tables).splitlines()))
+    rows = list(csv.DictReader(formats.to_csv(tables).splitlines()))
     assert [row["row"] for row in rows] == [*NAMES[:-1], "'=1+1"]
 
 

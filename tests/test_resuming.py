@@ -4,16 +4,20 @@ import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import jax
 import pytest
 
-from mscl_jax.training.checkpoints import Checkpoints
 from tests import helpers
-from tests.helpers import assert_same_run, logged, saved_steps, train, train_arguments
-
-OWN_OBJECTIVE = Path(__file__).with_name("config_with_own_objective.py")
+from tests.helpers import (
+    OWN_OBJECTIVE,
+    assert_same_run,
+    last_state,
+    logged,
+    saved_steps,
+    train,
+    train_arguments,
+)
 
 # The process kills itself, since a kill from outside would race with steps of a few milliseconds.
 KILL_MID_EPOCH = """
@@ -42,11 +46,6 @@ def run_until_killed(trap, folder, flags):
     program += "runpy.run_module('mscl_jax.train', run_name='__main__')"
     process = subprocess.run([sys.executable, "-c", program, *train_arguments(folder, flags)])
     assert process.returncode == -signal.SIGKILL
-
-
-def last_state(folder, flags, config="quickstart"):
-    abstract = helpers.make_trainer(flags, 1, str(config)).abstract_state
-    return Checkpoints(folder / "checkpoints", abstract).resume()[1]
 
 
 def test_sigkill_mid_epoch_and_mid_save_lose_nothing(tiny_flags, tmp_path):

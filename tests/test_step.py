@@ -5,12 +5,9 @@ import pytest
 import torch
 import transformers
 
-from mscl_jax.train_config import TrainConfig
 from mscl_jax.training import step as step_module
-from mscl_jax.training.optimizer import Adam
-from tests.helpers import assert_trees_close, make_trainer, microbatch, run_steps, unpacked
-from tests.test_contrastive import looped_loss
-from tests.test_transformer import padded
+from tests.helpers import assert_trees_close, make_trainer, microbatch, padded, run_steps, unpacked
+from tests.helpers.plain_forms import looped_loss
 
 
 @pytest.fixture(scope="module")
@@ -100,12 +97,3 @@ def test_dropout_differs_from_step_to_step(tiny_flags):
         return float(trainer.step(state.replace(step=state.step + step), 0)[1]["loss"])
 
     assert loss_of_first_batch(0) == loss_of_first_batch(0) != loss_of_first_batch(1)
-
-
-@pytest.mark.parametrize(("total", "warmup"), [(3000, 200), (600, 60), (1, 1)])
-def test_the_rate_rises_then_falls_and_is_never_zero(total, warmup):
-    rates = np.asarray(Adam.of(TrainConfig(), total).rate(np.arange(total)))
-    np.testing.assert_allclose(rates[:warmup], np.linspace(0, 1e-5, warmup + 1)[1:], rtol=1e-5)
-    np.testing.assert_allclose(
-        rates[warmup:], np.linspace(1e-5, 0, total - warmup + 1)[:-1], rtol=1e-4
-    )

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import jax
 import pytest
 
 from mscl_jax import UserError, hardware
@@ -16,6 +17,7 @@ from mscl_jax.experiments.grid import Request
 from mscl_jax.pipeline import run
 from mscl_jax.training import step as step_module
 from mscl_jax.training.inputs import SharedInputs
+from mscl_jax.training.trainer import Trainer
 from tests import helpers
 
 GRID = {"config": "quickstart", "scl.temperature": [0.2, 0.5], "seed": [0, 1]}
@@ -123,7 +125,7 @@ Trainer.initial_state = start_or_crash
 """
     monkeypatch.setattr("mscl_jax.sweep.visible_gpus", lambda: ["0", "2", "5", "6"])
     # The sweep's own process reads the file too.
-    monkeypatch.setattr(helpers.Trainer, "initial_state", helpers.Trainer.initial_state)
+    monkeypatch.setattr(Trainer, "initial_state", Trainer.initial_state)
     grids = [{"config": "quickstart", **g} for g in [{"seed": [7, 0]}, {"data.sources": "nowhere"}]]
     assert (
         sweep(
@@ -188,12 +190,12 @@ def test_runs_share_their_data_their_tokens_and_one_compiled_step(
     )
     compiled = []
     listener = lambda event, *_, **named: compiled.append((event, named))  # noqa: E731
-    helpers.jax.monitoring.register_event_duration_secs_listener(listener)
+    jax.monitoring.register_event_duration_secs_listener(listener)
     try:
         for other in runs[1:]:
             run(other.config, tmp_path / other.name, inputs)
     finally:
-        helpers.jax.monitoring.unregister_event_duration_listener(listener)
+        jax.monitoring.unregister_event_duration_listener(listener)
     assert (len(traces), tokenized) == (1, [])
     assert compiled and not [named for event, named in compiled if "backend_compile" in event]
 

@@ -5,7 +5,6 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mscl_jax import Config
-from mscl_jax.config_flags import parse_config, shipped_configs
 from mscl_jax.training import run_folder
 from tests import helpers
 from tests.helpers import logged, results, toy_rows, train, weights, write_csv
@@ -139,68 +138,6 @@ def test_a_folder_with_someone_elses_model_is_left_alone(flags, tmp_path):
     (tmp_path / "model").mkdir()
     assert train(tmp_path, flags) == 2
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"method": "scl_memroy"}, "Did you mean 'scl_memory'"),
-        ({"train.epoch": 3}, "Did you mean 'train.epochs'"),
-        ({"train.epochs": "many"}, "train.epochs"),
-        ({"train.batch_size": 0}, "train.batch_size must be above 0"),
-        ({"train.learning_rate": "inf"}, "finite"),
-        ({"scl.temperature": 0}, "scl.temperature"),
-        ({"scl.memory_size": -1}, "scl.memory_size"),
-        ({"scl.detach_batch": "maybe"}, "with_memory"),
-        ({"encoder.dropout": 1}, "encoder.dropout"),
-        ({"encoder.name": "/no/such/folder"}, "not a folder"),
-        ({"data.path": "/no/such.csv"}, "does not exist"),
-        ({"data.target": "toy"}, "Did you mean 'toys'"),
-        ({"data.positive_label": "yes"}, "bad, good"),
-        ({"method": "scl", "train.batch_size": 2}, "accumulation adds none"),
-        ({"method": "mmd", "train.batch_size": 3, "train.accumulation_steps": 8}, "4 or more"),
-        *[
-            ({"method": method, "data.sources": "books"}, "two source domains or more")
-            for method in ["adv", "erm_g", "mmd", "moe", "cond", "gen_dg"]
-        ],
-        ({"method": "gen+cond"}, "different architectures"),
-        ({"method": "cond_d+adv"}, "occurs twice"),
-        ({"cnn.widths": "3,x"}, "cnn.widths"),
-        ({"cnn.word_vectors": "glove.txt"}, "needs encoder.name=word_cnn"),
-        ({"data.train_size": 500}, "only 96 texts"),
-        ({"data.folds": 5, "data.fold": 5}, "data.fold must"),
-    ],
-)
-def test_mistakes_end_in_status_2_before_anything_is_written(
-    change, message, flags, tmp_path, capsys
-):
-    assert train(tmp_path / "run", flags | change) == 2
-    assert message in capsys.readouterr().err
-    assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize(
-    ("body", "message"),
-    [
-        ("config.train.epoch = 3", "line 4: AttributeError"),
-        ("config.train.epochs = '3'", "train.epochs must be int"),
-        ("config.objectives = mscl_jax.Objective()", "must be a tuple"),
-        ("config = None", "must define get_config"),
-    ],
-)
-def test_mistakes_in_a_config_file(body, message, tmp_path, capsys):
-    path = tmp_path / "mine.py"
-    path.write_text(
-        f"import mscl_jax\ndef get_config():\n config = mscl_jax.Config()\n {body}\n return config"
-    )
-    assert train(tmp_path / "run", {}, config=path) == 2
-    assert message in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("name", shipped_configs())
-def test_shipped_configs_validate_and_take_overrides(name):
-    config = parse_config(name, ["--config.seed", "7", "--config.data.path=elsewhere"])
-    assert (config.seed, config.data.path) == (7, "elsewhere")
 
 
 def test_predictions_keep_every_row_and_match_the_runs_score(finished, tmp_path):

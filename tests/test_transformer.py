@@ -13,12 +13,15 @@ from mscl_jax.encoders.config import EncoderConfig, Pooling
 from tests.helpers import (
     MODERNBERT,
     assert_trees_close,
+    load_transformer,
     packed,
+    padded,
+    random_texts,
     save_tiny_model,
     unpacked,
     with_gradient,
 )
-from tests.plain_transformer import plain_hidden_states
+from tests.helpers.plain_forms import plain_hidden_states
 
 REAL_TEXTS = [
     "The blender died after two weeks, and customer service never answered my e-mails.",
@@ -26,24 +29,6 @@ REAL_TEXTS = [
     "",
     "Far too long to fit. " * 20,
 ]
-
-
-def load(name, dropout=0.1):
-    config = EncoderConfig(str(name), max_length=40, dropout=dropout)
-    spec = pretrained.load_spec(config)
-    return config, spec, pretrained_weights.load_params(config.name, spec)
-
-
-def random_texts(lengths):
-    rng = np.random.default_rng(0)
-    return [rng.integers(5, 40, length).tolist() for length in lengths]
-
-
-def padded(texts, pad_id):
-    ids = np.full((len(texts), max(map(len, texts))), pad_id)
-    for row, text in zip(ids, texts, strict=True):
-        row[: len(text)] = text
-    return ids, np.arange(ids.shape[1]) < np.array([[len(text)] for text in texts])
 
 
 def assert_matches_pytorch(name, spec, params, texts):
@@ -81,7 +66,7 @@ def assert_matches_pytorch(name, spec, params, texts):
 )
 def test_tiny_models_match_pytorch(family, settings, tmp_path):
     save_tiny_model(tmp_path, family, head="AutoModelForMaskedLM", **settings)
-    _, spec, params = load(tmp_path)
+    _, spec, params = load_transformer(tmp_path)
     assert_matches_pytorch(tmp_path, spec, params, random_texts([40, 1, 17, 5]))
 
 
@@ -95,7 +80,7 @@ def test_tiny_models_match_pytorch(family, settings, tmp_path):
     ],
 )
 def test_real_models_and_tokenizers_match_pytorch(name):
-    config, spec, params = load(name)
+    config, spec, params = load_transformer(name)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     texts = tokenizer(REAL_TEXTS, truncation=True, max_length=40)["input_ids"]
     ours = pretrained.load_tokenizer(config, spec).encode(REAL_TEXTS)
@@ -106,7 +91,7 @@ def test_real_models_and_tokenizers_match_pytorch(name):
 @pytest.mark.hub
 def test_the_real_modernbert_matches_pytorch_beyond_its_local_window():
     name = "answerdotai/ModernBERT-base"
-    _, spec, params = load(name)
+    _, spec, params = load_transformer(name)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     texts = [" ".join(REAL_TEXTS), REAL_TEXTS[0]]
     ids = tokenizer(texts)["input_ids"]
@@ -126,7 +111,7 @@ def test_the_real_modernbert_matches_pytorch_beyond_its_local_window():
 
 def test_modernbert_gives_the_same_gradients_when_its_layers_are_scanned(tmp_path):
     save_tiny_model(tmp_path, "modernbert", **MODERNBERT)
-    _, spec, params = load(tmp_path)
+    _, spec, params = load_transformer(tmp_path)
     tokens = packed(random_texts([19, 0, 4]))
 
     def encode(spec):
@@ -137,7 +122,7 @@ def test_modernbert_gives_the_same_gradients_when_its_layers_are_scanned(tmp_pat
 
 
 def test_mean_pooling_averages_the_real_tokens(tiny_bert):
-    _, spec, params = load(tiny_bert)
+    _, spec, params = load_transformer(tiny_bert)
     texts, pooled = random_texts([9, 1, 0, 30]), dataclasses.replace(spec, pooling=Pooling.MEAN)
     ids, mask = padded([text for text in texts if text], 0)
     tokens, weights = packed(texts, 2), mask / mask.sum(axis=1, keepdims=True)
@@ -152,7 +137,7 @@ def test_mean_pooling_averages_the_real_tokens(tiny_bert):
 
 @pytest.mark.parametrize(("lengths", "shards"), [([9, 0, 33, 1, 0, 0], 3), ([32, 32], 1)])
 def test_the_tuned_path_matches_the_plain_one(lengths, shards, tiny_bert):
-    _, spec, params = load(tiny_bert)
+    _, spec, params = load_transformer(tiny_bert)
     texts, is_real = random_texts(lengths), np.array(lengths) > 0
     tokens = packed(texts, shards)
     ids, mask = padded([text for text in texts if text], 0)
@@ -163,7 +148,7 @@ def test_the_tuned_path_matches_the_plain_one(lengths, shards, tiny_bert):
 
 
 def test_a_routed_text_meets_its_own_copy_of_the_weights(tiny_bert):
-    _, spec, params = load(tiny_bert)
+    _, spec, params = load_transformer(tiny_bert)
     stacked = jax.tree.map(lambda value: np.stack([value, value * 0.8, value * 1.2]), params)
     texts, copies = random_texts([9, 3, 14, 1]), np.array([2, 0, 2, 1])
     ids, mask = padded(texts, 0)
@@ -180,7 +165,7 @@ def test_dropout_needs_a_key_and_a_rate(tiny_bert):
     tokens = packed(random_texts([9, 4]))
 
     def encode(rate, seed):
-        _, spec, params = load(tiny_bert, rate)
+        _, spec, params = load_transformer(tiny_bert, rate)
         rngs = {} if seed is None else {"dropout": jax.random.key(seed)}
         return jax.jit(spec.build().apply)({"params": params}, tokens, rngs=rngs)
 

@@ -1,4 +1,4 @@
-"""Linear probing, layer-wise rates, and restarting Adam."""
+"""The optimizer: its schedule, linear probing, layer-wise rates and restarts."""
 
 import jax
 import numpy as np
@@ -70,3 +70,12 @@ def test_adam_restarts_at_the_step_where_a_penalty_takes_its_weight(encoder_flag
         )
         assert state.optimizer_state[1][0].count == (step + 1 if step < 3 else step - 2)
         assert np.ptp(np.bincount(trainer.batches[step].domains[0])) <= 2
+
+
+@pytest.mark.parametrize(("total", "warmup"), [(3000, 200), (600, 60), (1, 1)])
+def test_the_rate_rises_then_falls_and_is_never_zero(total, warmup):
+    rates = np.asarray(Adam.of(TrainConfig(), total).rate(np.arange(total)))
+    np.testing.assert_allclose(rates[:warmup], np.linspace(0, 1e-5, warmup + 1)[1:], rtol=1e-5)
+    np.testing.assert_allclose(
+        rates[warmup:], np.linspace(1e-5, 0, total - warmup + 1)[:-1], rtol=1e-4
+    )

@@ -1,7 +1,8 @@
-"""The transformer in its plain form, padded and with every token in every layer."""
+"""The slow, obvious forms that fast paths are held to."""
 
 import jax
 import jax.numpy as jnp
+import torch
 
 
 def plain_hidden_states(spec, params, ids, mask):
@@ -30,3 +31,16 @@ def plain_hidden_states(spec, params, ids, mask):
         expanded = jax.nn.gelu(dense(layer["expand"], hidden), approximate=False)
         hidden = norm(layer["output_norm"], hidden + dense(layer["contract"], expanded))
     return hidden
+
+
+def looped_loss(features, labels, memory, memory_labels, temperature, detach):
+    anchors = torch.nn.functional.normalize(features)
+    memory = torch.nn.functional.normalize(memory)
+    contrasts = [*(anchors.detach() if detach else anchors), *memory]
+    all_labels, losses = [*labels, *memory_labels], []
+    for i, anchor in enumerate(anchors):
+        scores = {j: (anchor @ c / temperature).exp() for j, c in enumerate(contrasts) if j != i}
+        positives = [score for j, score in scores.items() if all_labels[j] == labels[i]]
+        if positives:
+            losses.append(-(torch.stack(positives) / sum(scores.values())).log().mean())
+    return torch.stack(losses).mean()
