@@ -13,6 +13,8 @@ _CLAIMS: list[tuple[str, str, str, str, dict[str, Any]]] = [
     ("Amazon", "small_amazon", "scl_memory", "erm", {}),
     ("60 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 60}),
     ("300 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 300}),
+    ("Languages", "small_langid", "cond_d", "erm", {}),
+    ("Languages", "small_langid", "gen_dg", "erm", {}),
 ]
 
 

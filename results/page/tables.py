@@ -1,6 +1,7 @@
 """The page's tables."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from scipy import stats
@@ -32,7 +33,7 @@ from results.page.studies import (
     studies,
 )
 
-_METHODS = ["erm", "scl", "scl_memory", "intra", "mmd", "adv", "cond_d", "gen_dg", BEST]
+_METHODS = ["erm", "scl", "scl_memory", "intra", "mmd", "adv", "gen_dg", BEST]
 _GAINS = ["Gain over erm", "Paper's gain"]
 _BATCHES = [4, 16, 64]
 _QUEUES: dict[str, dict[str, Any]] = {
@@ -198,19 +199,26 @@ def _adaptation() -> Table:
 
 
 def _languages() -> Table:
-    results = read_record(RECORDS / "langid").results or {}
+    study, base = only_study("small_langid"), Arm.of("small_langid", "erm")
+    longer = (read_record(RECORDS / "langid").results or {})["targets"]
     peers = json.loads((RECORDS / "langid" / "peers.json").read_text())
-    targets = results["targets"]
-    systems = {
-        "gen_dg": {name: scores["accuracy"] for name, scores in targets.items()},
-        f"langid.py (py3langid {peers['py3langid']['version']})": peers["py3langid"],
-        f"CLD2 (pycld2 {peers['pycld2']['version']})": peers["pycld2"],
-    }
+
+    def row(system: str, accuracy: Callable[[str], float]) -> list[Cell]:
+        return [Cell(system), *(_with_interval(accuracy(d), longer[d]["n"]) for d in longer)]
+
+    def row_of_run(system: str, runs: Runs) -> list[Cell]:
+        (run,) = runs
+        return row(system, lambda domain: (run.results or {})["targets"][domain]["accuracy"])
+
+    arms = {method: Arm.of("small_langid", method) for method in ["erm", "cond_d", "gen_dg"]}
     rows = [
-        [Cell(system), *(_with_interval(scores[name], targets[name]["n"]) for name in targets)]
-        for system, scores in systems.items()
+        *(row_of_run(method, arm.runs) + _gains(arm, base) for method, arm in arms.items()),
+        row("gen_dg, 15 epochs", lambda domain: longer[domain]["accuracy"]),
+        row_of_run("TF-IDF", study.baselines()["TF-IDF"]),
+        row(f"langid.py (py3langid {peers['py3langid']['version']})", peers["py3langid"].get),
+        row(f"CLD2 (pycld2 {peers['pycld2']['version']})", peers["pycld2"].get),
     ]
-    return _table(["Accuracy (%)", *targets], rows)
+    return _table(["Accuracy (%)", *longer, *_GAINS], rows)
 
 
 def make_tables() -> dict[str, Table]:
