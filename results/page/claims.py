@@ -10,6 +10,9 @@ from results.page.studies import Arm, gain, published_gain
 _CLAIMS: list[tuple[str, str, str, str, dict[str, Any]]] = [
     ("PHEME", "small_pheme", "scl_memory", "erm", {}),
     ("PHEME", "small_pheme", "scl_memory", "scl", {}),
+    ("PHEME", "small_pheme", "scl_memory", "intra", {}),
+    ("PHEME", "small_pheme", "scl_memory", "mmd", {}),
+    ("PHEME", "small_pheme", "scl_memory", "adv", {}),
     ("Amazon", "small_amazon", "scl_memory", "erm", {}),
     ("60 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 60}),
     ("300 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 300}),
