@@ -35,9 +35,9 @@ def classifiers(languages: Iterable[str]) -> dict[str, Callable[[str], str]]:
     return {"py3langid": lambda text: py3langid.classify(text)[0], "pycld2": _cld2}
 
 
-def _accuracy(classify: Callable[[str], str], examples: Examples) -> float:
+def _scores(classify: Callable[[str], str], examples: Examples) -> dict[str, float]:
     codes = [_CODES.get(code, code) for code in map(classify, examples.texts)]
-    return float(np.mean(examples.labels == codes))
+    return {"n": len(codes), "accuracy": float(np.mean(examples.labels == codes))}
 
 
 def main() -> None:
@@ -49,7 +49,7 @@ def main() -> None:
 
     record = {
         name: {"version": version(name)}
-        | {domain: _accuracy(classify, part) for domain, part in splits.targets.by_domain().items()}
+        | {domain: _scores(classify, part) for domain, part in splits.targets.by_domain().items()}
         for name, classify in classifiers(splits.task.labels).items()
     }
     print(text := json.dumps(record, indent=2))

@@ -46,7 +46,7 @@ def _distances(analyses: list[Analysis]) -> Figure:
     return figure
 
 
-def _maps(analyses: list[Analysis]) -> Figure:
+def tsne_maps(analyses: list[Analysis]) -> Figure:
     figure, panels = drawing.panels(2 * len(analyses), len(analyses), 4.6, 3.6)
     for index, analysis in enumerate(analyses):
         points = np.column_stack([analysis.tsne["x"], analysis.tsne["y"]])
@@ -84,7 +84,7 @@ def _confusions(analyses: list[Analysis]) -> Figure:
 def make_figures(analyses: list[Analysis]) -> list[Picture]:
     described = [
         (_distances, "a_distance", "A-distance", "The first rows of the table."),
-        (_maps, "tsne", "t-SNE of z", "The same points by class, and below by domain."),
+        (tsne_maps, "tsne", "t-SNE of z", "The same points by class, and below by domain."),
         (_confusions, "confusion", "Confusions", "Shaded by the share of each true class."),
     ]
     with matplotlib.rc_context(drawing.STYLE):

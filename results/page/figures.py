@@ -1,14 +1,16 @@
 """The page's figures."""
 
 import matplotlib
+from matplotlib.figure import Figure
 
-from mscl_jax.experiments import analysis_figures, drawing
+from mscl_jax.experiments import drawing
+from mscl_jax.experiments.analysis_figures import tsne_maps
 from mscl_jax.experiments.formats import Picture
 from results.page.claims import claims
 from results.page.studies import analyses
 
 
-def _claims() -> Picture:
+def _claims() -> Figure:
     rows = claims()
     figure, (axes,) = drawing.panels(1, 1, 7, 1.1 + 0.3 * len(rows))
     places, published = range(len(rows)), [100 * claim.published for claim in rows]
@@ -25,11 +27,10 @@ def _claims() -> Picture:
     axes.set_yticks(places, [claim.title for claim in rows])
     axes.set(xlabel="Gain on unseen domains (points)", ylim=(len(rows) - 0.5, -0.5))
     figure.legend(loc="outside upper center", ncols=2)
-    return drawing.picture(figure, "claims", "", "")
+    return figure
 
 
 def make_figures() -> list[Picture]:
     with matplotlib.rc_context(drawing.STYLE):
-        own = _claims()
-    analysed = analysis_figures.make_figures(analyses())
-    return [own, *(picture for picture in analysed if picture.name == "tsne")]
+        figures = {"claims": _claims(), "tsne": tsne_maps(analyses())}
+        return [drawing.picture(figure, name, "", "") for name, figure in figures.items()]

@@ -73,9 +73,16 @@ class Arm:
 
 
 def gain(arm: Arm, base: Arm) -> Estimate | None:
-    """Over the pairs of runs that share a target and a seed."""
-    theirs = base.scores
-    return Estimate.of(score - theirs[pair] for pair, score in arm.scores.items() if pair in theirs)
+    """Of the runs that share a target and a seed: over the targets, or over a sole target's seeds.
+
+    One target's seeds are not independent draws of an unseen domain, so they count once.
+    """
+    ours, theirs = arm.scores, base.scores
+    by_target = [
+        [ours[pair] - theirs[pair] for pair in ours if pair in theirs and pair[0] == target]
+        for target in arm.study.domains
+    ]
+    return Estimate.of(map(statistics.fmean, by_target) if len(by_target) > 1 else by_target[0])
 
 
 def published_gain(arm: Arm, base: Arm) -> float | None:

@@ -1,7 +1,6 @@
 """The page's tables."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 from scipy import stats
@@ -162,12 +161,13 @@ def _distilbert() -> Table:
     parts = [results["validation"], target, target["test_split"]]
     names = ["Source validation", "All of electronics", "Its test split"]
     header = [f"{name}, {part['n']:,}" for name, part in zip(names, parts, strict=True)]
-    row = [Cell("scl_memory"), *(_with_interval(part["accuracy"], part["n"]) for part in parts)]
+    row = [Cell("scl_memory"), *map(_with_interval, parts)]
     return _table(["Accuracy (%)", *header], [row])
 
 
-def _with_interval(accuracy: float, count: int) -> Cell:
-    """Wilson's 95% interval, for the luck of the test rows."""
+def _with_interval(scores: dict[str, Any]) -> Cell:
+    """Accuracy with Wilson's 95% interval, for the luck of the test rows."""
+    accuracy, count = scores["accuracy"], scores["n"]
     low, high = stats.binomtest(round(accuracy * count), count).proportion_ci(method="wilson")
     return Cell(f"{100 * accuracy:.1f} [{100 * low:.1f}, {100 * high:.1f}]")
 
@@ -187,8 +187,7 @@ def _adaptation() -> Table:
     study = only_study("adaptation", test_split_only=True)
 
     def score(runs: Runs) -> Cell:
-        scores = (runs[0].results or {})["targets"]["electronics"]["test_split"]
-        return _with_interval(scores["accuracy"], scores["n"])
+        return _with_interval((runs[0].results or {})["targets"]["electronics"]["test_split"])
 
     rows = [
         [Cell(run.settings["method"]), score(study.source_only_start([run])), score([run])]
@@ -200,25 +199,27 @@ def _adaptation() -> Table:
 
 def _languages() -> Table:
     study, base = only_study("small_langid"), Arm.of("small_langid", "erm")
-    longer = (read_record(RECORDS / "langid").results or {})["targets"]
+    domains = sorted(study.domains)
     peers = json.loads((RECORDS / "langid" / "peers.json").read_text())
 
-    def row(system: str, accuracy: Callable[[str], float]) -> list[Cell]:
-        return [Cell(system), *(_with_interval(accuracy(d), longer[d]["n"]) for d in longer)]
-
-    def row_of_run(system: str, runs: Runs) -> list[Cell]:
+    def row(system: str, runs: Runs) -> list[Cell]:
         (run,) = runs
-        return row(system, lambda domain: (run.results or {})["targets"][domain]["accuracy"])
+        targets = (run.results or {})["targets"]
+        return [Cell(system), *(_with_interval(targets[domain]) for domain in domains)]
+
+    def peer_row(system: str, package: str) -> list[Cell]:
+        title = f"{system} ({package} {peers[package]['version']})"
+        return [Cell(title), *(_with_interval(peers[package][domain]) for domain in domains)]
 
     arms = {method: Arm.of("small_langid", method) for method in ["erm", "cond_d", "gen_dg"]}
     rows = [
-        *(row_of_run(method, arm.runs) + _gains(arm, base) for method, arm in arms.items()),
-        row("gen_dg, 15 epochs", lambda domain: longer[domain]["accuracy"]),
-        row_of_run("TF-IDF", study.baselines()["TF-IDF"]),
-        row(f"langid.py (py3langid {peers['py3langid']['version']})", peers["py3langid"].get),
-        row(f"CLD2 (pycld2 {peers['pycld2']['version']})", peers["pycld2"].get),
+        *(row(method, arm.runs) + _gains(arm, base) for method, arm in arms.items()),
+        row("gen_dg, 15 epochs", [read_record(RECORDS / "langid")]),
+        row("TF-IDF", study.baselines()["TF-IDF"]),
+        peer_row("langid.py", "py3langid"),
+        peer_row("CLD2", "pycld2"),
     ]
-    return _table(["Accuracy (%)", *longer, *_GAINS], rows)
+    return _table(["Accuracy (%)", *domains, *_GAINS], rows)
 
 
 def make_tables() -> dict[str, Table]:
