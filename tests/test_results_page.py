@@ -1,6 +1,8 @@
 import json
 
+import numpy as np
 import pytest
+from matplotlib.image import imread
 from scipy import stats
 
 from mscl_jax.experiments.estimates import Estimate
@@ -16,7 +18,10 @@ def test_the_page_is_what_the_records_give(tmp_path):
     assert (tmp_path / "results.md").read_text("utf-8") == page, "Run python -m results.page"
     drawn = {path.name for path in tmp_path.glob("figures/*")}
     assert drawn == {path.name for path in DOCS.glob("figures/*")}
-    assert all(f"(figures/{name})" in page for name in drawn)
+    for name in drawn:
+        assert f"(figures/{name})" in page
+        fresh, committed = (imread(folder / "figures" / name) for folder in [tmp_path, DOCS])
+        np.testing.assert_allclose(fresh, committed, atol=0.1, err_msg="Run python -m results.page")
 
 
 @pytest.mark.parametrize("sweep", sorted(path.parent.name for path in RECORDS.glob("*/runs")))
@@ -26,18 +31,41 @@ def test_each_record_is_a_run_of_the_shipped_sweep_of_that_name(sweep):
     assert {path.name for path in (RECORDS / sweep / "runs").iterdir()} <= planned
 
 
-def test_a_gain_is_the_paired_t_interval_of_the_records():
-    scores = {"erm": {}, "scl_memory": {}}
-    for run in RECORDS.glob("small_fewshot/runs/*"):
+def raw_records(sweep):
+    for run in RECORDS.glob(f"{sweep}/runs/*"):
         config = json.loads((run / "config.json").read_text())["config"]
+        yield config, json.loads((run / "results.json").read_text())["targets"]
+
+
+def test_a_gain_on_one_target_is_the_paired_t_interval_over_seeds():
+    scores = {"erm": {}, "scl_memory": {}}
+    for config, targets in raw_records("small_fewshot"):
         if config["data"]["train_size"] == 60:
-            target = json.loads((run / "results.json").read_text())["targets"]["electronics"]
-            scores[config["method"]][config["seed"]] = target["accuracy"]
+            scores[config["method"]][config["seed"]] = targets["electronics"]["accuracy"]
     theirs, ours = ([by_seed[seed] for seed in range(5)] for by_seed in scores.values())
 
     arms = [Arm.of("small_fewshot", m, {"data.train_size": 60}) for m in ["scl_memory", "erm"]]
     expected = stats.ttest_rel(ours, theirs).confidence_interval()
     assert gain(*arms).interval == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(("method", "seeds"), [("scl_memory", [0, 1, 2]), ("mmd", [0])])
+def test_a_gain_on_several_targets_counts_each_once_and_uses_shared_seeds(method, seeds):
+    scores = {
+        (config["method"], event, config["seed"]): target["positive_f1"]
+        for config, targets in raw_records("small_pheme")
+        for event, target in targets.items()
+        if config["averaging"]["kind"] == "none"
+    }
+    events = sorted({event for _, event, _ in scores})
+    ours, theirs = (
+        [np.mean([scores[name, event, seed] for seed in seeds]) for event in events]
+        for name in [method, "erm"]
+    )
+
+    measured = gain(Arm.of("small_pheme", method), Arm.of("small_pheme", "erm"))
+    expected = stats.ttest_rel(ours, theirs).confidence_interval()
+    assert measured.interval == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize(
