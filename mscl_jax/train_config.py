@@ -28,7 +28,8 @@ class TrainConfig:
     batch_size: int = 16  # The global microbatch, which is what the contrastive loss sees.
     accumulation_steps: int = 1  # Microbatches in an update.
     learning_rate: float = 1e-5
-    warmup_steps: int = 200  # Cut to a tenth of a short run.
+    warmup_steps: int = 200
+    shorten_warmup: bool = True  # To a tenth of the run. If not, a short run ends before its peak.
     linear_decay: bool = True
     layer_decay: float = 1.0  # Each layer learns at this share of the rate of the one above.
     probe_fraction: float = 0.0  # The share of the run in which only the head learns.

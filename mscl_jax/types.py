@@ -48,6 +48,7 @@ class Batch(struct.PyTreeNode):
     mask: Array  # [batch]
     origins: Array | None = None  # [batch, 2]: each row's step, and its place in that update
     unlabelled: Unlabelled | None = None
+    text_ids: Array | None = None  # [batch]: equal for rows that are the same text
 
     @property
     def is_real(self) -> Array:

@@ -79,3 +79,10 @@ def test_the_rate_rises_then_falls_and_is_never_zero(total, warmup):
     np.testing.assert_allclose(
         rates[warmup:], np.linspace(1e-5, 0, total - warmup + 1)[:-1], rtol=1e-4
     )
+
+
+@pytest.mark.parametrize("total", [40, 200, 260])
+def test_a_warmup_that_keeps_its_length_may_outlast_the_run(total):
+    rates = Adam.of(TrainConfig(shorten_warmup=False), total).rate(np.arange(total))
+    expected = [(t + 1) / 200 if t < 200 else (total - t) / (total - 200) for t in range(total)]
+    np.testing.assert_allclose(rates, 1e-5 * np.array(expected), rtol=1e-5)

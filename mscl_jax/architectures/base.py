@@ -4,11 +4,13 @@ from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from flax import traverse_util
 
 from mscl_jax.architectures.config import Head, ModelConfig
 from mscl_jax.encoders.layers import Dropout
 from mscl_jax.encoders.loading import EncoderSpec
+from mscl_jax.ops.reductions import l2_normalize
 from mscl_jax.types import Array, Outputs, Prediction, PyTree, TaskSpec, Tokens
 
 NORM_EPSILON = 1e-5
@@ -49,13 +51,22 @@ class Architecture(nn.Module):
     def make_projection(self) -> "Projection":
         spec, config = self.encoder_spec, self.config
         family = getattr(spec, "model_type", None)
-        # ModernBERT's classifier in transformers can compute the paper's head.
-        head = Head.PAPER if family == "modernbert" else config.head
+        head = config.head
+        if family == "modernbert" and head == Head.HUGGINGFACE:
+            head = Head.PAPER  # Which is what its classifier in transformers computes.
         return Projection(config.projection_size, spec.dropout, head, family == "distilbert")
+
+    @nn.nowrap
+    def make_classifier(self) -> nn.Dense:
+        classes = len(self.task.labels)
+        if self.config.head == Head.RELEASED:
+            return _ReleasedClassifier(classes, kernel_init=_small_uniform)
+        # Small weights start the predictions near uniform, so early updates spare the encoder.
+        return nn.Dense(classes, kernel_init=nn.initializers.normal(0.02))
 
 
 class Projection(nn.Module):
-    """Tan et al.'s f: dropout, dense, tanh, layer norm. With size 0, the dropout alone."""
+    """Tan et al.'s f, from the encoder's vector to z. With size 0 it has no weights."""
 
     size: int
     dropout: float
@@ -64,7 +75,13 @@ class Projection(nn.Module):
 
     @nn.compact
     def __call__(self, encoded: jax.Array) -> jax.Array:
-        encoded = Dropout(self.dropout)(encoded)
+        # Every encoder's output passes here, so this is where its gradients can be read.
+        encoded = Dropout(self.dropout)(self.perturb("encoded", encoded))
+        if self.head == Head.RELEASED:
+            squashed = nn.tanh(encoded)
+            if self.size:
+                squashed = nn.Dense(self.size, kernel_init=_small_uniform, name="dense")(squashed)
+            return l2_normalize(squashed)
         if self.size == 0:
             return encoded
         projected = nn.Dense(self.size, name="dense")(encoded)
@@ -73,6 +90,10 @@ class Projection(nn.Module):
         return nn.LayerNorm(NORM_EPSILON, name="norm")(nn.tanh(projected))
 
 
-def classifier(task: TaskSpec) -> nn.Dense:
-    # Small weights start the predictions near uniform, so early updates spare the encoder.
-    return nn.Dense(len(task.labels), kernel_init=nn.initializers.normal(0.02))
+class _ReleasedClassifier(nn.Dense):
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        return super().__call__(nn.tanh(inputs))
+
+
+def _small_uniform(key: jax.Array, shape: Any, dtype: Any = jnp.float32) -> jax.Array:
+    return jax.random.uniform(key, shape, dtype, -0.02, 0.02)

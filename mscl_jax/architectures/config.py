@@ -21,9 +21,10 @@ class ExpertDomains(enum.StrEnum):
 
 
 class Head(enum.StrEnum):
-    """What follows the projection's dense layer."""
+    """How the encoder's vector becomes z, and z the logits."""
 
-    PAPER = enum.auto()  # tanh and layer norm, as in Tan et al.
+    PAPER = enum.auto()  # Dense, tanh and layer norm, as Tan et al. print it.
+    RELEASED = enum.auto()  # As in their code: z has length 1, and the classifier reads tanh(z).
     HUGGINGFACE = enum.auto()  # As in transformers' classifiers: tanh, or DistilBERT's ReLU.
 
 

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.architectures.base import Architecture, classifier
+from mscl_jax.architectures.base import Architecture
 from mscl_jax.architectures.config import ExpertDomains
 from mscl_jax.encoders.stack import EncoderStack, stack_params
 from mscl_jax.types import Array, Outputs, Prediction, PyTree, Tokens
@@ -19,10 +19,10 @@ class Experts(Architecture):
     def setup(self) -> None:
         self.encoder = self.encoder_spec.build()
         self.projection = self.make_projection()
-        self.classifier = classifier(self.task)
+        self.classifier = self.make_classifier()
         self.experts = EncoderStack(self.encoder_spec, len(self.task.domains))
         self.expert_projections = [self.make_projection() for _ in self.task.domains]
-        self.expert_classifiers = [classifier(self.task) for _ in self.task.domains]
+        self.expert_classifiers = [self.make_classifier() for _ in self.task.domains]
 
     def __call__(self, tokens: Tokens, domains: Array) -> Outputs:
         is_own = jnp.arange(len(self.task.domains))[:, None] == domains

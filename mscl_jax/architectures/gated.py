@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from mscl_jax.architectures.base import Architecture
+from mscl_jax.architectures.config import Head
 from mscl_jax.types import Array, Outputs, Prediction, PyTree, Tokens
 
 
@@ -46,7 +47,8 @@ class Gated(Architecture):
     def _classify(self, tokens: Tokens) -> Outputs:
         shared = self.shared_projection(self.shared(tokens))
         private, first_gate = self.private_experts(self.private_projection(self.private(tokens)))
-        logits, second_gate = self.classifier(jnp.concatenate([shared, private], axis=-1))
+        squashed = nn.tanh(shared) if self.config.head == Head.RELEASED else shared
+        logits, second_gate = self.classifier(jnp.concatenate([squashed, private], axis=-1))
         gates = jnp.stack([first_gate, second_gate])
         return Outputs(logits, shared, private, gate_logits=gates)
 

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.architectures.base import Architecture, classifier
+from mscl_jax.architectures.base import Architecture
 from mscl_jax.encoders.stack import EncoderStack, stack_params
 from mscl_jax.types import Array, Outputs, Prediction, PyTree, Tokens
 
@@ -14,7 +14,7 @@ class _SharedPrivate(Architecture):
         self.shared = self.encoder_spec.build()
         self.shared_projection = self.make_projection()
         self.private_projection = self.make_projection()
-        self.classifier = classifier(self.task)
+        self.classifier = self.make_classifier()
 
     def _classify(self, tokens: Tokens, encoded_privately: jax.Array) -> Outputs:
         """Any leading axes of `encoded_privately` carry over to the logits."""

@@ -2,7 +2,7 @@
 
 import flax.linen as nn
 
-from mscl_jax.architectures.base import Architecture, classifier
+from mscl_jax.architectures.base import Architecture
 from mscl_jax.types import Array, Outputs, Prediction, PyTree, Tokens
 
 
@@ -12,7 +12,7 @@ class Single(Architecture):
     def setup(self) -> None:
         self.encoder = self.encoder_spec.build()
         self.projection = self.make_projection()
-        self.classifier = classifier(self.task)
+        self.classifier = self.make_classifier()
 
     def __call__(self, tokens: Tokens, domains: Array) -> Outputs:
         features = self.projection(self.encoder(tokens))

@@ -41,6 +41,8 @@ class Batches:
         more_texts = unlabelled[0] if unlabelled else examples.texts[:0]
         self._unlabelled = unlabelled[1] if unlabelled else None
         self._texts, self._labelled = np.concatenate([examples.texts, more_texts]), len(examples)
+        last_rows = {text: row for row, text in enumerate(self._texts)}
+        self._text_ids = np.array([last_rows[text] for text in self._texts], np.int32)
         self._tokenizer, self._augmentation = tokenizer, augmentation
         self._encoded = None if augmentation.is_on else tokenizer.encode(self._texts)
         longest = self._encoded.lengths.max() if self._encoded else tokenizer.max_length
@@ -87,6 +89,7 @@ class Batches:
             is_real & ~is_unlabelled,
             origins,
             None if unlabelled is None else unlabelled.replace(mask=is_unlabelled),
+            self._text_ids[rows],
         )
 
     def texts(self, step: int) -> list[str]:

@@ -12,7 +12,7 @@ import safetensors.numpy
 from flax import traverse_util
 
 from mscl_jax.architectures import ARCHITECTURES, Architecture
-from mscl_jax.architectures.config import ModelConfig
+from mscl_jax.architectures.config import Head, ModelConfig
 from mscl_jax.data.tokenizers import TOKENIZERS, Tokenizer
 from mscl_jax.devices import data_mesh, put, replicated
 from mscl_jax.encoders.loading import ENCODER_SPECS
@@ -24,7 +24,7 @@ from mscl_jax.inference.predictor import predict
 from mscl_jax.storage import Place, local_copy
 from mscl_jax.types import Prediction, PyTree, TaskSpec, Tokens
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # A reader of version 1 would take the released head for the paper's.
 DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
 
 
@@ -81,9 +81,10 @@ class Bundle:
             "tokenizer": {"kind": self.tokenizer.kind, **self.tokenizer.settings()},
         }
         weights = traverse_util.flatten_dict(self.params, sep="/")
+        version = FORMAT_VERSION if model.config.head == Head.RELEASED else 1
         with replacing(folder) as scratch:
             scratch.mkdir()
-            write_json(scratch / DESCRIPTION, description, FORMAT_VERSION)
+            write_json(scratch / DESCRIPTION, description, version)
             save_weights(weights, scratch / _WEIGHTS)
             self.tokenizer.save(scratch)
 

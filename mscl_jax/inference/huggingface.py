@@ -40,6 +40,8 @@ def head_obstacle(bundle: Bundle, spec: TransformerSpec) -> str | None:
     config = bundle.model.config
     if not isinstance(bundle.model, Single):
         return "it has several encoders. Train a method with one, such as scl_memory"
+    if config.head == Head.RELEASED:
+        return "transformers has no such head. Train with --config.model.head=huggingface"
     if isinstance(spec, ModernBertSpec):
         if spec.layer_norm_epsilon != NORM_EPSILON:
             return f"its norms' epsilon is not {NORM_EPSILON}, and transformers has one for all"

@@ -2,14 +2,16 @@
 
 import dataclasses
 import enum
+import logging
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 
 from mscl_jax.errors import require
 from mscl_jax.objectives.base import Objective
 from mscl_jax.ops.contrastive import supervised_contrastive_loss
-from mscl_jax.ops.queue import Queue, empty_queue, enqueue
+from mscl_jax.ops.queue import IdentifiedQueue, Queue, empty_queue, enqueue
 from mscl_jax.ops.reductions import masked_mean
 from mscl_jax.types import Batch, Metrics, Outputs, PyTree, TaskSpec
 
@@ -31,6 +33,7 @@ class SclConfig:
     scale_by_temperature: bool = True  # Multiplies the loss by tau, as the authors' code does.
     momentum: float = 0.0  # Above 0, a moving average of the model fills the queue, as in MoCo.
     memory_warmup: float = 0.0  # The share of the run before the queue starts to fill.
+    mask_copies: bool = False  # A text is never contrasted with another copy of itself.
     track_drift: bool = False  # At each validation, encodes the queue's texts again.
 
     def validate(self) -> None:
@@ -50,6 +53,7 @@ class SupCon(Objective):
     scale_by_temperature: bool = struct.field(pytree_node=False, default=True)
     momentum: float = struct.field(pytree_node=False, default=0.0)
     memory_warmup: float = 0.0
+    mask_copies: bool = struct.field(pytree_node=False, default=False)
 
     @classmethod
     def of(cls, config: SclConfig) -> "SupCon":
@@ -66,28 +70,42 @@ class SupCon(Objective):
             "accumulation adds none. Raise train.batch_size, or use scl_memory with more memory.",
         )
 
+    def warn_of_copies(self, train_size: int) -> None:
+        if self.memory_size >= train_size and not self.mask_copies:
+            logging.getLogger(__name__).warning(
+                "The queue holds %d texts and the training set has %d, so each text meets copies "
+                "of itself as positives. Set scl.mask_copies=True, or lower scl.memory_size.",
+                self.memory_size, train_size,
+            )  # fmt: skip
+
     def init(self, key: jax.Array, task: TaskSpec, outputs: Outputs) -> tuple[None, Queue | None]:
         # Orbax cannot store empty arrays, so no memory means no state.
-        size = self.memory_size
-        return None, empty_queue(size, outputs.features.shape[1]) if size else None
+        size, feature_size = self.memory_size, outputs.features.shape[1]
+        return None, empty_queue(size, feature_size, self.mask_copies) if size else None
 
     def __call__(
         self, params: PyTree, state: PyTree, outputs: Outputs, batch: Batch, progress: jax.Array
     ) -> tuple[jax.Array, Queue | None, Metrics]:
         features = outputs.features
-        queue = empty_queue(0, features.shape[1]) if state is None else state
+        queue = empty_queue(0, features.shape[1], self.mask_copies) if state is None else state
         detach = {
             DetachBatch.WITH_MEMORY: queue.valid.any(),
             DetachBatch.ALWAYS: True,
             DetachBatch.NEVER: False,
         }[self.detach_batch]
+        contrast_size, is_copy = batch.mask.sum() - 1 + queue.valid.sum(), None
+        if isinstance(queue, IdentifiedQueue):
+            assert batch.text_ids is not None
+            is_copy = batch.text_ids[:, None] == jnp.concatenate([batch.text_ids, queue.text_ids])
+            others = jnp.concatenate([batch.mask, queue.valid]) & ~is_copy
+            contrast_size = masked_mean(others.sum(axis=1), batch.mask)
         loss = supervised_contrastive_loss(
             features, batch.labels, batch.mask, queue,
-            temperature=self.temperature, detach_batch=detach,
+            temperature=self.temperature, detach_batch=detach, is_copy=is_copy,
         )  # fmt: skip
         if self.scale_by_temperature:
             loss *= self.temperature
-        metrics = {"contrast_size": batch.mask.sum() - 1 + queue.valid.sum()}
+        metrics = {"contrast_size": contrast_size}
         if state is None:
             return loss, None, metrics
 
@@ -97,4 +115,5 @@ class SupCon(Objective):
             )
         stored = features if outputs.averaged_features is None else outputs.averaged_features
         is_stored = batch.mask & (progress >= self.memory_warmup)
-        return loss, enqueue(queue, stored, batch.labels, is_stored, batch.origins), metrics
+        queue = enqueue(queue, stored, batch.labels, is_stored, batch.origins, batch.text_ids)
+        return loss, queue, metrics

@@ -20,10 +20,12 @@ def supervised_contrastive_loss(
     *,
     temperature: float,
     detach_batch: bool | jax.Array,
+    is_copy: Array | None = None,
 ) -> jax.Array:
     """Minus the log-probability of an anchor's positives, averaged over anchors that have one.
 
     With `detach_batch`, the batch gets gradient as anchors only, not as each other's contrasts.
+    `is_copy` [batch, batch + queue] marks further pairs that count no more than an anchor itself.
     """
     chex.assert_shape(features, (None, queue.features.shape[1]))
     chex.assert_shape([labels, mask], features.shape[:1])
@@ -32,6 +34,8 @@ def supervised_contrastive_loss(
     batch_side = jnp.where(detach_batch, jax.lax.stop_gradient(anchors), anchors)
     contrasts = jnp.concatenate([batch_side, l2_normalize(queue.features)])
     is_self = jnp.eye(len(anchors), len(contrasts), dtype=bool)
+    if is_copy is not None:
+        is_self |= is_copy
     is_contrast = jnp.concatenate([mask, queue.valid]) & ~is_self
     is_positive = is_contrast & (labels[:, None] == jnp.concatenate([labels, queue.labels]))
 

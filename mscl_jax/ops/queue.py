@@ -15,17 +15,31 @@ class Queue(struct.PyTreeNode):
     origins: jax.Array  # [size, 2], as in `Batch`
 
 
-def empty_queue(size: int, feature_size: int) -> Queue:
-    return Queue(
+class IdentifiedQueue(Queue):
+    """Also knows which text each row is. Apart from `Queue`, whose stored form must not change."""
+
+    text_ids: jax.Array  # [size], as in `Batch`
+
+
+def empty_queue(size: int, feature_size: int, is_identified: bool = False) -> Queue:
+    queue = Queue(
         features=jnp.zeros((size, feature_size), jnp.float32),
         labels=jnp.zeros(size, jnp.int32),
         valid=jnp.zeros(size, bool),
         origins=jnp.zeros((size, 2), jnp.int32),
     )
+    if is_identified:
+        return IdentifiedQueue(**vars(queue), text_ids=jnp.zeros(size, jnp.int32))
+    return queue
 
 
 def enqueue(
-    queue: Queue, features: Array, labels: Array, mask: Array, origins: Array | None = None
+    queue: Queue,
+    features: Array,
+    labels: Array,
+    mask: Array,
+    origins: Array | None = None,
+    text_ids: Array | None = None,
 ) -> Queue:
     """Appends the rows where `mask` holds, without gradient, and drops as many of the oldest."""
     size, feature_size = queue.features.shape
@@ -42,7 +56,10 @@ def enqueue(
     def push(old: jax.Array, new: Array) -> jax.Array:
         return jnp.roll(old, -count, axis=0).at[slots].set(new, mode="drop")
 
-    return Queue(
+    if isinstance(queue, IdentifiedQueue):
+        assert text_ids is not None
+        queue = queue.replace(text_ids=push(queue.text_ids, text_ids))
+    return queue.replace(
         features=push(queue.features, jax.lax.stop_gradient(features)),
         labels=push(queue.labels, labels),
         valid=push(queue.valid, mask),

@@ -91,4 +91,6 @@ def _fullest(config: Config, target: Target) -> Batch:
         Tokens(zeros(shards, capacity), zeros(shards, rows), width),
         zeros(shards * rows),
     )
-    return Batch(tokens, column, column, column.astype(bool), zeros(shards * rows, 2))
+    return Batch(
+        tokens, column, column, column.astype(bool), zeros(shards * rows, 2), text_ids=column
+    )

@@ -10,7 +10,10 @@ from mscl_jax.types import Batch, Outputs, PyTree
 _BATCH_AXES = Outputs(0, 0, 0, expert_logits=1, expert_mask=1, gate_logits=1)  # type: ignore[arg-type]
 
 
-def forward(learner: Learner, params: PyTree, batch: Batch, key: jax.Array) -> Outputs:
+def forward(
+    learner: Learner, params: PyTree, batch: Batch, key: jax.Array, offsets: PyTree = None
+) -> Outputs:
+    """`offsets` are added to the encoders' outputs, so that a gradient can be taken there."""
     if learner.is_probing:
         params = jax.tree.map(
             lambda values, depth: jax.lax.stop_gradient(values) if depth else values,
@@ -19,11 +22,12 @@ def forward(learner: Learner, params: PyTree, batch: Batch, key: jax.Array) -> O
         )
 
     def apply(inputs: PyTree) -> Outputs:
-        (tokens, domains), key = inputs
-        outputs = learner.model.apply({"params": params}, tokens, domains, rngs={"dropout": key})
+        (tokens, domains, offsets), key = inputs
+        variables = {"params": params} | ({"perturbations": offsets} if offsets else {})
+        outputs = learner.model.apply(variables, tokens, domains, rngs={"dropout": key})
         return cast(Outputs, outputs)
 
-    chunks, inputs = learner.chunks, (batch.tokens, batch.domains)
+    chunks, inputs = learner.chunks, (batch.tokens, batch.domains, offsets)
     if chunks == 1:
         return apply((inputs, key))
 

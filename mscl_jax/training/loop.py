@@ -11,6 +11,7 @@ from mscl_jax.errors import Stopped
 from mscl_jax.storage import Place
 from mscl_jax.training.checkpoints import Checkpoints, Progress
 from mscl_jax.training.display import progress_bar
+from mscl_jax.training.gradient_ratios import gradient_ratios
 from mscl_jax.training.metrics_log import MetricsLog
 from mscl_jax.training.monitor import Monitor
 from mscl_jax.training.selection import Scores, selection_rule
@@ -67,6 +68,7 @@ def _train(trainer: Trainer, validate: Validate, folder: Place, checkpoints: Che
                     scores, measured = validate(
                         rule.validated_params(state), state.objective_states
                     )
+                    measured |= gradient_ratios(trainer, state, step)
                     # A penalty's warm-up would win on the sources, by the very features it forbids.
                     if step > trainer.last_restart:
                         state = rule.note(progress, step, scores, state)

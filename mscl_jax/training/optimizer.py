@@ -24,10 +24,13 @@ class Adam(struct.PyTreeNode):
     @classmethod
     def of(cls, config: TrainConfig, total_steps: int, restarts: tuple[int, ...] = ()) -> "Adam":
         probe_steps = int(config.probe_fraction * total_steps)
+        warmup_steps = config.warmup_steps
+        if config.shorten_warmup:
+            warmup_steps = min(warmup_steps, (total_steps - probe_steps) // 10)
         return cls(
             peak_rate=float(config.learning_rate),
             first_step=probe_steps,
-            warmup_steps=min(config.warmup_steps, (total_steps - probe_steps) // 10),
+            warmup_steps=warmup_steps,
             total_steps=total_steps,
             layer_decay=float(config.layer_decay) if config.layer_decay < 1 else None,
             restarts=tuple(step for step in (probe_steps, *restarts) if step),
@@ -43,7 +46,7 @@ class Adam(struct.PyTreeNode):
         step = jnp.maximum(step - self.first_step, 0)
         # Counting from 1 keeps the first and the last update from being wasted at rate 0.
         rising = (step + 1) / jnp.maximum(warmup, 1)
-        falling = (total - step) / (total - warmup) if self.linear_decay else 1.0
+        falling = (total - step) / jnp.maximum(total - warmup, 1) if self.linear_decay else 1.0
         return self.peak_rate * jnp.minimum(jnp.minimum(rising, falling), 1.0)
 
     def init(self, params: PyTree) -> optax.OptState:

@@ -1,0 +1,72 @@
+"""How hard each objective pulls on the encoders' output, beside cross-entropy."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+import optax
+
+from mscl_jax.data.batches import Batches
+from mscl_jax.devices import put, split_along
+from mscl_jax.objectives.risk import Risk
+from mscl_jax.training.forward import forward
+from mscl_jax.training.learner import Learner
+from mscl_jax.training.state import TrainState
+from mscl_jax.training.trainer import Trainer
+from mscl_jax.types import Batch, Metrics, PyTree
+
+_MEASURED_TEXTS = 64  # Late in training, one small batch may hold no text that is got wrong.
+
+
+def gradient_ratios(trainer: Trainer, state: TrainState, step: int) -> dict[str, float]:
+    """Each weighted objective's gradient norm over cross-entropy's, on the batches due next."""
+    if len(trainer.learner.objectives) == 1:
+        return {}
+    learner = trainer.learner.replace(model=trainer.learner.scoring_model)
+    count = math.ceil(_MEASURED_TEXTS / trainer.config.train.batch_size)
+    measured = [
+        _squared_norms(learner, state, put(batch, split_along(trainer.mesh, 0)))
+        for batch in itertools.islice(_upcoming(trainer.batches, step), count)
+    ]
+    norms = jax.tree.map(lambda *squares: math.sqrt(sum(squares)), *jax.device_get(measured))
+    reference = norms.pop(Risk.name)
+    return {f"{name}/gradient_ratio": norm / reference for name, norm in norms.items() if reference}
+
+
+def _upcoming(batches: Batches, first_step: int) -> Iterator[Batch]:
+    """Microbatches, all padded to the largest shape, so that one program measures them."""
+    for step in itertools.count(first_step):
+        update = batches[step]
+        ids, lengths = update.tokens.ids, update.tokens.lengths
+        capacity = lengths.shape[-1] * batches.width
+        ids = np.pad(ids, [(0, 0), (0, 0), (0, capacity)])[..., :capacity]
+        update = update.replace(tokens=update.tokens.replace(ids=ids, width=batches.width))
+        for index in range(len(ids)):
+            yield jax.tree.map(functools.partial(np.take, indices=index, axis=0), update)
+
+
+@jax.jit
+def _squared_norms(learner: Learner, state: TrainState, batch: Batch) -> Metrics:
+    params, progress = state.params, state.step / learner.total_steps
+    key = jax.random.fold_in(learner.dropout_key, state.step)
+
+    def losses(offsets: PyTree) -> Metrics:
+        outputs, weighted = forward(learner, params["model"], batch, key, offsets), {}
+        for objective in learner.objectives:
+            name = objective.name
+            loss, _, _ = objective(
+                params["objectives"][name], state.objective_states[name], outputs, batch, progress
+            )
+            # Cross-entropy is the yardstick even for a method that only logs it.
+            weighted[name] = loss if name == Risk.name else objective.weight * loss
+        return weighted
+
+    record_offsets = functools.partial(learner.model.apply, mutable="perturbations")
+    _, shapes = jax.eval_shape(
+        record_offsets, {"params": params["model"]}, batch.tokens, batch.domains
+    )
+    gradients = jax.jacrev(losses)(optax.tree.zeros_like(shapes["perturbations"]))
+    return {name: optax.tree.norm(gradient, squared=True) for name, gradient in gradients.items()}
