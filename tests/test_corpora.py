@@ -165,3 +165,76 @@ def test_the_real_pheme_tweets_have_the_published_counts():
     examples = load_examples(parse_config("pheme", []).data)
     assert collections.Counter(examples.domains) == CORPORA["pheme"].domain_sizes
     assert (examples.labels == "rumour").sum() == 1972
+
+
+def test_a_host_that_wants_a_request_for_access_is_explained(tmp_path, monkeypatch):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(403)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/served.tar.gz"
+        monkeypatch.setitem(CORPORA, "webis", dataclasses.replace(CORPORA["webis"], url=url))
+        with pytest.raises(UserError, match=r"403.*ask at https://zenodo.*--config\.data\.path"):
+            load("webis")
+
+
+def test_fdu_mtl_with_its_two_encodings_and_its_splits(tmp_path):
+    root = tmp_path / "fdu-mtl"
+    write(root / "MR.task.train", b"0\tclich\xe9s \x96 dull \n1\ta\ttab\x85\n\n")
+    write(root / "kitchen_housewares.task.test", b"1\tcaf\xc3\xa9 \xef\xbf\r\n0\t\n")
+    write(root / "MR.task.unlabel", b"never read")
+    examples = load_examples(DataConfig("fdu_mtl", str(archive(root, "fdu-mtl.tar.gz"))))
+    assert list(examples.splits) == ["train", "train", "test", "test"]
+    assert load("fdu_mtl", root) == [
+        ("MR", "negative", "clichés – dull"),
+        ("MR", "positive", "a\ttab…"),
+        ("kitchen", "positive", "café \ufffd"),
+        ("kitchen", "negative", ""),
+    ]
+    write(root / "MR.task.test", b"1\tfine\n2\tneutral\n")
+    with pytest.raises(UserError, match=r"MR\.task\.test, line 2"):
+        load("fdu_mtl", root)
+    with pytest.raises(UserError, match="no direct download"):
+        load("fdu_mtl")
+
+
+def test_flat_folders_with_a_meta_file_read_beside_folder_trees(tmp_path):
+    japanese = "日本語".encode("shift_jis")
+    files = {"test/TCL/b.txt": japanese, "test/TCL/a.txt": b"hello", "news/de/1": b"hallo"}
+    files |= {"EuroGOV/7": b"salut", "EuroGOV.meta": b"7\tutf-8\tfr\t3\r\n"}
+    index = b"a.txt\tascii\ten\t0\nb.txt\tshift_jis\tja\t9\n"
+    for name, content in (files | {"test/TCL.meta": index}).items():
+        write(tmp_path / name, content)
+    rows = [(*row[:2], row[2].encode(errors="surrogateescape")) for row in load("langid", tmp_path)]
+    assert rows == [
+        ("EuroGOV", "fr", b"salut"),
+        ("TCL", "en", b"hello"),
+        ("TCL", "ja", japanese),
+        ("news", "de", b"hallo"),
+    ]
+    assert load("langid", tmp_path / "EuroGOV") == [("EuroGOV", "fr", "salut")]
+    with pytest.raises(UserError, match=r"data\.corpus=langid"):
+        load("", tmp_path)
+
+    for content, message in [
+        (index + b"c.txt\tascii\ten\t0", "line 3: c.txt is not in"),
+        (index + index, "line 3: a.txt .* listed twice"),
+        (index.replace(b"\t", b","), "line 1: expected document"),
+        (index.splitlines()[0], "no language for 1 files.*b.txt"),
+    ]:
+        write(tmp_path / "test/TCL.meta", content)
+        with pytest.raises(UserError, match=message):
+            load("langid", tmp_path)
+
+
+@pytest.mark.corpora
+@pytest.mark.parametrize(
+    ("name", "sources", "sizes"),
+    [("cl", 3, (6000, 4000)), ("clcd", 6, (6000, 4000)), ("fdu_mtl", 12, (18982, 7998))],
+)
+def test_the_real_archives_give_their_protocols(name, sources, sizes):
+    config = parse_config(name, []).data
+    splits = make_splits(load_examples(config), config)
+    assert (len(splits.task.domains), len(splits.train), len(splits.targets)) == (sources, *sizes)

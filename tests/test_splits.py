@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
+from mscl_jax.data.loading import load_examples
 from mscl_jax.data.splits import make_splits
 from mscl_jax.errors import UserError
 
@@ -81,3 +82,18 @@ def test_several_targets_and_chosen_sources():
 def test_impossible_splits_are_refused(rows, settings, message):
     with pytest.raises(UserError, match=message):
         split(rows, **settings)
+
+
+def test_validation_and_targets_can_be_cut_down_without_touching_training(reviews):
+    config = DataConfig(path=str(reviews), target="toys")
+    whole = make_splits(examples := load_examples(config), config)
+    config.validation_size, config.test_split_only = 6, True
+    cut = make_splits(examples, config)
+    assert list(cut.train.texts) == list(whole.train.texts)
+    assert (
+        len(cut.validation)
+        == len({*zip(cut.validation.domains, cut.validation.labels, strict=True)})
+        == 6
+    )
+    assert set(cut.validation.texts) < set(whole.validation.texts)
+    assert list(cut.targets.texts) == list(whole.targets.texts[whole.targets.splits == "test"])

@@ -24,6 +24,8 @@ class DataConfig:
     protocol: Protocol = Protocol.CD
     validation_fraction: float = 0.2  # Of each domain that has no split of its own.
     validation_domain: str = ""  # A source that is left out of training, and validates alone.
+    validation_size: int = 0  # If set, only a fixed sample of at most so many texts validates.
+    test_split_only: bool = False  # Scores only the targets' test rows, and not all of them.
     train_size: int = 0  # If set, a sample of this many training texts in all.
     train_fraction: float = 1.0  # The same as a share; `train_size` overrides it.
     sample_seed: int = 0  # Picks that sample.
@@ -49,7 +51,8 @@ class DataConfig:
             0 < self.validation_fraction < 1,
             f"data.validation_fraction must lie between 0 and 1, not {self.validation_fraction}.",
         )
-        require(self.train_size >= 0, "data.train_size must not be negative.")
+        for name in ["train_size", "validation_size"]:
+            require(getattr(self, name) >= 0, f"data.{name} must not be negative.")
         require(0 < self.train_fraction <= 1, "data.train_fraction must be above 0, and at most 1.")
         require(self.folds == 0 or self.folds > 1, "data.folds must be 2 or more, or 0 for none.")
         require(

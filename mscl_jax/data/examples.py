@@ -53,11 +53,13 @@ class Examples:
             rows[name].append(row)
         return {name: np.array(numbers) for name, numbers in rows.items()}
 
-    def digest(self) -> str:
-        """A hash of every row, in order."""
+    def digest(self, is_ordered: bool = True) -> str:
+        """A hash of every row."""
+        rows = zip(self.texts, self.labels, self.domains, self.splits, strict=True)
+        lines = (json.dumps(row).encode() for row in rows)
         digest = hashlib.sha256()
-        for row in zip(self.texts, self.labels, self.domains, self.splits, strict=True):
-            digest.update(json.dumps(row).encode())
+        for line in lines if is_ordered else sorted(hashlib.sha256(v).digest() for v in lines):
+            digest.update(line)
         return digest.hexdigest()
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mscl_jax.data.corpora.corpus import walk
-from mscl_jax.data.examples import Example
 from mscl_jax.data.labelled import ONLY_DOMAIN, SPLITS, split_in_name
 from mscl_jax.data.tables.decoding import find_encoding, read_lines
 from mscl_jax.data.tables.reading import SUFFIXES, plain_name, read_table
@@ -78,7 +77,7 @@ def _split_table(path: Path, options: TableOptions) -> Table:
     return Table(str(path), ["label", "text"], rows, TableOptions())
 
 
-def _place_in_tree(root: Path, path: Path) -> tuple[str, str, str]:
+def place_in_tree(root: Path, path: Path) -> tuple[str, str, str]:
     """The label, domain and split that a document's folders give. A domain may be several deep."""
     *folders, label = path.relative_to(root).parts[:-1]
     split = next((SPLITS[name.lower()] for name in folders if name.lower() in SPLITS), "")
@@ -92,15 +91,6 @@ def _documents(root: Path, paths: list[Path], options: TableOptions) -> Table:
     def rows() -> Iterator[Row]:
         for number, path in enumerate(paths, 1):
             text = "".join(read_lines(path, find_encoding(path, options.encoding)))
-            yield number, [text, *_place_in_tree(root, path)]
+            yield number, [text, *place_in_tree(root, path)]
 
     return Table(str(root), ["text", "label", "domain", "split"], rows, TableOptions(), "document")
-
-
-def read_raw_documents(root: Path) -> Iterator[Example]:
-    """For language identification: the byte-CNN gets back exactly the bytes of each file."""
-    for path in walk(root):
-        if path.parent != root:
-            require(path.parent.parent != root, f"{path} is not at DOMAIN/LANGUAGE/DOCUMENT.")
-            text = path.read_bytes().decode("utf-8", errors="surrogateescape")
-            yield Example(text, *_place_in_tree(root, path))

@@ -10,8 +10,9 @@ from mscl_jax.data.corpora import CORPORA
 from mscl_jax.data.corpora.corpus import Corpus
 from mscl_jax.data.corpora.download import download
 from mscl_jax.data.examples import Example, Examples
-from mscl_jax.data.folders import Part, folder_parts, is_table, read_raw_documents
+from mscl_jax.data.folders import Part, folder_parts, is_table
 from mscl_jax.data.labelled import MAX_BYTES, ONLY_DOMAIN, labelled_rows, too_large
+from mscl_jax.data.language_documents import indexed_folders, read_documents
 from mscl_jax.data.tables.reading import read_table
 from mscl_jax.errors import UserError, require, unknown
 from mscl_jax.files import taking_turns
@@ -34,9 +35,14 @@ def load_examples(config: DataConfig) -> Examples:
     if config.corpus in CORPORA and not has_tables:
         return _load_corpus(CORPORA[config.corpus], source, config.include_title)
     if config.corpus == "langid" and source.is_dir() and not has_tables:
-        examples = Examples.of(read_raw_documents(source))
+        examples = Examples.of(read_documents(source))
         require(len(examples) > 0, f"{source} has no documents.")
         return examples
+    if source.is_dir() and not has_tables and (indexed := indexed_folders(source)):
+        raise UserError(
+            f"{indexed[0]} has a .meta file beside it, as corpora for language identification do. "
+            "Use --config=langid, or set data.corpus=langid."
+        )
     require(
         not source.name.endswith((".tar", ".tar.gz", ".tgz", ".tar.bz2", ".zip")),
         f"{source} is an archive. Unpack it, or if it is a published corpus, set data.corpus to "

@@ -35,7 +35,8 @@ def make_splits(examples: Examples, config: DataConfig, adapts: bool = False) ->
     if config.validation_domain:
         train, validation, source_test = _leave_out(train, validation, source_test, config)
     labels = sorted({*train.labels, *validation.labels, *source_test.labels})
-    train = _subsample(train, config)
+    train = _sample(train, _train_size(len(train), config), salt=f"{config.sample_seed} ")
+    validation = _sample(validation, config.validation_size or len(validation), salt="validation ")
     require(
         len(set(train.labels)) > 1,
         f"Training needs two labels or more, and has {sorted(set(train.labels))}.",
@@ -50,6 +51,8 @@ def make_splits(examples: Examples, config: DataConfig, adapts: bool = False) ->
     seen = dataclasses.replace(targets, labels=np.full(len(targets), "")) if adapts else targets
     splits = _assign_splits(seen, config.validation_fraction).splits
     targets = dataclasses.replace(targets, splits=splits)
+    if config.test_split_only:
+        targets = _test_rows(targets, adapts)
     return Splits(task, source_names + target_names, train, validation, source_test, targets)
 
 
@@ -125,17 +128,27 @@ def _fold_numbers(examples: Examples, folds: int) -> np.ndarray:
     return numbers
 
 
-def _subsample(train: Examples, config: DataConfig) -> Examples:
+def _test_rows(targets: Examples, adapts: bool) -> Examples:
+    require(not adapts, "A method that adapts needs the other rows. Unset data.test_split_only.")
+    tested = targets[targets.splits == "test"]
+    untested = sorted(set(targets.domains) - set(tested.domains))
+    require(not untested, f"The targets {untested} have no test rows. Unset data.test_split_only.")
+    return tested
+
+
+def _train_size(available: int, config: DataConfig) -> int:
+    size = config.train_size or round(config.train_fraction * available)
+    require(size <= available, f"data.train_size is {size}, and there are only {available} texts.")
+    return size
+
+
+def _sample(examples: Examples, size: int, salt: str) -> Examples:
     """Keeps the mix of domains and labels. A smaller sample lies within a larger one."""
-    size = config.train_size or round(config.train_fraction * len(train))
-    require(
-        size <= len(train), f"data.train_size is {size}, and there are only {len(train)} texts."
-    )
-    if size == len(train):
-        return train
+    if size >= len(examples):
+        return examples
     ranked = []
-    for copies in _strata(train, np.arange(len(train)), salt=f"{config.sample_seed} ").values():
+    for copies in _strata(examples, np.arange(len(examples)), salt).values():
         rows = [row for group in copies.values() for row in group]
         ranked += [((place + 0.5) / len(rows), row) for place, row in enumerate(rows)]
     ranked.sort(key=lambda pair: pair[0])
-    return train[np.array(sorted(row for _, row in ranked[:size]), int)]
+    return examples[np.array(sorted(row for _, row in ranked[:size]), int)]

@@ -31,6 +31,8 @@ class Corpus:
     layout: str  # For messages.
     read: Callable[[Path], Iterator[Document]]
     sha256: str = ""
+    is_downloadable: bool = True  # If not, `url` is a page that leads to it.
+    access_page: str = ""  # Where to ask for access, if its host may demand that.
     domain_sizes: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 

@@ -43,6 +43,7 @@ def read_reviews(source: Path) -> Iterator[Document]:
 WEBIS = Corpus(
     name="webis",
     url="https://zenodo.org/record/3251672/files/cls-acl10-unprocessed.tar.gz",
+    access_page="https://zenodo.org/records/3251672",
     archive="cls-acl10-unprocessed.tar.gz",
     folder="cls-acl10-unprocessed",
     layout="LANGUAGE/PRODUCT/{train,test}.review",
