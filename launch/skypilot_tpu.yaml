@@ -1,6 +1,7 @@
-# From the checkout:
+# From the checkout, with the same arguments as in ARGUMENTS below:
 #
-#   sky jobs launch launch/skypilot_tpu.yaml --env WORKDIR=gs://BUCKET/run
+#   python launch/check_data.py --config=cd &&
+#     sky jobs launch launch/skypilot_tpu.yaml --env WORKDIR=gs://BUCKET/run
 #
 # Only `sky jobs launch` brings a preempted job back; training then resumes from WORKDIR.
 name: mscl-tpu

@@ -1,7 +1,10 @@
 #!/usr/bin/env bash
 # Submit from a checkout on a shared file system, with the project's environment active:
 #
-#   sbatch launch/slurm.sh --config=cd --workdir=runs/cd
+#   launch/slurm.sh --config=cd --workdir=runs/cd
+#
+# That checks the data first, and fetches a corpus for nodes that have no network. Giving this file
+# to sbatch yourself skips the check.
 #
 # JAX gives each task the GPU that its local number names. So keep one task for each GPU, and ask
 # with --gres, not --gpus-per-task. sbatch's own flags override the lines below.
@@ -15,6 +18,11 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -euo pipefail
+
+if [[ -z "${SLURM_JOB_ID:-}" ]]; then
+  JAX_PLATFORMS=cpu mscl train --check-data "$@"
+  exec sbatch "$0" "$@"
+fi
 
 status=0
 srun mscl train --distributed "$@" || status=$?

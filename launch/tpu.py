@@ -3,8 +3,8 @@
     python launch/tpu.py run NAME --zone=ZONE --type=v5litepod-8 --spot -- \\
         --config=cd --workdir=gs://BUCKET/run
 
-run      creates the TPU if need be, installs this checkout, starts training and watches it;
-         after a preemption it does all that again, and training resumes
+run      checks the data, creates the TPU if need be, installs this checkout, starts training
+         and watches it; after a preemption it starts again, and training resumes
 create   creates or queues the TPU, and waits for it
 install  puts a recent Python and this checkout on every worker
 start    starts training in the background, with the arguments after --;
@@ -27,7 +27,8 @@ import tempfile
 import time
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parent.parent
+from check_data import CHECKOUT, LaunchError, check_data, checkout_files, installed_python
+
 RUNTIMES = {
     "v6e": "v2-alpha-tpuv6e",
     "v5p": "v2-alpha-tpuv5",
@@ -39,10 +40,6 @@ LOST = {"PREEMPTED", "TERMINATED", "STOPPED", "SUSPENDED"}
 INTERRUPTED = {"idle", "exited 143"}  # The worker rebooted, or training saved on SIGTERM.
 MAX_FAILED_POLLS = 10
 MAX_RECREATIONS = 120  # Tries, since capacity is often short just after a preemption.
-
-
-class LaunchError(Exception):
-    pass
 
 
 class Tpu:
@@ -149,6 +146,7 @@ class Tpu:
             self.gcloud("tpu-vm", "delete", self.name, "--quiet")
 
     def run(self) -> None:
+        self._check_data()
         for restarts in range(self.options.max_restarts + 1):
             self._create_patiently(MAX_RECREATIONS if restarts else 1)
             try:
@@ -167,6 +165,14 @@ class Tpu:
             self.delete()
         elif not self.options.dry_run:
             print(f"Training has finished. {self.name} costs money until you delete it.")
+
+    def _check_data(self) -> None:
+        if self.options.skip_data_check or self.options.dry_run:
+            return
+        if python := installed_python():
+            check_data(python, self.options.train_arguments)
+        else:
+            print("Warning: the data is NOT checked, since the project is not installed here.")
 
     def _create_patiently(self, tries: int) -> None:
         for _ in range(tries - 1):
@@ -207,15 +213,9 @@ class Tpu:
 
 
 def pack_checkout(archive: Path) -> None:
-    """Every file that git does not ignore, so that uncommitted configs come along."""
-    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    result = subprocess.run(listing, cwd=CHECKOUT, capture_output=True, text=True)
-    if result.returncode:
-        raise LaunchError(f"{CHECKOUT} must be a git checkout. {result.stderr}")
     with tarfile.open(archive, "w:gz") as tar:
-        for name in result.stdout.split("\0"):
-            if (CHECKOUT / name).is_file():
-                tar.add(CHECKOUT / name, name)
+        for name in checkout_files():
+            tar.add(CHECKOUT / name, name)
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -233,6 +233,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--queued", action="store_true", help="wait in line for capacity")
     parser.add_argument("--max-restarts", type=int, default=10, help="for run (10)")
     parser.add_argument("--delete-when-done", action="store_true", help="for run, on success")
+    parser.add_argument("--skip-data-check", action="store_true", help="for run")
     parser.add_argument("--poll-seconds", type=float, default=60, help="between looks (60)")
     parser.add_argument("--lines", type=int, default=40, help="for logs (40)")
     parser.add_argument("--dry-run", action="store_true", help="print the commands, and run none")

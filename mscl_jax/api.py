@@ -87,9 +87,7 @@ def fit(
     """
     from mscl_jax.pipeline import run  # Orbax is slow to import, and prediction needs none.
 
-    config = copy.deepcopy(config) if isinstance(config, Config) else read_config_file(config)
-    for field, value in (settings or {}).items():
-        set_field(config, field, value)
+    config = configure(config, settings or {})
     inputs = None
     if data is not None:
         config.data.corpus, config.data.path = "", "(given in Python)"
@@ -99,6 +97,14 @@ def fit(
         name = os.fspath(workdir or stack.enter_context(tempfile.TemporaryDirectory()))
         results = run(config, folder := locate(name), inputs)
         return Model(Bundle.load(folder), results)
+
+
+def configure(config: Config | str, settings: dict[str, Any]) -> Config:
+    """A copy of the config, with the settings."""
+    config = copy.deepcopy(config) if isinstance(config, Config) else read_config_file(config)
+    for field, value in settings.items():
+        set_field(config, field, value)
+    return config
 
 
 def _examples(data: Any, config: Config) -> Examples:

@@ -17,6 +17,7 @@ from mscl_jax.errors import require
 from mscl_jax.objectives.alignment import CoralConfig, MmdConfig
 from mscl_jax.objectives.base import Objective
 from mscl_jax.objectives.centre import IntraConfig
+from mscl_jax.objectives.code_hash import code_hash
 from mscl_jax.objectives.domain_head import DomainConfig
 from mscl_jax.objectives.invariance import GroupDroConfig, IrmConfig, VrexConfig
 from mscl_jax.objectives.supcon import SclConfig
@@ -84,7 +85,7 @@ def _objective_to_json(objective: Objective) -> dict[str, Any]:
         return getattr(value, "__qualname__", None) or repr(value)
 
     settings = json.loads(json.dumps(dataclasses.asdict(objective), default=plain))
-    return {"name": objective.name, "settings": settings}
+    return {"name": objective.name, "settings": settings, "code": code_hash(objective)}
 
 
 def _check_types(section: Any, prefix: str) -> None:

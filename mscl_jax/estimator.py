@@ -1,5 +1,6 @@
 """A scikit-learn estimator over texts."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from mscl_jax import api
 from mscl_jax.config import Config
 from mscl_jax.data.labelled import tidy_name
+from mscl_jax.errors import unknown
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -21,15 +23,33 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, domains: Any = None) -> Self:
         self.classes_, ids = np.unique(y, return_inverse=True)
+        labels = tuple(map(tidy_name, self.classes_.tolist()))
         # Numbered, so that any kind of label comes back as it was given, in `classes_`' order.
-        names = np.array([f"{at:05}" for at in range(len(self.classes_))])
-        data = {"text": X, "label": names[ids]} | ({} if domains is None else {"domain": domains})
+        numbers = [f"{at:05}" for at in range(len(labels))]
+        data = {"text": X, "label": np.array(numbers)[ids]}
+        data |= {} if domains is None else {"domain": domains}
+        config = self._numbered_config(dict(zip(labels, numbers, strict=True)))
+        fitted = api.fit(config, data)
+        results = _with_label_names(fitted.results, labels)
+        self.model_ = api.Model(fitted._bundle.with_labels(labels), results)
+        return self
+
+    def _numbered_config(self, numbers: dict[str, str]) -> Config:
+        """With each label that it names replaced by that label's number."""
         columns = [f"data.{name}_column" for name in ["text", "label", "domain", "split"]]
         settings = (self.settings or {}) | dict.fromkeys(["data.target", *columns], "")
-        fitted = api.fit(self.config, data, settings=settings | {"data.positive_label": ""})
-        labels = tuple(map(tidy_name, self.classes_.tolist()))
-        self.model_ = api.Model(fitted._bundle.with_labels(labels), fitted.results)
-        return self
+        config = api.configure(self.config, settings)
+        label = tidy_name(config.data.positive_label)
+        if label and label not in numbers:
+            if "data.positive_label" in settings:
+                raise unknown("data.positive_label", label, numbers)
+            warnings.warn(f"y lacks the config's positive label, {label!r}.", stacklevel=3)
+        config.data.positive_label = numbers.get(label, "")
+        pairs = [pair.rpartition(":") for pair in config.train.class_weights.split(",")]
+        config.train.class_weights = ",".join(
+            numbers.get(name.strip(), name) + colon + weight for name, colon, weight in pairs
+        )
+        return config
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -43,3 +63,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
+
+
+def _with_label_names(results: Any, labels: tuple[str, ...]) -> Any:
+    if not isinstance(results, dict):
+        return results
+    named = {key: _with_label_names(value, labels) for key, value in results.items()}
+    if isinstance(number := named.get("positive_label"), str):
+        named["positive_label"] = labels[int(number)]
+    return named

@@ -3,6 +3,7 @@
 import dataclasses
 
 from mscl_jax.architectures import Architecture, Conditional, Experts, Gated, Generative, Single
+from mscl_jax.architectures.config import DomainChoice
 from mscl_jax.config import Config
 from mscl_jax.errors import require, unknown
 from mscl_jax.objectives.alignment import Coral, Mmd
@@ -110,5 +111,13 @@ def _adaptation(config: Config, parts: list[Method]) -> str:
     return "".join(names)
 
 
-def sees_target_text(method: str) -> bool:
+def adapts(method: str) -> bool:
     return any(name.strip() in ADAPTING for name in method.split("+"))
+
+
+def sees_target_text(method: str, domain_choice: str) -> bool:
+    """In training, or when `cond` reads a whole target to pick one private encoder for it."""
+    known = presets(Config())
+    parts = [known[name] for name in map(str.strip, method.split("+")) if name in known]
+    picks_encoder = any(part.architecture is Conditional for part in parts)
+    return adapts(method) or (picks_encoder and domain_choice == DomainChoice.PER_SET)

@@ -8,18 +8,16 @@ from typing import Any
 from mscl_jax import hosts
 from mscl_jax.adaptation import SYSTEMS
 from mscl_jax.adaptation.stages import Stages
-from mscl_jax.adaptation.texts import load_target_texts
 from mscl_jax.config import Config, flatten
-from mscl_jax.data.splits import Splits, make_splits
+from mscl_jax.data.splits import Splits
 from mscl_jax.data.summary import summarise
 from mscl_jax.devices import data_mesh, to_host
-from mscl_jax.errors import require
 from mscl_jax.hardware import warn_of_missing_accelerator
 from mscl_jax.inference.evaluation import score_domains
-from mscl_jax.inference.metrics import choose_positive_label
-from mscl_jax.methods import resolve_method
+from mscl_jax.methods import resolve_method, sees_target_text
+from mscl_jax.objectives.supcon import SupCon
+from mscl_jax.prepared_data import PreparedData
 from mscl_jax.storage import Place
-from mscl_jax.train_config import SelectionMetric
 from mscl_jax.training import run_folder
 from mscl_jax.training.display import print_summary
 from mscl_jax.training.fitting import Fitted, fit_model
@@ -39,18 +37,11 @@ def run(config: Config, folder: Place, inputs: Inputs | None = None) -> dict[str
     # Hosts keep their data where they like, and its hashes are compared below.
     hosts.require_same(flatten(config.to_json()) | {"data.path": None})
     loader = inputs or Inputs()
-    examples = hosts.together(lambda: loader.examples(config))
-    splits = hosts.together(lambda: make_splits(examples, config.data, bool(adaptation)))
-    target = hosts.together(lambda: load_target_texts(config, splits.targets, adaptation))
-    positive_label = choose_positive_label(splits.task, config.data.positive_label)
-    require(
-        bool(positive_label) or config.train.selection_metric != SelectionMetric.POSITIVE_F1,
-        "Selecting on positive_f1 among more than two labels needs data.positive_label.",
-    )
-    used = examples.in_domains(splits.domains) + target.as_examples()
-    data_hashes = {name: part.digest() for name, part in used.by_domain().items()}
-    hosts.require_same({f"the data of {name}": digest for name, digest in data_hashes.items()})
-    hosts.on_primary(lambda: run_folder.check_same_run(folder, config, data_hashes))
+    data = hosts.together(lambda: PreparedData.load(config, loader))
+    splits, target, fingerprint = data.splits, data.target, data.fingerprint
+    hosts.require_same({f"the data of {k}": v for k, v in fingerprint.data_hashes.items()})
+    hosts.require_same({"the order of the data's rows": fingerprint.order_hashes})
+    hosts.on_primary(lambda: run_folder.check_same_run(folder, config, fingerprint))
     if finished := hosts.on_primary(lambda: run_folder.read_results(folder)):
         _logger.info("%s has finished already.", folder)
         return finished
@@ -64,11 +55,12 @@ def run(config: Config, folder: Place, inputs: Inputs | None = None) -> dict[str
     token_ids = trainer.encoder.tokenizer.encode(splits.train.texts[:_HASHED_TEXTS]).ids
     token_hash = hashlib.sha256(token_ids.tobytes()).hexdigest()
     hosts.require_same({"the tokenizer": token_hash})
-    with run_folder.claim(folder, config, data_hashes, token_hash):
+    with run_folder.claim(folder, config, fingerprint, token_hash):
         hosts.on_primary(lambda: _describe(trainer, splits, folder))
         first = run_folder.stage_folder(folder, "source_only") if adaptation else folder
-        fitted = fit_model(trainer, splits.validation, positive_label, first)
-        notes: dict[str, Any] = {"saw_target_text": bool(adaptation)}
+        fitted = fit_model(trainer, splits.validation, data.positive_label, first)
+        saw_target_text = sees_target_text(config.method, config.model.domain_choice)
+        notes: dict[str, Any] = {"saw_target_text": saw_target_text}
         if adaptation:
             notes["source_only"] = results_of(fitted, splits)
             stages = Stages(trainer, splits.train, splits.validation, target, folder)
@@ -107,6 +99,9 @@ def _describe(trainer: Trainer, splits: Splits, folder: Place) -> None:
         absent = sorted(set(splits.domains) - {*part.domains, *splits.targets.domains})
         if absent and not trainer.config.data.validation_domain:
             _logger.warning("The sources %s have no %s texts.", absent, purpose)
+    for objective in trainer.learner.objectives:
+        if isinstance(objective, SupCon):
+            objective.warn_of_copies(len(splits.train))
     if unseen := summary["labels_only_in_targets"]:
         _logger.warning(
             "No source has the labels %s, so those target texts count as errors.", unseen

@@ -7,8 +7,8 @@ from mscl_jax.cli import run_command
 from mscl_jax.experiments.documents import write_documents
 from mscl_jax.experiments.figures import make_figures
 from mscl_jax.experiments.records import read_records
-from mscl_jax.experiments.study import Study
-from mscl_jax.experiments.tables import METRIC_NAMES, make_tables
+from mscl_jax.experiments.study import METRIC_NAMES, Study
+from mscl_jax.experiments.tables import make_tables
 from mscl_jax.storage import locate
 
 

@@ -14,7 +14,7 @@ from etils import epath
 from mscl_jax.errors import RunError, require
 from mscl_jax.files import cache_folder, replacing
 
-Place: TypeAlias = "Path | epath.Path"
+Place: TypeAlias = Path | epath.Path
 
 
 def locate(name: str) -> Place:

@@ -13,15 +13,15 @@ from typing import Any
 import jax
 
 from mscl_jax.cli import run_command
-from mscl_jax.config import flatten
 from mscl_jax.config_flags import shipped_configs
 from mscl_jax.errors import RunError, Stopped, require
-from mscl_jax.experiments import folder
+from mscl_jax.experiments import checks, folder
 from mscl_jax.experiments.grid import Request, Run
-from mscl_jax.experiments.records import describe, varying
+from mscl_jax.experiments.records import describe, settings_of, varying
 from mscl_jax.experiments.workers import execute
 from mscl_jax.files import write_bytes
 from mscl_jax.hardware import check_gpu_libraries, visible_gpus
+from mscl_jax.prepared_data import named_files
 from mscl_jax.storage import locate
 
 
@@ -47,6 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     }
     add("--keep", help="what stays of a finished run (model)", **keep)
     add("--dry-run", action="store_true", help="list the runs, and train none")
+    add("--check-data", action="store_true", help="load every run's data, and train none")
     return parser
 
 
@@ -55,13 +56,17 @@ def main(arguments: list[str]) -> None:
     jax.config.update("jax_platforms", "cpu")  # The accelerators are for the workers.
     request = Request(options.config, overrides, options.grid, options.only)
     workdir = options.workdir or str(Path("runs", Path(options.config).stem))
-    runs, sweep = request.expand(), locate(workdir)
+    if options.check_data:
+        return _check_data(request.expand())
+    runs = request.expand(sweep := locate(workdir))
     labels = _labels(runs)
     mine = _shard(list(labels), options.shard)
     finished = {name for name in mine if folder.is_finished(sweep, name)}
     waiting = [name for name in mine if name not in finished]
 
-    if options.dry_run:
+    if not options.dry_run:
+        checks.check_unchanged(sweep, runs)
+    else:
         for name in mine:
             print(f"{name}  {'finished' if name in finished else 'to do   '}  {labels[name]}")
     print(f"{len(mine)} runs in {sweep}, of which {len(finished)} have finished.", flush=True)
@@ -70,7 +75,7 @@ def main(arguments: list[str]) -> None:
 
     check_gpu_libraries()
     gpu_groups, failures = _gpu_groups(options.gpus_per_run), []
-    folder.write_manifest(sweep, runs, is_part=bool(options.only))
+    folder.write_manifest(sweep, {run.name: run.config for run in runs}, is_part=bool(options.only))
     for name in finished:
         folder.tidy(sweep, name, options.keep)
     with (
@@ -91,8 +96,15 @@ def main(arguments: list[str]) -> None:
     print(f"For the tables and figures: mscl report --workdir={sweep}")
 
 
+def _check_data(runs: list[Run]) -> None:
+    checks.fingerprints(runs)
+    for path in dict.fromkeys(path for run in runs for path in named_files(run.config)):
+        print(f"Reads {path}")
+    print(f"The data of all {len(runs)} runs can be read.")
+
+
 def _labels(runs: list[Run]) -> dict[str, str]:
-    settings = [flatten(run.config.to_json()) for run in runs]
+    settings = [settings_of(run.config.to_json()) for run in runs]
     fields = varying(settings) or ["method"]
     return {run.name: describe(own, fields) for run, own in zip(runs, settings, strict=True)}
 

@@ -9,27 +9,35 @@ import jax
 
 from mscl_jax import hosts
 from mscl_jax.cli import run_command
+from mscl_jax.config import Config
 from mscl_jax.config_flags import config_parser, parse_config
 from mscl_jax.errors import RunError
 from mscl_jax.hardware import check_gpu_libraries, is_out_of_memory
 from mscl_jax.pipeline import run
+from mscl_jax.prepared_data import PreparedData, named_files
 from mscl_jax.storage import locate
 from mscl_jax.training.display import print_results
+from mscl_jax.training.inputs import Inputs
 from mscl_jax.training.run_folder import config_hash
 
 
 def main(arguments: list[str]) -> None:
     parser = config_parser("train", __doc__)
     parser.add_argument("--workdir", help="the run folder, local or gs:// (runs/CONFIG-HASH)")
+    parser.add_argument("--check-data", action="store_true", help="load the data, and stop")
     hosts.add_flags(parser)
     options, overrides = parser.parse_known_args(arguments)
+    if options.check_data:
+        return _check_data(parse_config(options.config, overrides))
 
     check_gpu_libraries()
     hosts.join(options)  # First, since a config file may start the devices.
     if not hosts.is_primary():
         logging.getLogger("mscl_jax").setLevel(logging.ERROR)
     config = parse_config(options.config, overrides)
-    folder = locate(options.workdir or f"runs/{Path(options.config).stem}-{config_hash(config)}")
+    prefix = f"runs/{Path(options.config).stem}-"
+    name = config_hash(config, lambda name: Path(prefix + name).exists())
+    folder = locate(options.workdir or prefix + name)
     try:
         results = run(config, folder)
     except (jax.errors.JaxRuntimeError, ValueError) as error:
@@ -43,6 +51,14 @@ def main(arguments: list[str]) -> None:
     if hosts.is_primary():
         print_results(results)
         print(f"The model is in {folder / 'model'}")
+
+
+def _check_data(config: Config) -> None:
+    splits = PreparedData.load(config, Inputs()).splits
+    for path in named_files(config):
+        print(f"Reads {path}")
+    sizes = len(splits.train), len(splits.validation), len(splits.targets)
+    print("The data has {} training, {} validation and {} target texts.".format(*sizes))
 
 
 if __name__ == "__main__":

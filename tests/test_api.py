@@ -61,3 +61,13 @@ def test_leave_one_group_out_works_with_any_kind_of_label(settings):
     assert len(outcome["test_score"]) == 3 and outcome["test_score"].min() > 0.9
     copied, texts = copy.deepcopy(outcome["estimator"][0]), ["it is great", "it is awful"]
     assert (list(copied.predict(texts)), copied.model_.predict(texts)) == ([2, 10], ["2", "10"])
+
+
+def test_the_estimator_keeps_the_labels_that_its_settings_name(settings):
+    settings = settings | {"train.epochs": 1, "train.learning_rate": 1e-3}
+    named = settings | {"data.positive_label": "bad", "train.class_weights": "good:9"}
+    ours = TextClassifier(settings=named).fit(FRAME.Review, FRAME.label, FRAME.domain).model_
+    assert ours.results == mscl_jax.fit(data=FRAME, settings=named).results
+    assert ours.results["validation"]["positive_label"] == ours._bundle.positive_label == "bad"
+    with pytest.raises(mscl_jax.UserError, match="positive_label"):
+        TextClassifier(settings={"data.positive_label": 3}).fit(FRAME.Review, FRAME.label)

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import helpers
+
 LAUNCH = Path(__file__).parent.parent / "launch"
 TRAIN = ["--config=cd", "--workdir=gs://bucket/run", '--config.data.target=it\'s; $(a b) `c` "d"']
 STAND_INS = {
@@ -28,6 +30,7 @@ STAND_INS = {
             sleep 0.05
         done""",
     "srun": 'printf "%s\\n" "$@" > "$FAKE_CLOUD/srun_arguments"; exit "$OUTCOME"',
+    "sbatch": 'printf "%s\\n" "$@" > "$FAKE_CLOUD/sbatch_arguments"',
     "scontrol": 'echo "$@" > "$FAKE_CLOUD/scontrol_arguments"',
 }
 
@@ -51,6 +54,7 @@ def cloud(tmp_path, monkeypatch):
 
 def begin(action, *flags):
     command = [sys.executable, "launch/tpu.py", action, "mine", "--zone=z", "--poll-seconds=0.05"]
+    command += [] if "--type=checked" in flags else ["--skip-data-check"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen([*command, *flags], **pipes)
 
@@ -158,3 +162,31 @@ def test_slurm_requeues_only_a_run_that_saved_on_sigterm(outcome, cloud):
     assert subprocess.run([LAUNCH / "slurm.sh", *TRAIN], env=environment).returncode == outcome
     assert (cloud / "srun_arguments").read_text().splitlines()[3:] == TRAIN
     assert (cloud / "scontrol_arguments").exists() == (outcome == 143)
+
+
+@pytest.mark.parametrize("outcome", [0, 2])
+def test_slurm_submits_only_after_the_data_is_checked(outcome, cloud, monkeypatch):
+    monkeypatch.setenv("HOME", str(cloud))
+    (cloud / "outcome").write_text(str(outcome))
+    assert subprocess.run([LAUNCH / "slurm.sh", *TRAIN]).returncode == outcome
+    assert (cloud / "arguments").read_text().splitlines() == ["train", "--check-data", *TRAIN]
+    assert (cloud / "sbatch_arguments").exists() == (outcome == 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--config=custom", "--config.data.path=sent.csv"], ""),
+        (["--config=custom", "--config.data.path=secret"], "does not exist"),
+        (["sweep", "--config=leave_one_domain_out", "--config.data.path={}/here.csv"], "not reach"),
+        (["--config=cl"], "ask at https://zenodo.org"),
+    ],
+)
+def test_nothing_is_rented_for_data_that_would_not_arrive(arguments, message, cloud, monkeypatch):
+    for name in ["checkout/sent.csv", "checkout/secret", "here.csv", "webis.csv"]:
+        helpers.write_csv(cloud / name, helpers.toy_rows())
+    monkeypatch.setenv("MSCL_DATA_DIR", str(cloud))
+    (cloud / "outcome").write_text("0")
+    arguments = [argument.format(cloud) for argument in arguments]
+    assert message in launch("run", "--type=checked", "--", *arguments, status=int(bool(message)))
+    assert (cloud / "calls").exists() == (not message)

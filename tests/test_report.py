@@ -14,8 +14,10 @@ from scipy import stats
 
 from mscl_jax import Config
 from mscl_jax.config_flags import set_field
-from mscl_jax.experiments import costs, formats
+from mscl_jax.experiments import costs, formats, memory_figures
 from mscl_jax.experiments.cells import Cell, Table
+from mscl_jax.experiments.records import read_records
+from mscl_jax.experiments.study import Study
 from mscl_jax.files import write_json
 from mscl_jax.training.run_folder import config_hash
 from tests import helpers
@@ -32,6 +34,7 @@ def plant(folder, runs):
         if target is None:
             continue
         scores = {"accuracy": target, "test_split": {"accuracy": target / 2}}
+        scores |= {"positive_f1": target, "calibration_error": 1 - target}
         judged = {"targets": {config.data.target: scores}, "source_test": {}}
         if not config.data.target:
             judged = {"targets": {}, "source_test": {"web": scores}}
@@ -254,3 +257,110 @@ def test_runs_that_leave_a_source_out_choose_the_settings(tmp_path):
     runs[2] = (*runs[2][:2], None)
     plant(tmp_path / "partial", runs)
     assert report(tmp_path / "partial")["scl_memory", "a"]["value"] == "0.5"
+
+
+def test_intervals_over_domains_match_scipy(tmp_path):
+    scores = np.random.default_rng(1).uniform(0.7, 0.9, (2, 4, 2))
+    plant(tmp_path, [
+        ({"method": ["erm", "mmd"][m], "data.target": "abcd"[t], "seed": seed}, 0.9, score)
+        for (m, t, seed), score in np.ndenumerate(scores)
+    ])  # fmt: skip
+    cells, (erm, mmd) = report(tmp_path), scores.mean(axis=2)
+    gain, mean = (
+        test.confidence_interval()
+        for test in [stats.ttest_rel(mmd, erm), stats.ttest_1samp(mmd, 0)]
+    )
+    assert list(gain) == numbers(cells["mmd", "gain, over domains"], "low", "high")
+    assert list(mean) == numbers(cells["mmd", "mean, over domains"], "low", "high")
+    errors = report(tmp_path, title="calibration")
+    assert [1 - mmd[2]] == numbers(errors["mmd", "c"], "value")
+
+
+@pytest.mark.parametrize("tuned", [False, True])
+def test_a_gain_says_what_else_tells_its_pair_apart(tuned, tmp_path):
+    runs = [
+        ({"method": "erm"}, 0.9, 0.5),
+        ({"method": "adv"}, 0.9, 0.6),
+        ({"method": "mmd", "encoder.pooling": "mean", "train.learning_rate": 0.01}, 0.9, 0.7),
+        *[({"method": "mmd"}, 0.8, 0.5)] * tuned,
+    ]
+    plant(tmp_path, [(settings | {"data.target": "a"}, *scores) for settings, *scores in runs])
+    notes = {row: c["note"] for (row, name), c in report(tmp_path).items() if "differs" in name}
+    assert notes == {"mmd": "encoder.pooling=mean against first; learning_rate=0.01 against 1e-05"}
+
+
+@pytest.mark.parametrize("field", ["seed", "train.init_seed", "data.sample_seed"])
+def test_no_kind_of_seed_is_chosen_like_a_setting(field, tmp_path):
+    plant(tmp_path, [({"data.target": "a", field: n}, s, s) for n, s in enumerate([0.5, 0.9])])
+    assert numbers(report(tmp_path)["scl_memory", "a"], "value", "n") == [0.7, 2]
+    assert "over 2 seeds" in (tmp_path / "report" / "report.md").read_text()
+
+
+@pytest.mark.parametrize(("seeds", "spread"), [(1, 0), (3, 0), (3, 1e-5)])
+def test_no_spread_is_claimed_that_was_not_measured(seeds, spread, tmp_path):
+    plant(tmp_path, [
+        ({"method": method, "data.target": "a", "seed": n}, 0.9, n / 10 + gain * (1 + n * spread))
+        for method, gain in [("erm", 0), ("adv", 0.1)] for n in range(seeds)
+    ])  # fmt: skip
+    cell = report(tmp_path)["adv", "gain over erm"]
+    text = (tmp_path / "report" / "report.md").read_text()
+    assert bool(cell["low"]) == bool(spread) == ("[+" in text)
+    assert "[+10.0, +10.0]" not in text and ("deviation" in text) == (seeds > 1)
+
+
+def test_a_choice_that_reads_the_target_is_marked_and_never_picked_unseen(tmp_path):
+    common = {"data.target": "a", "data.positive_label": "spam"}
+    plant(tmp_path, [
+        (common | {"method": method, "model.domain_choice": choice}, 0.9, 0.5)
+        for method, choice in [("cond_d", "per_text"), ("cond_d", "per_set"), ("adv", "per_set")]
+    ])  # fmt: skip
+    assert {row for row, _ in report(tmp_path)} == {
+        "cond_d",
+        "cond_d (saw target text), model.domain_choice=per_set",
+        "adv",
+    }
+    assert "F1 of spam in percent" in (tmp_path / "report" / "report.md").read_text()
+
+
+@pytest.mark.parametrize("changed", [{"a": "1", "b": "9"}, {"a": "1"}])
+def test_runs_on_different_data_are_never_averaged(changed, tmp_path):
+    plant(tmp_path, [({"data.target": "a", "seed": n}, 0.9, n / 10) for n in range(4)])
+    for path in tmp_path.glob("runs/*/config.json"):
+        record = json.loads(path.read_text())
+        hashes = changed if record["config"]["seed"] > 1 else {"a": "1", "b": "2"}
+        path.write_text(json.dumps(record | {"data_hashes": hashes}))
+    report(tmp_path)
+    lines = helpers.read_csv(tmp_path / "report" / "report.csv")
+    means = {
+        c["table"]: float(c["value"]) for c in lines if c["column"] == "a" and ":" not in c["table"]
+    }
+    assert means == pytest.approx({"version 1 of the data": 0.05, "version 2 of the data": 0.25})
+
+
+def test_an_objective_that_does_nothing_is_marked(tmp_path, capsys):
+    plant(tmp_path, [({"data.target": "a", "method": "adv+mmd"}, 0.9, 0.5)])
+    (log,) = tmp_path.glob("runs/*/metrics.jsonl")
+    log.write_text('{"step": 1, "adversary/gradient_ratio": 0.002, "mmd/gradient_ratio": 1.5}')
+    report(tmp_path)
+    assert "| adv+mmd | 0.002 (negligible) | 1.5 |" in capsys.readouterr().out
+
+
+def test_memory_figures_show_erm_and_name_every_point(tmp_path):
+    arms = [{"method": "erm"}, {"scl.memory_size": 0}, {"scl.memory_size": 64}]
+    plant(tmp_path, [
+        (arm | {"data.target": "a", "train.batch_size": b, "seed": n}, 0.8, 0.5 + n / 5 + at / 100)
+        for at, arm in enumerate(arms) for b in [4, 16] for n in range(2)
+    ])  # fmt: skip
+    (study,) = Study.each(read_records(tmp_path), None, False)
+    ((heat, *_),), ((pareto, *_),) = memory_figures.heat_map(study), memory_figures.pareto(study)
+    assert [label.get_text() for label in heat.axes[0].get_xticklabels()] == ["erm", "0", "64"]
+    np.testing.assert_allclose(heat.axes[0].images[0].get_array(), [[60, 61, 62]] * 2)
+    assert heat.axes[0].images[0].get_clim() == pytest.approx((50, 72))
+    keys = [text.get_text() for text in pareto.legends[0].texts]
+    assert keys == ["batch 4", "batch 16", "erm", "M = 0", "M = 64", "Pareto front"]
+    points = {
+        (line.get_marker(), tuple(line.get_color()))
+        for line in pareto.axes[0].lines
+        if line.get_alpha() == 0.75
+    }
+    assert len(points) == 6

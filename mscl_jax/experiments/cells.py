@@ -1,6 +1,7 @@
 """Tables in no particular format, and how numbers read in their cells."""
 
 import dataclasses
+import math
 
 from mscl_jax.experiments.estimates import Estimate
 
@@ -17,6 +18,7 @@ class Table:
     caption: str
     header: list[str]  # The first column names the rows.
     rows: list[list[Cell]]
+    is_printed: bool = False  # On the console too, as a study's first table always is.
 
 
 def score_cell(estimate: Estimate | None, planned: int = 0) -> Cell:
@@ -37,15 +39,24 @@ def number_cell(value: float | None, form: str) -> Cell:
 
 
 def gain_cell(estimate: Estimate | None) -> Cell:
+    return _with_interval(estimate, "+z", limits=(-1, 1))
+
+
+def interval_cell(estimate: Estimate | None) -> Cell:
+    return _with_interval(estimate, "z", limits=(0, 1))
+
+
+def _with_interval(estimate: Estimate | None, form: str, limits: tuple[int, int]) -> Cell:
     if estimate is None:
         return Cell()
-    text, numbers = f"{100 * estimate.mean:+z.1f}", {"value": estimate.mean, "n": estimate.count}
+    numbers: dict[str, float | None] = {"value": estimate.mean, "n": estimate.count}
     if not (interval := estimate.interval):
-        return Cell(text, {**numbers})
-    low, high = interval
-    return Cell(
-        f"{text} [{100 * low:+z.1f}, {100 * high:+z.1f}]", {**numbers, "low": low, "high": high}
-    )
+        return Cell(f"{100 * estimate.mean:{form}.1f}", numbers)
+    low, high = max(interval[0], limits[0]), min(interval[1], limits[1])
+    # Rounding must not make a narrow interval look like none.
+    digits = max(1, math.ceil(-math.log10(100 * (high - low))))
+    mean, *ends = (f"{100 * value:{form}.{digits}f}" for value in [estimate.mean, low, high])
+    return Cell(f"{mean} [{', '.join(ends)}]", numbers | {"low": low, "high": high})
 
 
 def trimmed_table(title: str, caption: str, header: list[str], rows: list[list[Cell]]) -> Table:

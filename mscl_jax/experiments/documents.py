@@ -10,7 +10,7 @@ from mscl_jax.storage import Place
 def write_documents(
     folder: Place, name: str, studies: list[list[Table]], pictures: list[Picture]
 ) -> None:
-    """Also prints the first table of each study."""
+    """Also prints the main tables of each study."""
     tables = [table for study in studies for table in study]
     texts = {
         "md": formats.to_markdown(tables, pictures),
@@ -23,5 +23,6 @@ def write_documents(
     for picture in pictures:
         write_bytes(folder / f"{picture.name}.png", picture.png)
         write_bytes(folder / f"{picture.name}.pdf", picture.pdf)
-    print(formats.to_markdown([table for study in studies for table in study[:1]], []))
+    printed = [t for study in studies for t in study if t is study[0] or t.is_printed]
+    print(formats.to_markdown(printed, []))
     print(f"Wrote {folder / name}.html, .md, .tex and .csv, and the figures.")

@@ -1,12 +1,15 @@
 """What all figures share."""
 
 import io
+from collections.abc import Iterator
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
 from mscl_jax.experiments.formats import Picture
+
+Drawn = Iterator[tuple[Figure, str, str]]  # With a title and a caption.
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Names may hold dollar signs.

@@ -1,9 +1,11 @@
-"""A mean over seeds, with its spread."""
+"""A mean over seeds or domains, with its spread."""
 
 import dataclasses
 import math
 import statistics
 from collections.abc import Iterable
+
+_ROUNDING = 1e-12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,10 +24,10 @@ class Estimate:
 
     @property
     def margin(self) -> float | None:
-        """Half the width of the mean's 95% interval, by Student's t."""
+        """Half the width of the mean's 95% interval, by Student's t. Equal values give none."""
         from scipy import special
 
-        if self.deviation is None:
+        if self.deviation is None or self.deviation < _ROUNDING:
             return None
         return (
             float(special.stdtrit(self.count - 1, 0.975)) * self.deviation / math.sqrt(self.count)

@@ -4,7 +4,7 @@ import enum
 import shutil
 from pathlib import Path
 
-from mscl_jax.experiments.grid import Run
+from mscl_jax.config import Config
 from mscl_jax.files import read_json, write_bytes, write_json
 from mscl_jax.storage import Place
 
@@ -21,9 +21,9 @@ class Keep(enum.StrEnum):
     CHECKPOINTS = enum.auto()
 
 
-def write_manifest(sweep: Place, runs: list[Run], is_part: bool) -> None:
+def write_manifest(sweep: Place, runs: dict[str, Config], is_part: bool) -> None:
     """A part of a sweep adds to the list, so that the other parts' runs still show as missing."""
-    configs = {run.name: run.config.to_json() for run in runs}
+    configs = {name: config.to_json() for name, config in runs.items()}
     if is_part and (sweep / MANIFEST).exists():
         configs = read_json(sweep / MANIFEST, FORMAT_VERSION)["runs"] | configs
     write_json(sweep / MANIFEST, {"runs": configs}, FORMAT_VERSION)

@@ -11,7 +11,9 @@ from mscl_jax.config import Config, flatten
 from mscl_jax.config_flags import call_in_file, find_file, flag_values, read_config_file, set_field
 from mscl_jax.data.protocols import choose_domains
 from mscl_jax.errors import UserError, require
+from mscl_jax.experiments.folder import run_folder
 from mscl_jax.methods import resolve_method
+from mscl_jax.storage import Place
 from mscl_jax.training.inputs import SharedInputs
 from mscl_jax.training.run_folder import config_hash
 
@@ -33,8 +35,8 @@ class Request:
     axes: list[str]  # FIELD=A,B
     only: list[str]  # FIELD=A,B
 
-    def expand(self) -> list[Run]:
-        """Every run once, in the order of the file, each validated."""
+    def expand(self, sweep: Place | None = None) -> list[Run]:
+        """Every run once, in the order of the file, each validated, and named as in `sweep`."""
         path = find_file(self.file, "sweep", "sweeps")
         fixed = {field: [value] for field, value in flag_values(self.overrides).items()}
         replaced, wanted = parse_axes(self.axes) | fixed, parse_axes(self.only)
@@ -45,7 +47,7 @@ class Request:
             for config in _configs(grid, replaced, path, inputs):
                 settings = flatten(config.to_json())
                 if all(settings[field] in values for field, values in wanted.items()):
-                    _add(runs, config)
+                    _add(runs, config, sweep)
         require(bool(runs), f"{path} has no run that --only allows.")
         return list(runs.values())
 
@@ -117,8 +119,8 @@ def _with_data(config: Config, **changes: Any) -> Config:
     return dataclasses.replace(config, data=dataclasses.replace(config.data, **changes))
 
 
-def _add(runs: dict[str, Run], config: Config) -> None:
-    name = config_hash(config)
+def _add(runs: dict[str, Run], config: Config, sweep: Place | None) -> None:
+    name = config_hash(config, lambda name: sweep is not None and run_folder(sweep, name).exists())
     ours = flatten(config.to_json())
     theirs = flatten(runs.setdefault(name, Run(name, config)).config.to_json())
     differing = [field for field in ours if ours[field] != theirs[field]]

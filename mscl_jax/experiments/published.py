@@ -15,6 +15,7 @@ _AS_PUBLISHED = {
     "scl.scale_by_temperature": True,
     "scl.momentum": 0,
     "scl.memory_warmup": 0,
+    "scl.mask_copies": False,
     "objectives": "[]",
     "averaging.kind": "none",
     "encoder.pooling": "first",
@@ -62,8 +63,10 @@ def find_published(study: Study, runs: Runs) -> Published | None:
     batch_size = table["budget"].get("train.batch_size", settings["train.batch_size"])
     if "train.batch_size" in study.fields and settings["train.batch_size"] != batch_size:
         return None  # Under the paper's own batch size is enough.
-    own_data = {"data.sources": "", "data.include_title": False} | table["data"]
-    is_other_part = table["is_test_split"] != study.test_split_only
+    own_data = {"data.sources": "", "data.include_title": False, "data.validation_size": 0}
+    own_data |= table["data"]
+    is_test_split = study.test_split_only or settings["data.test_split_only"]
+    is_other_part = table["is_test_split"] != is_test_split
     differences = {
         "encoder": table["encoder"] != encoder,
         "budget": differs(table["budget"] | {"train.max_steps": 0}),

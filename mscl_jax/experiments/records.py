@@ -23,6 +23,7 @@ class Record:
     baselines: dict[str, Any] = dataclasses.field(default_factory=dict)
     log: list[dict[str, float]] = dataclasses.field(default_factory=list)
     data_hashes: dict[str, str] = dataclasses.field(default_factory=dict)
+    file_hashes: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def domains(self) -> list[str]:
@@ -38,7 +39,7 @@ class Record:
         return [row[name] for row in self.log if name in row]
 
 
-def _settings(config_json: dict[str, Any], soup_size: int = 0) -> dict[str, Any]:
+def settings_of(config_json: dict[str, Any], soup_size: int = 0) -> dict[str, Any]:
     settings = flatten(Config().to_json()) | flatten(config_json)
     settings |= {"objectives": json.dumps(settings["objectives"]), "soup": soup_size}
     return settings | {"seed": -1} if soup_size else settings  # It pairs with no single seed.
@@ -56,11 +57,12 @@ def read_record(place: Place) -> Record:
     baselines, log = place / folder.BASELINES, place / "metrics.jsonl"
     return Record(
         place.name,
-        _settings(stored["config"], len(stored.get("soup_seeds", []))),
+        settings_of(stored["config"], len(stored.get("soup_seeds", []))),
         read_json(place / "results.json", run_folder.FORMAT_VERSION),
         read_json(baselines, folder.FORMAT_VERSION)["baselines"] if baselines.exists() else {},
         [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else [],
         stored["data_hashes"],
+        stored.get("file_hashes", {}),
     )
 
 
@@ -69,17 +71,19 @@ def read_records(place: Place) -> list[Record]:
     records: dict[str, Record] = {}
     for manifest in [*place.glob(folder.MANIFEST), *sorted(place.glob(f"*/{folder.MANIFEST}"))]:
         for name, config in read_json(manifest, folder.FORMAT_VERSION)["runs"].items():
-            records[str(folder.run_folder(manifest.parent, name))] = Record(name, _settings(config))
+            records[str(folder.run_folder(manifest.parent, name))] = Record(
+                name, settings_of(config)
+            )
     records |= {str(run): read_record(run) for run in finished_runs(place)}
     require(bool(records), f"{place} holds no sweep and no finished run.")
 
     # Two sweeps may hold the same run, which must not count as two seeds.
-    distinct: dict[str, Record] = {}
-    for record in records.values():
-        key = repr([record.settings[field] for field in result_fields(record.settings)])
-        if key not in distinct or not distinct[key].results:
-            distinct[key] = record
-    return list(distinct.values())
+    distinct = []
+    for same in group(records.values(), result_fields(next(iter(records.values())).settings)):
+        finished = [record for record in reversed(same) if record.results]
+        by_data = {repr(sorted(record.data_hashes.items())): record for record in finished}
+        distinct += [*by_data.values()] or same[:1]
+    return distinct
 
 
 def result_fields(settings: dict[str, Any]) -> list[str]:
@@ -99,11 +103,23 @@ def group(records: Iterable[Record], fields: Iterable[str]) -> list[list[Record]
     return list(groups.values())
 
 
+def saw_target_text(settings: dict[str, Any]) -> bool:
+    return sees_target_text(settings["method"], settings["model.domain_choice"])
+
+
+def _describe_objective(objective: dict[str, Any]) -> str:
+    parts = [f"{name}={value}" for name, value in objective["settings"].items()]
+    code = [f"code {objective['code'][-6:]}"] if "code" in objective else []
+    return f"{objective['name']}({', '.join(parts + code)})"
+
+
 def describe(settings: dict[str, Any], fields: Iterable[str]) -> str:
     def one(field: str) -> str:
         value = settings[field]
         if field == "method":
-            return value + " (saw target text)" * sees_target_text(value)
+            return value + " (saw target text)" * saw_target_text(settings)
+        if field == "objectives":
+            return " + ".join(map(_describe_objective, json.loads(value)))
         if field == "soup":
             return f"soup of {value}" if value else ""
         if field == "encoder.name":

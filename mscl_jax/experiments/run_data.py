@@ -7,7 +7,7 @@ from mscl_jax.data.loading import load_examples
 from mscl_jax.data.splits import Splits, make_splits
 from mscl_jax.errors import require
 from mscl_jax.experiments.records import Record
-from mscl_jax.methods import sees_target_text
+from mscl_jax.methods import adapts
 
 
 def load_run_data(record: Record, moved_to: str) -> tuple[Examples, Splits]:
@@ -16,7 +16,7 @@ def load_run_data(record: Record, moved_to: str) -> tuple[Examples, Splits]:
     config = DataConfig(**stored)
     config.path = moved_to or config.path
     examples = load_examples(config)
-    splits = make_splits(examples, config, sees_target_text(record.settings["method"]))
+    splits = make_splits(examples, config, adapts(record.settings["method"]))
     used = examples.in_domains(splits.domains)
     hashes = {name: digest for name, digest in record.data_hashes.items() if name != UNLABELLED}
     require(

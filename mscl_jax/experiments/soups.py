@@ -7,12 +7,11 @@ from typing import Any
 import optax
 
 from mscl_jax.errors import require
-from mscl_jax.experiments.records import Record, result_fields
+from mscl_jax.experiments.records import Record, result_fields, saw_target_text
 from mscl_jax.experiments.run_data import load_run_data
 from mscl_jax.files import read_json, write_json
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.evaluation import score_validation
-from mscl_jax.methods import sees_target_text
 from mscl_jax.pipeline import results_of
 from mscl_jax.storage import Place
 from mscl_jax.training import run_folder
@@ -27,7 +26,7 @@ def find_ingredients(runs: Ingredients) -> dict[str, Ingredients]:
     for place, run in runs.items():
         if run.settings["train.init_seed"] >= 0 and not run.settings["soup"]:
             shared = [run.settings[name] for name in result_fields(run.settings) if name != "seed"]
-            key = repr([shared, sorted(run.data_hashes.items())])
+            key = repr([shared, sorted((run.data_hashes | run.file_hashes).items())])
             same = sets.setdefault(hashlib.sha256(key.encode()).hexdigest()[:12], {})
             if all(other.settings["seed"] != run.settings["seed"] for other in same.values()):
                 same[place] = run
@@ -57,7 +56,7 @@ def make_soup(runs: Ingredients, folder: Place, data_path: str) -> dict[str, Any
     steps = (record.results or {})["total_steps"]
     fitted = Fitted.calibrating(soup, steps, steps, score_validation(soup, splits.validation))
     results = results_of(fitted, splits)
-    results["saw_target_text"] = sees_target_text(record.settings["method"])
+    results["saw_target_text"] = saw_target_text(record.settings)
     seeds = sorted(run.settings["seed"] for run in runs.values())
     described = read_json(first / "config.json", run_folder.FORMAT_VERSION) | {"soup_seeds": seeds}
     write_json(folder / "config.json", described, run_folder.FORMAT_VERSION)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import statistics
 from collections.abc import Collection
 from typing import Any
@@ -10,20 +11,25 @@ from mscl_jax.config import Config, flatten
 from mscl_jax.errors import require
 from mscl_jax.experiments.estimates import Estimate
 from mscl_jax.experiments.records import Record, describe, group, result_fields, varying
+from mscl_jax.experiments.versions import by_version
 
 _DATA_SET = ["data.corpus", "data.path", "data.protocol", "data.folds"]
 _LEFT_OUT = "data.validation_domain"
-_SEEDS = ["seed", "data.sample_seed"]
+_SEEDS = ["seed", "data.sample_seed", "train.init_seed"]
 _SPLIT = ["data.target", "data.fold"]
 _VARIANTS = (
     "scl.detach_batch",
     "scl.scale_by_temperature",
     "scl.momentum",
     "scl.memory_warmup",
+    "scl.mask_copies",
+    "model.domain_choice",
     "averaging.kind",
     _LEFT_OUT,
 )
 _BUDGET = ("train.epochs", "train.max_steps", "train.batch_size", "train.accumulation_steps")
+# Never chosen by validation. A gain may pair runs that differ in these, and then says so.
+_SIDE_BY_SIDE = ("model.head", "train.precision", "train.chunk_size", "train.sizes_per_doubling")
 _COMPARED = (
     "method",
     "objectives",
@@ -33,6 +39,7 @@ _COMPARED = (
     "scl.memory_size",
     *_VARIANTS,
     *_BUDGET,
+    *_SIDE_BY_SIDE,
 )
 # Plain cross-entropy reads none of these.
 _METHODS_OWN = (
@@ -55,6 +62,8 @@ _METHODS_OWN = (
     "model.domain",
     "model.expert",
 )
+
+METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "positive_f1": "Positive-class F1"}
 
 Runs = list[Record]
 BySeed = dict[tuple[int, ...], float]
@@ -97,6 +106,7 @@ class Study:
     metric: str
     test_split_only: bool
     left_out: Runs = dataclasses.field(default_factory=list)  # If any, these choose the settings.
+    version: int = 0  # Counts from 1, if the data changed between a folder's runs.
 
     @classmethod
     def each(
@@ -106,7 +116,9 @@ class Study:
         studies = []
         with_targets = [record for record in records if record.settings["data.target"]]
         without = [record for record in records if not record.settings["data.target"]]
-        for runs in group(with_targets, _DATA_SET) + group(without, _DATA_SET):
+        data_sets = map(by_version, group(with_targets, _DATA_SET) + group(without, _DATA_SET))
+        versions = [pair for same in data_sets for pair in enumerate(same, len(same) > 1)]
+        for version, runs in versions:
             named = [name for same in group(runs, ["data.target"]) for name in same[0].domains]
             require(
                 len(named) == len(set(named)),
@@ -119,7 +131,7 @@ class Study:
             if not (uses_left_out and _can_choose(runs)):
                 whole, left_out = runs, []
             whole = whole or _stand_ins(left_out)
-            studies.append(cls(whole, metric or usual, test_split_only, left_out))
+            studies.append(cls(whole, metric or usual, test_split_only, left_out, version))
         return studies
 
     @property
@@ -128,9 +140,28 @@ class Study:
         file = settings["data.path"].rstrip("/").rpartition("/")[2]
         protocol = settings["data.protocol"] if settings["data.protocol"] != "cd" else ""
         folds = f"{settings['data.folds']} folds" if settings["data.folds"] else ""
+        version = f"version {self.version} of the data" if self.version else ""
         return ", ".join(
-            dict.fromkeys(filter(None, [settings["data.corpus"], file, protocol, folds]))
+            dict.fromkeys(filter(None, [settings["data.corpus"], file, protocol, folds, version]))
         )
+
+    @property
+    def metric_name(self) -> str:
+        if self.metric != "positive_f1":
+            return METRIC_NAMES[self.metric]
+        named = {
+            (record.results or {}).get("validation", {}).get("positive_label")
+            or record.settings["data.positive_label"]
+            for record in self.records
+        }
+        labels = " or ".join(sorted(named - {""})) or "the later label"
+        return f"F1 of {labels}"
+
+    @property
+    def seeds(self) -> int:
+        """The most that any setting has for a target. A soup has none of its own."""
+        single = [record for record in self.records if not record.settings["soup"]]
+        return max((len(group(runs, _SEEDS)) for runs in group(single, self.fields)), default=0)
 
     @functools.cached_property
     def domains(self) -> list[str]:
@@ -149,6 +180,10 @@ class Study:
 
     def settings(self) -> list[Runs]:
         return group(self.records, self.fields)
+
+    def arms(self, across: Collection[str]) -> list[Runs]:
+        """Groups of runs that differ only in the fields `across`."""
+        return group(self.records, [field for field in self.fields if field not in across])
 
     @functools.cached_property
     def hyperparameters(self) -> list[str]:
@@ -189,7 +224,7 @@ class Study:
             runs = self._left_out_for(runs)
             if not all(run.results for run in runs):
                 return None
-        scores = [r.results["validation"][self.metric] for r in runs if r.results]
+        scores = [r.results["validation"].get(self.metric) for r in runs if r.results]
         return statistics.fmean(scores) if scores and None not in scores else None
 
     def best_first(self, settings: list[Runs]) -> list[Runs]:
@@ -234,15 +269,58 @@ class Study:
     def mean(self, runs: Runs) -> Estimate | None:
         return Estimate.of(self.mean_by_seed(runs).values())
 
-    def gain_over_erm(self, runs: Runs, among: list[Runs], fields: list[str]) -> Estimate | None:
-        """Against the `erm` runs that agree in `fields`, paired by seed."""
-        shared, settings = [f for f in fields if not f.startswith(_METHODS_OWN)], runs[0].settings
-        for other in among:
-            theirs = other[0].settings
-            if is_plain_erm(theirs) and all(theirs[field] == settings[field] for field in shared):
-                ours, base = self.mean_by_seed(runs), self.mean_by_seed(other)
-                return Estimate.of(ours[seed] - base[seed] for seed in ours if seed in base)
-        return None
+    def mean_over_domains(self, runs: Runs) -> Estimate | None:
+        """Each domain counts once, by its mean over the seeds that have them all."""
+        return self._over_domains(runs, [], [*self.mean_by_seed(runs)])
+
+    def erm_for(self, runs: Runs, among: list[Runs], fields: list[str]) -> Runs:
+        """The `erm` runs that agree with these in `fields`, and otherwise differ least."""
+        shared = [f for f in fields if not f.startswith(_METHODS_OWN + _SIDE_BY_SIDE)]
+        rivals = [
+            other
+            for other in among
+            if is_plain_erm(other[0].settings)
+            and all(other[0].settings[field] == runs[0].settings[field] for field in shared)
+        ]
+        return min(rivals, key=lambda other: len(self.differences(runs, other)), default=[])
+
+    def differences(self, runs: Runs, base: Runs) -> list[str]:
+        """What else, besides the method, tells `runs` from the `base` runs of the same targets."""
+        fields = [field for field in self.fields if not field.startswith(_METHODS_OWN)]
+        pairs = [
+            (ours[0].settings, theirs[0].settings)
+            for ours, theirs in itertools.product(group(runs, _SPLIT), group(base, _SPLIT))
+            if all(ours[0].settings[field] == theirs[0].settings[field] for field in _SPLIT)
+        ]
+        found = [
+            f"{describe(ours, [field])} against {theirs[field]}"
+            for ours, theirs in pairs
+            for field in fields
+            if ours[field] != theirs[field]
+        ]
+        return list(dict.fromkeys(found))
+
+    def gain_over_seeds(self, runs: Runs, base: Runs) -> Estimate | None:
+        ours, theirs = self.mean_by_seed(runs), self.mean_by_seed(base)
+        return Estimate.of(ours[seed] - theirs[seed] for seed in self.paired_seeds(runs, base))
+
+    def gain_over_domains(self, runs: Runs, base: Runs) -> Estimate | None:
+        """One domain's seeds are not independent draws of an unseen domain, so they count once."""
+        return self._over_domains(runs, base, self.paired_seeds(runs, base))
+
+    def paired_seeds(self, runs: Runs, base: Runs) -> list[tuple[int, ...]]:
+        theirs = self.mean_by_seed(base)
+        return [seed for seed in self.mean_by_seed(runs) if seed in theirs]
+
+    def _over_domains(
+        self, runs: Runs, base: Runs, seeds: list[tuple[int, ...]]
+    ) -> Estimate | None:
+        def mean(runs: Runs, domain: str) -> float:
+            return statistics.fmean(map(self.by_seed(runs, domain).__getitem__, seeds))
+
+        if not seeds or len(self.domains) < 2:
+            return None
+        return Estimate.of(mean(runs, d) - (mean(base, d) if base else 0) for d in self.domains)
 
     def baselines(self) -> dict[str, Runs]:
         """Each as runs of its own, one for each split and sample of the data."""
@@ -252,7 +330,7 @@ class Study:
             record = max(same, key=lambda record: len(record.baselines))
             suffix = describe(record.settings, data_fields)
             for name, results in record.baselines.items():
-                run = Record(name, record.settings | {"seed": 0}, results)
+                run = Record(name, record.settings | {"seed": 0, "train.init_seed": -1}, results)
                 rows.setdefault(", ".join(filter(None, [name, suffix])), []).append(run)
         return rows
 
@@ -280,4 +358,4 @@ class Study:
         scores = (results["targets"] or results["source_test"]).get(domain)
         if scores and self.test_split_only and results["targets"]:
             scores = scores["test_split"]
-        return scores[self.metric] if scores else None
+        return scores.get(self.metric) if scores else None

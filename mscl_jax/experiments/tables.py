@@ -2,24 +2,24 @@
 
 import statistics
 
-from mscl_jax.adaptation.texts import UNLABELLED
-from mscl_jax.experiments import costs
 from mscl_jax.experiments.cells import (
     Cell,
     Table,
     gain_cell,
+    interval_cell,
     number_cell,
     score_cell,
     share_cell,
     trimmed_table,
 )
+from mscl_jax.experiments.diagnostics import diagnostic_tables
 from mscl_jax.experiments.estimates import Estimate
 from mscl_jax.experiments.published import Published, find_published
-from mscl_jax.experiments.records import describe, group, varying
+from mscl_jax.experiments.records import describe, group, saw_target_text, varying
 from mscl_jax.experiments.study import Runs, Study, is_plain_erm
-from mscl_jax.methods import sees_target_text
+from mscl_jax.methods import adapts
 
-METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "positive_f1": "Positive-class F1"}
+_GAINS = ["gain over erm", "gain, over domains", "pair also differs in"]
 
 
 def _scores(study: Study, runs: Runs) -> list[Cell]:
@@ -30,7 +30,12 @@ def _scores(study: Study, runs: Runs) -> list[Cell]:
     if len(cells) < 2:
         return cells
     worst = min(estimate.mean for estimate in estimates if estimate) if all(estimates) else None
-    return [*cells, score_cell(study.mean(runs), max(planned)), share_cell(worst)]
+    return [
+        *cells,
+        score_cell(study.mean(runs), max(planned)),
+        share_cell(worst),
+        interval_cell(study.mean_over_domains(runs)),
+    ]
 
 
 def _published_row(study: Study, published: Published) -> list[Cell]:
@@ -50,9 +55,15 @@ def _published_row(study: Study, published: Published) -> list[Cell]:
 def _rows(study: Study, runs: Runs, among: list[Runs], is_selection: bool) -> list[list[Cell]]:
     fields = study.conditions if is_selection else study.fields
     label = study.label(runs, study.hyperparameters if is_selection else ())
-    is_erm = is_plain_erm(runs[0].settings)
-    gain = gain_cell(None if is_erm else study.gain_over_erm(runs, among, fields))
-    row = [Cell(label), share_cell(study.validation(runs)), *_scores(study, runs), gain]
+    base = [] if is_plain_erm(runs[0].settings) else study.erm_for(runs, among, fields)
+    row = [
+        Cell(label),
+        share_cell(study.validation(runs)),
+        *_scores(study, runs),
+        gain_cell(study.gain_over_seeds(runs, base)),
+        gain_cell(study.gain_over_domains(runs, base)),
+        Cell("; ".join(study.differences(runs, base))),
+    ]
     published = find_published(study, runs) if len(group(runs, study.fields)) == 1 else None
     rows = [row, *([_published_row(study, published)] if published else [])]
     if start := study.source_only_start(runs):
@@ -61,8 +72,8 @@ def _rows(study: Study, runs: Runs, among: list[Runs], is_selection: bool) -> li
 
 
 def _header(study: Study) -> list[str]:
-    summaries = ["mean", "worst"] if len(study.domains) > 1 else []
-    return ["method", study.rule, *study.domains, *summaries, "gain over erm"]
+    summaries = ["mean", "worst", "mean, over domains"] if len(study.domains) > 1 else []
+    return ["method", study.rule, *study.domains, *summaries, *_GAINS]
 
 
 def _results(study: Study) -> Table:
@@ -72,29 +83,45 @@ def _results(study: Study) -> Table:
         validation = Cell() if study.left_out else share_cell(study.validation(runs))
         rows.append([Cell(label), validation, *_scores(study, runs)])
 
-    part = "the test split of each target" if study.test_split_only else "all of each target"
-    has_targets = any(record.settings["data.target"] for record in study.records)
-    seeds = len({record.settings["seed"] for record in study.records} - {-1})
+    return trimmed_table(study.name, _caption(study), _header(study), rows)
+
+
+def _caption(study: Study) -> str:
+    settings = [record.settings for record in study.records]
+    is_test_split = study.test_split_only or all(s["data.test_split_only"] for s in settings)
+    part = "the test split of each target" if is_test_split else "all of each target"
+    part = part if any(s["data.target"] for s in settings) else "held-out rows"
+    spread = f"mean ± standard deviation over {study.seeds} seeds"
     caption = (
-        f"{METRIC_NAMES[study.metric]} in percent on {part if has_targets else 'held-out rows'}: "
-        f"mean ± standard deviation over {seeds} seed{'s' * (seeds > 1)}. Checkpoints and settings "
-        "are chosen on source validation. The gain is paired by seed, with a 95% t-interval that "
-        "covers the seeds and not the choice of domains or test rows."
+        f"{study.metric_name} in percent on {part}: "
+        f"{spread if study.seeds > 1 else 'one seed, so its luck is unknown'}. "
+        "Checkpoints and settings are chosen on source validation."
     )
     if study.left_out:
         caption += " For settings, that is the mean over runs that each leave one source out."
-    if any(sees_target_text(record.settings["method"]) for record in study.records):
+    if study.seeds > 1:
+        caption += " The gain over erm is paired by seed, with a 95% t-interval over the seeds."
+    if len(study.domains) > 1:
+        caption += (
+            " An interval over domains is a 95% t-interval that counts each domain once: it asks "
+            "about the average of further domains like these."
+        )
+    if any(adapts(s["method"]) for s in settings):
         caption += (
             " Marked methods adapted to unlabelled target text: its training split, unless they "
             "name a file. Where the data has no splits, their test rows differ from other methods'."
         )
+    if any(saw_target_text(s) and not adapts(s["method"]) for s in settings):
+        caption += " A marked cond model read all of a target's texts to pick its private encoder."
     planned = [*study.records, *study.left_out]
     if missing := sum(not record.results for record in planned):
         caption += f" {missing} of {len(planned)} runs are missing."
-    versions = {p for r in study.records for p in r.data_hashes.items() if p[0] != UNLABELLED}
-    if len(versions) > len(dict(versions)) and "data.include_title" not in study.fields:
-        caption += " WARNING: the data changed between these runs."
-    return trimmed_table(study.name, caption, _header(study), rows)
+    if study.version:
+        caption += (
+            " WARNING: the data, or an encoder's files, changed between this folder's runs. Each "
+            "version has its own tables."
+        )
+    return caption
 
 
 def _choices(study: Study) -> Table:
@@ -146,38 +173,10 @@ def _left_out_scores(study: Study) -> Table:
         for runs, by_source in zip(ranked, scores, strict=True)
     ]
     caption = (
-        f"{METRIC_NAMES[study.metric]} in percent on a source that the run did not train on, but "
+        f"{study.metric_name} in percent on a source that the run did not train on, but "
         "chose its checkpoint by. No run trained on all sources, so no target is shown."
     )
     return trimmed_table(study.name, caption, ["method", study.rule, *sources], rows)
-
-
-def _costs(study: Study) -> Table:
-    logged = {
-        "examples/s": ("examples_per_second", ".1f"),
-        "contrasts": ("contrastive/contrast_size", ".0f"),
-        "queue age": ("contrastive/queue_age", ".1f"),
-        "queue drift": ("contrastive/queue_drift", ".3f"),
-        "newest drift": ("contrastive/newest_drift", ".3f"),
-    }
-    rows = [
-        [
-            Cell(study.label(runs)),
-            number_cell(costs.peak_mebibytes(runs), ",.0f")
-            if any(r.results for r in runs)
-            else Cell("missing"),
-            Cell("yes" if costs.is_gradient_cached(runs[0].settings) else ""),
-            *(number_cell(costs.typical(runs, name), form) for name, form in logged.values()),
-        ]
-        for runs in study.settings()
-    ]
-    caption = (
-        "Memory is the compiler's figure for the largest step, for each device; the rest are "
-        "medians over the logs. Contrasts are for each anchor, age is in updates, and drift is a "
-        "cosine distance."
-    )
-    header = ["method", "MiB", "gradient cached", *logged]
-    return trimmed_table(f"{study.name}: costs", caption, header, rows)
 
 
 def make_tables(study: Study) -> list[Table]:
@@ -185,4 +184,5 @@ def make_tables(study: Study) -> list[Table]:
         return [_left_out_scores(study)]
     choices = _choices(study)
     tuning = [choices, _every_setting(study)] if choices.rows else []
-    return [table for table in [_results(study), *tuning, _costs(study)] if table.rows]
+    tables = [_results(study), *tuning, *diagnostic_tables(study)]
+    return [table for table in tables if len(table.header) > 1]

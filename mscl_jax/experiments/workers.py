@@ -24,7 +24,7 @@ from mscl_jax.experiments.baselines import score_baselines
 from mscl_jax.experiments.grid import Request
 from mscl_jax.files import write_json
 from mscl_jax.hardware import is_out_of_memory
-from mscl_jax.methods import sees_target_text
+from mscl_jax.methods import adapts
 from mscl_jax.pipeline import run
 from mscl_jax.storage import Place, locate
 from mscl_jax.training.inputs import SharedInputs
@@ -106,10 +106,11 @@ def _serve(
     def serve(_: list[str]) -> None:
         if not is_alone:
             logging.getLogger("mscl_jax").setLevel(logging.WARNING)
-        configs, inputs = {run.name: run.config for run in request.expand()}, SharedInputs()
+        sweep, inputs = locate(workdir), SharedInputs()
+        configs = {run.name: run.config for run in request.expand(sweep)}
         with contextlib.suppress(EOFError, BrokenPipeError):
             while name := pipe.recv():
-                pipe.send(_attempt(configs[name], folder.run_folder(locate(workdir), name), inputs))
+                pipe.send(_attempt(configs[name], folder.run_folder(sweep, name), inputs))
                 bound_compiled_programs()
 
     sys.exit(run_command(serve, []))
@@ -124,9 +125,9 @@ def _die_with_parent() -> None:
 
 def _attempt(config: Config, place: Place, inputs: SharedInputs) -> str | None:
     try:
-        adapts = sees_target_text(config.method)
-        key = dataclasses.astuple(config.data), config.encoder.name == "byte_cnn", adapts
-        splits = make_splits(inputs.examples(config), config.data, adapts)
+        is_adapting = adapts(config.method)
+        key = dataclasses.astuple(config.data), config.encoder.name == "byte_cnn", is_adapting
+        splits = make_splits(inputs.examples(config), config.data, is_adapting)
         scores = inputs.reuse("baselines", key, lambda: score_baselines(splits, config))
         write_json(place / folder.BASELINES, {"baselines": scores}, folder.FORMAT_VERSION)
         folder.mark_untidy(place)

@@ -37,6 +37,7 @@ def score(
         "accuracy": float(hits.sum() / len(labels)),
         "macro_f1": float(f1[actual + claimed > 0].mean()),
         "positive_f1": float(f1[names.index(positive_label)]) if positive_label else None,
+        "positive_label": positive_label,
         "loss": float(-log_probabilities[known, truth[known]].mean()) if len(known) else None,
         "calibration_error": calibration_error(
             np.exp(log_probabilities.max(axis=1)), truth == predicted

@@ -46,11 +46,14 @@ def progress_bar(
         bar.update(task, description=status)
         if "validation/accuracy" in logged:
             status += f"  validation accuracy {logged['validation/accuracy']:.1%}"
+            for name, ratio in logged.items():
+                if name.endswith("/gradient_ratio"):
+                    status += f"  {name} {ratio:.2g}"
         elif console.is_terminal:
             return
         seconds = bar.tasks[0].time_remaining
         left = "" if seconds is None else f"  {datetime.timedelta(seconds=seconds)} left"
-        console.print(f"step {step}/{total}  {status}{left}")
+        console.print(f"step {step}/{total}  {status}{left}", markup=False)
 
     with bar:
         yield report
@@ -58,8 +61,13 @@ def progress_bar(
 
 def _table(names: list[str], numbers: list[str], title: Text | None = None) -> Table:
     left = [Column(name, overflow="fold") for name in names]
-    right = [Column(name, justify="right", overflow="fold") for name in numbers]
+    right = [Column(Text(name), justify="right", overflow="fold") for name in numbers]
     return Table(*left, *right, title=title, box=box.SIMPLE_HEAD, pad_edge=False)
+
+
+def _headings(scores: dict[str, Any]) -> dict[str, str]:
+    label = scores.get("positive_label")  # The first release did not store it.
+    return _SCORES | ({"positive_f1": f"F1 of {label}"} if label else {})
 
 
 def _cells(scores: dict[str, Any], names: Iterable[str]) -> list[str]:
@@ -86,7 +94,7 @@ def print_summary(summary: dict[str, Any]) -> None:
 
 
 def print_scores(scores: dict[str, Any]) -> None:
-    shown = _SCORES | (
+    shown = _headings(scores) | (
         {"coverage": "covered", "covered_accuracy": "their accuracy"}
         if "coverage" in scores
         else {}
@@ -101,7 +109,8 @@ def print_scores(scores: dict[str, Any]) -> None:
 def print_results(results: dict[str, Any], title: str = "") -> None:
     title = title or f"Step {results['selected_step']}, selected on validation"
     title += " (saw target text)" if results.get("saw_target_text") else ""
-    table = _table(["domain", "part"], ["n", *_SCORES.values()], Text(title))
+    headings = _headings(results["validation"]).values()
+    table = _table(["domain", "part"], ["n", *headings], Text(title))
 
     def add(domain: str, part: str, scores: dict[str, Any]) -> None:
         table.add_row(Text(domain), part, *_cells(scores, _SCORES))

@@ -1,12 +1,13 @@
 """A run folder's records, and the check that a rerun is the same run."""
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 import platform
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from mscl_jax.files import read_json, write_json
 from mscl_jax.hardware import installed_version
 from mscl_jax.inference.bundle import DESCRIPTION, Bundle
 from mscl_jax.storage import Place, copy_file
+from mscl_jax.training.fingerprint import Fingerprint
 from mscl_jax.training.lock import locked
 
 FORMAT_VERSION = 1
@@ -43,15 +45,32 @@ def _identity(config_json: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps({k: v for k, v in fields.items() if k not in FREE_FIELDS}))
 
 
-def config_hash(config: Config) -> str:
-    """Names a folder that the same command finds again, and a changed one does not."""
+def _without_code(config_json: dict[str, Any]) -> dict[str, Any]:
+    """As the first release stored it, with no hash of an objective's code."""
+    objectives = [{k: v for k, v in o.items() if k != "code"} for o in config_json["objectives"]]
+    return config_json | {"objectives": objectives}
+
+
+def _hash(config_json: dict[str, Any]) -> str:
     defaults = _identity({})
-    changes = {k: v for k, v in _identity(config.to_json()).items() if v != defaults[k]}
-    digest = hashlib.sha256(json.dumps([changes, config.data.path], sort_keys=True).encode())
-    return digest.hexdigest()[:12]
+    changes = {k: v for k, v in _identity(config_json).items() if v != defaults[k]}
+    content = json.dumps([changes, config_json["data"]["path"]], sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:12]
 
 
-def _has_begun(folder: Place) -> bool:
+def config_hash(config: Config, is_taken: Callable[[str], bool] = lambda _: False) -> str:
+    """Names a folder that the same command finds again, and a changed one does not.
+
+    A run with the user's own objective keeps the name that the first release gave it, if that
+    `is_taken`.
+    """
+    described = config.to_json()
+    if config.objectives and is_taken(older_name := _hash(_without_code(described))):
+        return older_name
+    return _hash(described)
+
+
+def has_begun(folder: Place) -> bool:
     """A run that failed before it logged or saved a step has left nothing to protect."""
     log = folder / "metrics.jsonl"
     has_logged = log.exists() and bool(log.read_bytes())
@@ -59,7 +78,7 @@ def _has_begun(folder: Place) -> bool:
         has_logged
         or any(folder.glob("checkpoints/[0-9]*"))
         or (folder / "results.json").exists()
-        or any(map(_has_begun, folder.glob("stages/*")))
+        or any(map(has_begun, folder.glob("stages/*")))
     )
 
 
@@ -68,7 +87,7 @@ def stage_folder(folder: Place, name: str) -> Place:
     return folder / "stages" / name
 
 
-def check_same_run(folder: Place, config: Config, data_hashes: dict[str, str]) -> None:
+def check_same_run(folder: Place, config: Config, fingerprint: Fingerprint) -> None:
     """Refuses a folder that holds another run, or files that this run would overwrite."""
     require(
         folder.is_dir() or not folder.exists(), f"{folder} is a file. Give a folder as --workdir."
@@ -76,37 +95,40 @@ def check_same_run(folder: Place, config: Config, data_hashes: dict[str, str]) -
     if not (folder / "config.json").exists():
         found = [name for name in _OUTPUTS if (folder / name).exists()]
         require(not found, f"{folder} is no run folder, yet holds {found}. Use another --workdir.")
-    if not _has_begun(folder):
-        return
-
-    stored = read_json(folder / "config.json", FORMAT_VERSION)
-    before, now = _identity(stored["config"]), _identity(config.to_json())
-    differences = [
-        f"{name} was {before[name]!r} and is now {now.get(name)!r}"
-        for name in before
-        if before[name] != now.get(name)
-    ]
-    hashes = stored["data_hashes"]
-    differences = differences or [
-        f"the data of domain {domain!r} has changed"
-        for domain in sorted(hashes.keys() | data_hashes.keys())
-        if hashes.get(domain) != data_hashes.get(domain)
-    ]
+    changes = differences(folder, config, fingerprint) if has_begun(folder) else []
     require(
-        not differences,
-        f"{folder} holds a different run: {'; '.join(differences)}. "
+        not changes,
+        f"{folder} holds a different run: {'; '.join(changes)}. "
         "Undo that to resume, or use another --workdir.",
     )
 
 
+def differences(folder: Place, config: Config, fingerprint: Fingerprint) -> list[str]:
+    """What has changed since the run in `folder` began."""
+    stored = read_json(folder / "config.json", FORMAT_VERSION)
+    old, new = stored["config"], config.to_json()
+    before, now = _identity(_without_code(old)), _identity(_without_code(new))
+    settings = [
+        f"{name} was {before[name]!r} and is now {now.get(name)!r}"
+        for name in before
+        if before[name] != now.get(name)
+    ]
+    code = [
+        f"the code of objective {ours['name']} was {theirs['code']} and is now {ours['code']}"
+        for theirs, ours in zip(old["objectives"], new["objectives"], strict=False)
+        if theirs.get("code", ours["code"]) != ours["code"]
+    ]
+    return settings or code + fingerprint.changes_since(Fingerprint.from_json(stored))
+
+
 @contextlib.contextmanager
 def claim(
-    folder: Place, config: Config, data_hashes: dict[str, str], token_hash: str
+    folder: Place, config: Config, fingerprint: Fingerprint, token_hash: str
 ) -> Iterator[None]:
     """Keeps other runs out of the folder, and records this one in it if it is new."""
     record = {
         "config": config.to_json(),
-        "data_hashes": data_hashes,
+        **dataclasses.asdict(fingerprint),
         "token_hash": token_hash,
         "versions": {"python": platform.python_version()}
         | {name: installed_version(name) for name in _LIBRARIES},
@@ -115,13 +137,16 @@ def claim(
 
     def take(stack: contextlib.ExitStack) -> None:
         stack.enter_context(locked(folder))
-        check_same_run(folder, config, data_hashes)  # Another may have run here meanwhile.
-        if not _has_begun(folder):
+        check_same_run(folder, config, fingerprint)  # Another may have run here meanwhile.
+        if not has_begun(folder):
             write_json(folder / "config.json", record, FORMAT_VERSION)
+        stored = read_json(folder / "config.json", FORMAT_VERSION)
+        # The first release did not record the order, and the hashed tokens depend on it.
+        or_order = "" if "order_hashes" in stored else ", or the order of the data's rows,"
         require(
-            read_json(folder / "config.json", FORMAT_VERSION)["token_hash"] == token_hash,
-            f"The tokenizer of {config.encoder.name} has changed since the run in {folder} "
-            "began. Restore it to resume, or use another --workdir.",
+            stored["token_hash"] == token_hash,
+            f"The tokenizer of {config.encoder.name}{or_order} has changed since the run in "
+            f"{folder} began. Restore it to resume, or use another --workdir.",
         )
 
     with contextlib.ExitStack() as stack:

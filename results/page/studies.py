@@ -53,7 +53,7 @@ class Arm:
         name, averaging = ("erm", "ema") if method == BEST else (method, "none")
         settings = {"method": name, "averaging.kind": averaging, **(condition or {})}
         runs = matching(study.records, settings)
-        whole = {seed for seed, _ in study.mean_by_seed(runs)}
+        whole = {seed for seed, *_ in study.mean_by_seed(runs)}
         return cls(study, [run for run in runs if run.settings["seed"] in whole])
 
     @property
