@@ -26,6 +26,7 @@ lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	shellcheck .ci/run launch/*.sh
 
 $(VENV)/.installed: pyproject.toml requirements.txt

@@ -4,17 +4,21 @@ import sys
 
 import jax
 
-from mscl_jax.config_flags import parse_config
+from mscl_jax.commands.flags import parse_config
 from mscl_jax.data.loading import load_examples
 from mscl_jax.data.splits import make_splits
-from mscl_jax.devices import data_mesh
+from mscl_jax.pipeline.inputs import Inputs
+from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.training.setup import Setup
 from mscl_jax.training.trainer import Trainer
 
 
 def make_trainer(config_name: str, overrides: list[str]) -> Trainer:
     config = parse_config(config_name, overrides)
     splits = make_splits(load_examples(config.data), config.data)
-    return Trainer(config, splits.task, splits.train, data_mesh())
+    setup, task = Setup.of(config, data_mesh()), SingleLabel.of(splits.task)
+    return Trainer(setup, task, splits.train, Inputs().encoder(setup, splits.train))
 
 
 def plain_batches(trainer: Trainer, steps: int) -> list[tuple[list[list[int]], list[int]]]:

@@ -10,7 +10,7 @@ import numpy as np
 import py3langid
 import pycld2
 
-from mscl_jax.config_flags import parse_config
+from mscl_jax.commands.flags import parse_config
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.loading import load_examples
 from mscl_jax.data.splits import make_splits

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import torch
 
 from benchmarks.torch_contenders import DEVICE, wait
-from mscl_jax.encoders.transformer import TransformerSpec
+from mscl_jax.encoders.pretrained import TransformerSpec
 
 
 def measured_rate(precision: str) -> float:

@@ -76,18 +76,18 @@ class LanguageIdentifier(Contender):
 
 def _compare(config_name: str, count: int, rounds: int, folder: Path) -> dict[str, Any]:
     # Each contender's process imports this module, and must not load another's framework.
-    from mscl_jax.config_flags import parse_config
+    from benchmarks.jax_contender import make_trainer
+    from mscl_jax.commands.flags import parse_config
     from mscl_jax.data.loading import load_examples
     from mscl_jax.data.splits import make_splits
-    from mscl_jax.devices import data_mesh
     from mscl_jax.inference.bundle import Bundle
-    from mscl_jax.training.trainer import Trainer
 
-    config = parse_config(config_name, ["--config.data.target=udhr"] * (config_name == "langid"))
+    overrides = ["--config.data.target=udhr"] * (config_name == "langid")
+    config = parse_config(config_name, overrides)
     splits = make_splits(load_examples(config.data), config.data)
-    trainer = Trainer(config, splits.task, splits.train, data_mesh())
+    trainer = make_trainer(config_name, overrides)
     params = trainer.initial_state().params["model"]
-    Bundle(trainer.learner.scoring_model, params, trainer.encoder.tokenizer, None).save(folder)
+    Bundle(trainer.learner.scoring_model, params, trainer.encoder.tokenizer).save(folder)
 
     texts = list(splits.targets.texts[:: max(len(splits.targets) // count, 1)][:count])
     contenders: dict[str, tuple[Any, ...]] = {

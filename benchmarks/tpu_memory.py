@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.stand_ins import write_shape
-from mscl_jax.config_flags import parse_config
-from mscl_jax.devices import program_bytes
+from mscl_jax.commands.flags import parse_config
 from mscl_jax.planning.catalogue import GIB, find_target
 from mscl_jax.planning.memory import Step
-from mscl_jax.types import TaskSpec
+from mscl_jax.runtime.devices import program_bytes
+from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.training.setup import Setup
 
 _WHOLE_BATCH = {"batch_size": 16, "accumulation_steps": 1}
 _CACHED = {"batch_size": 256, "chunk_size": 16, "rematerialize": True}
@@ -57,9 +58,9 @@ def measure(name: str, scratch: Path) -> dict[str, Any]:
     flags = [f"--config.train.{field}={value}" for field, value in changes.items()]
     shape = [f"--config.encoder.name={write_shape(scratch / encoder, encoder)}"] if encoder else []
     config = parse_config(config_name, flags + shape)
-    task = TaskSpec(*(tuple(map(str, range(n))) for n in _TASKS.get(config_name, (2, 3))))
+    task = SingleLabel(*(tuple(map(str, range(n))) for n in _TASKS.get(config_name, (2, 3))))
 
-    step = Step(config, task, target)
+    step = Step(Setup.of(config, target.mesh, target.chip), task)
     compiled = step.compile()
     moved = moved_shapes(compiled.as_text() or "")
     if not config.train.shard_parameters and encoder:

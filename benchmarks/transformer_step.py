@@ -45,7 +45,7 @@ def _compare(config_name: str, overrides: list[str], steps: int) -> dict[str, An
     from benchmarks.jax_contender import make_trainer, plain_batches
     from benchmarks.matrix_rate import measured_rate, needed_operations
     from benchmarks.torch_contenders import DEVICE
-    from mscl_jax.config_flags import parse_config
+    from mscl_jax.commands.flags import parse_config
 
     config, trainer = parse_config(config_name, overrides), make_trainer(config_name, overrides)
     if config.method != "scl_memory" or config.train.accumulation_steps * config.train.chunks > 1:

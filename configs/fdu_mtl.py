@@ -9,7 +9,7 @@ the paper's, and docs/results.md has a shorter run.
 from pathlib import Path
 
 from mscl_jax import Config
-from mscl_jax.config_flags import read_config_file
+from mscl_jax.config.loading import read_config_file
 
 
 def get_config() -> Config:

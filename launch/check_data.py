@@ -37,7 +37,7 @@ def checkout_files() -> list[str]:
 def installed_python() -> str | None:
     """One that can run the project: the checkout's own, or else this one."""
     for python in [CHECKOUT / ".venv" / "bin" / "python", Path(sys.executable)]:
-        probe = [str(python), "-c", "import flax"]
+        probe = [str(python), "-c", "from importlib.metadata import version; version('flax')"]
         if python.exists() and subprocess.run(probe, capture_output=True).returncode == 0:
             return str(python)
     return None

@@ -1,51 +1,70 @@
 """Training and prediction from Python."""
 
 import contextlib
-import copy
+import dataclasses
 import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
-from mscl_jax.config import Config
-from mscl_jax.config_flags import read_config_file, set_field
+from mscl_jax.config.loading import configure
+from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_rows
 from mscl_jax.data.tables.table import Table, cell_text
 from mscl_jax.errors import require
 from mscl_jax.inference.bundle import Bundle
-from mscl_jax.storage import locate
-from mscl_jax.training.inputs import GivenExamples
+from mscl_jax.pipeline.inputs import GivenExamples
+from mscl_jax.runs.results import Results
+from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.storage import locate
 
 
 class Model:
-    """A trained classifier, from `fit` or `load`."""
+    """A trained classifier, from `fit` or `load`.
 
-    def __init__(self, bundle: Bundle, results: dict[str, Any] | None = None) -> None:
-        self._bundle = bundle
+    Example:
+        labels = mscl_jax.load("runs/reviews").predict(["Never again."], threshold=0.8)
+    """
+
+    def __init__(self, bundle: Bundle, results: Results | None = None) -> None:
+        self._bundle = bundle.on(data_mesh())
         self.results = results  # What `results.json` holds; None for a model that was loaded.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For scikit-learn's worker processes. A copied array would forget its mesh."""
+        params = jax.device_get(self._bundle.params)
+        return Model, (dataclasses.replace(self._bundle, params=params), self.results)
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self._bundle.model.task.labels
+        return self._bundle.task.labels
 
     def predict(self, texts: Iterable[str], threshold: float = 0.0) -> list[str | None]:
-        """Label names, with None where the confidence is below `threshold`."""
-        rows = self.predict_proba(texts)
-        return [self.labels[row.argmax()] if row.max() >= threshold else None for row in rows]
+        """Each text's label.
+
+        Args:
+            texts: A list, an array or a column of a DataFrame.
+            threshold: The answer is None where the confidence is below this.
+        """
+        return self._bundle.task.decide(self._predict(texts)[0], threshold)[0]
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
         """Calibrated probabilities: [texts, labels]."""
-        listed = _listed(texts)
-        return np.exp(self._bundle.log_probabilities(listed or [""]))[: len(listed)]
+        return np.exp(self._predict(texts)[0])
 
     def embed(self, texts: Iterable[str]) -> np.ndarray:
         """z, or a shared/private model's shared vector: [texts, features]."""
-        listed = _listed(texts)
-        return self._bundle.embed(listed or [""])[: len(listed)]
+        return self._predict(texts)[1]
+
+    def _predict(self, texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+        listed = [cell_text(text) for text in _cells(texts)]
+        predicted = self._bundle.predict(listed or [""])
+        return predicted.log_probabilities[: len(listed)], predicted.features[: len(listed)]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the model to a new folder."""
@@ -53,10 +72,6 @@ class Model:
         require(not path.exists(), f"{path} exists already. Give a new folder.")
         path.parent.mkdir(parents=True, exist_ok=True)
         self._bundle.save(path)
-
-
-def _listed(texts: Iterable[str]) -> list[str]:
-    return [cell_text(text) for text in _cells(texts)]
 
 
 def _cells(column: Any) -> list[Any]:
@@ -69,7 +84,14 @@ def _cells(column: Any) -> list[Any]:
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
-    """Opens a `model/` folder, or the run that holds one."""
+    """Opens a saved model.
+
+    Args:
+        folder: A `model/` folder, or the run that holds one; local or at a gs:// address.
+
+    Example:
+        model = mscl_jax.load("runs/reviews")
+    """
     return Model(Bundle.load(locate(os.fspath(folder))))
 
 
@@ -80,12 +102,18 @@ def fit(
     settings: dict[str, Any] | None = None,
     workdir: str | os.PathLike[str] | None = None,
 ) -> Model:
-    """Trains on `data`, a DataFrame or a dict of columns, or else on the config's own data.
+    """Trains a classifier.
 
-    `config` may be a file or a shipped name, and `settings` changes its fields, by their dotted
-    names. With a `workdir` the run is kept, and resumes.
+    Args:
+        config: A `Config`, a config file, or the name of a shipped one.
+        data: A DataFrame or a dict of columns, in place of the config's own data.
+        settings: New values for the config's fields, by their dotted names.
+        workdir: Where to keep the run, so that it resumes. By default nothing is kept.
+
+    Example:
+        model = mscl_jax.fit("custom", frame, settings={"data.target": "hotels"})
     """
-    from mscl_jax.pipeline import run  # Orbax is slow to import, and prediction needs none.
+    from mscl_jax.pipeline.running import run  # Orbax is slow to import, and prediction needs none.
 
     config = configure(config, settings or {})
     inputs = None
@@ -97,14 +125,6 @@ def fit(
         name = os.fspath(workdir or stack.enter_context(tempfile.TemporaryDirectory()))
         results = run(config, folder := locate(name), inputs)
         return Model(Bundle.load(folder), results)
-
-
-def configure(config: Config | str, settings: dict[str, Any]) -> Config:
-    """A copy of the config, with the settings."""
-    config = copy.deepcopy(config) if isinstance(config, Config) else read_config_file(config)
-    for field, value in settings.items():
-        set_field(config, field, value)
-    return config
 
 
 def _examples(data: Any, config: Config) -> Examples:

@@ -1,5 +1,6 @@
 """A scikit-learn estimator over texts."""
 
+import dataclasses
 import warnings
 from typing import Any, Self
 
@@ -8,13 +9,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mscl_jax import api
-from mscl_jax.config import Config
+from mscl_jax.config.loading import configure
+from mscl_jax.config.root import Config
 from mscl_jax.data.labelled import tidy_name
 from mscl_jax.errors import unknown
+from mscl_jax.tasks.single_label import SingleLabel
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
-    """`config` and `settings` are as for `mscl_jax.fit`. Every text given to `fit` is a source."""
+    """A classifier for which every text given to `fit` is a source.
+
+    Args:
+        config: As for `mscl_jax.fit`.
+        settings: The same.
+
+    Example:
+        TextClassifier(settings={"train.epochs": 1}).fit(texts, labels, domains).predict(others)
+    """
 
     def __init__(
         self, config: Config | str = "custom", settings: dict[str, Any] | None = None
@@ -31,14 +42,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         config = self._numbered_config(dict(zip(labels, numbers, strict=True)))
         fitted = api.fit(config, data)
         results = _with_label_names(fitted.results, labels)
-        self.model_ = api.Model(fitted._bundle.with_labels(labels), results)
+        model = fitted._bundle.model.clone(task=fitted._bundle.task.renamed(labels))
+        self.model_ = api.Model(dataclasses.replace(fitted._bundle, model=model), results)
         return self
 
     def _numbered_config(self, numbers: dict[str, str]) -> Config:
         """With each label that it names replaced by that label's number."""
         columns = [f"data.{name}_column" for name in ["text", "label", "domain", "split"]]
         settings = (self.settings or {}) | dict.fromkeys(["data.target", *columns], "")
-        config = api.configure(self.config, settings)
+        config = configure(self.config, settings)
         label = tidy_name(config.data.positive_label)
         if label and label not in numbers:
             if "data.positive_label" in settings:
@@ -56,7 +68,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self.model_.predict_proba(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
+        best = SingleLabel.guess(self.predict_proba(X))
         return self.classes_[best]
 
     def __sklearn_tags__(self) -> Any:

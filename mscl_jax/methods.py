@@ -4,7 +4,8 @@ import dataclasses
 
 from mscl_jax.architectures import Architecture, Conditional, Experts, Gated, Generative, Single
 from mscl_jax.architectures.config import DomainChoice
-from mscl_jax.config import Config
+from mscl_jax.config.root import Config
+from mscl_jax.encoders.base import is_checkpoint
 from mscl_jax.errors import require, unknown
 from mscl_jax.objectives.alignment import Coral, Mmd
 from mscl_jax.objectives.base import Objective
@@ -105,8 +106,8 @@ def _adaptation(config: Config, parts: list[Method]) -> str:
     names, adapting = [part.adaptation for part in parts if part.adaptation], ", ".join(ADAPTING)
     require(len(names) <= 1, f"Method {config.method} adapts twice. Keep one of {adapting}.")
     require(
-        names != ["cfd"] or not config.encoder.is_cnn,
-        "cfd distils a pretrained encoder's features, and a CNN has none. Use a transformer.",
+        names != ["cfd"] or is_checkpoint(config.encoder),
+        f"cfd distils a pretrained encoder's features, and {config.encoder.name} has none.",
     )
     return "".join(names)
 

@@ -1,33 +1,4 @@
-"""Average the weights of a sweep's runs that differ only in seed."""
-
-import argparse
-import sys
-
-from mscl_jax.cli import run_command
-from mscl_jax.experiments.records import describe, finished_runs, read_record, varying
-from mscl_jax.experiments.soups import find_ingredients, make_soup
-from mscl_jax.hardware import check_gpu_libraries
-from mscl_jax.storage import locate
-from mscl_jax.training.display import print_results
-
-
-def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="mscl soup", description=__doc__, allow_abbrev=False)
-    parser.add_argument("--workdir", required=True, help="a sweep, or any folder of runs")
-    parser.add_argument("--data", default="", help="where the runs' data is, if it has moved")
-    options = parser.parse_args(arguments)
-
-    workdir = locate(options.workdir)
-    sets = find_ingredients({run: read_record(run) for run in finished_runs(workdir)})
-    check_gpu_libraries()
-    settings = [run.settings for runs in sets.values() for run in runs.values()]
-    fields = [field for field in varying(settings) if field != "seed"] or ["method"]
-    for name, runs in sets.items():
-        folder, first = workdir / "soups" / name, next(iter(runs.values()))
-        label = describe(first.settings, fields)
-        print_results(make_soup(runs, folder, options.data), f"A soup of {len(runs)}: {label}")
-        print(f"The model is in {folder / 'model'}")
-
+from mscl_jax.commands.runner import main
 
 if __name__ == "__main__":
-    sys.exit(run_command(main, sys.argv[1:]))
+    raise SystemExit(main("soup"))

@@ -29,6 +29,11 @@ class Tokens(struct.PyTreeNode):
         """One text of one token: enough to initialise a model."""
         return cls(np.zeros((1, 1), np.int32), np.ones((1, 1), np.int32), width=1)
 
+    @classmethod
+    def of_padded(cls, ids: Array, mask: Array) -> "Tokens":
+        """From [batch, width] arrays that are padded on the right. Each text is its own shard."""
+        return cls(ids, mask.sum(axis=1, keepdims=True), width=ids.shape[1])
+
 
 class Unlabelled(struct.PyTreeNode):
     """What an adaptation stage knows of the rows where `mask` holds, which have no true label."""

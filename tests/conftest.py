@@ -19,7 +19,8 @@ import hypothesis
 import jax
 import pytest
 
-from mscl_jax.devices import bound_compiled_programs, data_mesh, enable_compilation_cache
+from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.process import bound_compiled_programs, enable_compilation_cache
 from tests import helpers
 
 gc.set_threshold(200_000)  # Tracing makes many objects, and looking for cycles among them is slow.
@@ -45,7 +46,11 @@ def one_device_unless_asked():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_NUM_CPU_DEVICES", "1")
         patch.setenv("PYTHONPATH", str(Path(__file__).with_name("subprocesses")), os.pathsep)
-        for module in ["pipeline", "inference.bundle"]:
+        for module in [
+            "pipeline.running",
+            "api",
+            *(f"commands.{n}" for n in ["predict", "evaluate", "analyze", "soup"]),
+        ]:
             patch.setattr(f"mscl_jax.{module}.data_mesh", lambda: data_mesh(1))
         yield
 

@@ -68,6 +68,6 @@ def test_the_estimator_keeps_the_labels_that_its_settings_name(settings):
     named = settings | {"data.positive_label": "bad", "train.class_weights": "good:9"}
     ours = TextClassifier(settings=named).fit(FRAME.Review, FRAME.label, FRAME.domain).model_
     assert ours.results == mscl_jax.fit(data=FRAME, settings=named).results
-    assert ours.results["validation"]["positive_label"] == ours._bundle.positive_label == "bad"
+    assert ours.results["validation"]["positive_label"] == ours._bundle.task.positive_label == "bad"
     with pytest.raises(mscl_jax.UserError, match="positive_label"):
         TextClassifier(settings={"data.positive_label": 3}).fit(FRAME.Review, FRAME.label)

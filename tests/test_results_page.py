@@ -5,8 +5,8 @@ import pytest
 from matplotlib.image import imread
 from scipy import stats
 
-from mscl_jax.experiments.estimates import Estimate
-from mscl_jax.experiments.grid import Request
+from mscl_jax.commands.sweep import parse_request
+from mscl_jax.reports.estimates import Estimate
 from results.page.__main__ import DOCS, build
 from results.page.claims import Claim
 from results.page.studies import RECORDS, Arm, gain
@@ -27,7 +27,7 @@ def test_the_page_is_what_the_records_give(tmp_path):
 @pytest.mark.parametrize("sweep", sorted(path.parent.name for path in RECORDS.glob("*/runs")))
 def test_each_record_is_a_run_of_the_shipped_sweep_of_that_name(sweep):
     cuts = {"small_langid": ["--config.train.epochs=3"]}.get(sweep, [])
-    planned = {run.name for run in Request(sweep, cuts, [], []).expand()}
+    planned = {run.name for run in parse_request(sweep, cuts, [], []).expand()}
     assert {path.name for path in (RECORDS / sweep / "runs").iterdir()} <= planned
 
 
@@ -76,7 +76,9 @@ def test_a_gain_on_several_targets_counts_each_once_and_uses_shared_seeds(method
         ([-1, 0, 1], "did not hold"),
         ([-3, 1, 5], "undecided"),
         ([9], "undecided"),
+        ([1, 1, 1], "undecided"),
     ],
 )
 def test_a_verdict_weighs_the_interval_against_zero_and_the_paper(gains, verdict):
-    assert Claim("", published=4, measured=Estimate.of(gains)).verdict == verdict
+    assert Claim("", published=4, measured=Estimate.of(gains), seeds=3).verdict == verdict
+    assert Claim("", published=4, measured=Estimate.of(gains), seeds=2).verdict == "undecided"

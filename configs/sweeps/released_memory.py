@@ -1,6 +1,6 @@
 """small_memory.py with the released head at its own rate, from released_rates.py. 15 runs.
 
-    python -m mscl_jax.sweep --config=released_memory
+python -m mscl_jax.sweep --config=released_memory
 """
 
 from pathlib import Path

@@ -8,12 +8,11 @@ import numpy as np
 from mscl_jax.adaptation.stages import Stage, Stages
 from mscl_jax.architectures import Single
 from mscl_jax.architectures.config import ModelConfig
-from mscl_jax.devices import put, replicated
 from mscl_jax.encoders.config import Pooling
-from mscl_jax.encoders.transformer import TransformerSpec
+from mscl_jax.encoders.pretrained import TransformerSpec
 from mscl_jax.inference.bundle import Bundle
-from mscl_jax.inference.domain_choice import entropies
 from mscl_jax.objectives.unlabelled import FeatureDistillation, PseudoLabelCentre, SoftLabelRisk
+from mscl_jax.tasks.single_label import SingleLabel
 from mscl_jax.training.fitting import Fitted
 
 
@@ -29,7 +28,7 @@ def adapt(stages: Stages, start: Bundle) -> Fitted:
             FeatureDistillation(config.distillation_weight, features.shape[1]),
             PseudoLabelCentre(intra.weight, intra.decay),
         )
-        labels = pseudo_labels(model.log_probabilities(texts), count)
+        labels = pseudo_labels(model.predict(texts).log_probabilities, count)
         is_last = number == config.rounds
         fitted = stages.run(
             Stage(f"round_{number}", pools, objectives, is_last, labels, features), model
@@ -40,7 +39,10 @@ def adapt(stages: Stages, start: Bundle) -> Fitted:
 
 def pseudo_labels(log_probabilities: np.ndarray, count: int) -> np.ndarray:
     """One-hot rows for `count` texts, and zeros for the rest. Classes take turns, surest first."""
-    guesses, entropy = log_probabilities.argmax(axis=1), entropies(log_probabilities)
+    guesses, entropy = (
+        SingleLabel.guess(log_probabilities),
+        SingleLabel.entropies(log_probabilities),
+    )
     turns = np.empty(len(guesses), int)
     for label in np.unique(guesses):
         rows = np.flatnonzero(guesses == label)
@@ -53,7 +55,7 @@ def pseudo_labels(log_probabilities: np.ndarray, count: int) -> np.ndarray:
 
 def _pretrained_features(stages: Stages, start: Bundle, texts: np.ndarray) -> np.ndarray:
     """The mean token state of the encoder as it was before any training."""
-    spec, task = start.model.encoder_spec, start.model.task
+    spec, task = start.model.encoder_spec, start.task
     assert isinstance(spec, TransformerSpec)
     pooled = dataclasses.replace(spec, pooling=Pooling.MEAN)
     unused = np.zeros((spec.hidden_size, len(task.labels)), np.float32)
@@ -62,6 +64,6 @@ def _pretrained_features(stages: Stages, start: Bundle, texts: np.ndarray) -> np
         "classifier": {"kernel": unused, "bias": unused[0]},
     }
     model = Single(pooled, task, ModelConfig(projection_size=0))
-    return Bundle(model, put(params, replicated(stages.first.mesh)), start.tokenizer, None).embed(
-        texts
+    return (
+        Bundle(model, params, start.tokenizer).on(stages.first.setup.mesh).predict(texts).features
     )

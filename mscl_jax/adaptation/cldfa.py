@@ -8,7 +8,6 @@ from mscl_jax.adaptation.stages import Stage, Stages
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.splits import text_key
 from mscl_jax.inference.bundle import Bundle
-from mscl_jax.inference.calibration import rescale
 from mscl_jax.objectives.unlabelled import SoftLabelRisk
 from mscl_jax.training.fitting import Fitted
 
@@ -18,18 +17,18 @@ def adapt(stages: Stages, start: Bundle) -> Fitted:
     # The teacher learns not to tell its labelled texts from the originals that it will label.
     taught = stages.run(Stage("teacher", [originals], (stages.adversary(1),), is_last=False), start)
     teacher = taught.bundle
-    answers, names = teacher.log_probabilities(originals), teacher.model.task.labels
+    answers, task = teacher.predict(originals).log_probabilities, teacher.task
 
     # Source texts cannot judge a student of another language. Agreeing with the teacher can.
     is_held_out = _held_out(translations, stages.config.data.validation_fraction)
     validation = Examples.of(
-        Example(text, names[label], "translations")
+        Example(text, label, "translations")
         for text, label in zip(
-            translations[is_held_out], answers[is_held_out].argmax(axis=1), strict=True
+            translations[is_held_out], task.decide(answers[is_held_out])[0], strict=True
         )
     )
     temperature, targets = stages.config.cldfa.temperature, np.concatenate(stages.target.pools)
-    soft_labels = np.exp(rescale(answers[~is_held_out], temperature))
+    soft_labels = np.exp(task.log_probabilities(answers[~is_held_out] / temperature))
     student = Stage(
         "student",
         [translations[~is_held_out], targets],
@@ -39,8 +38,9 @@ def adapt(stages: Stages, start: Bundle) -> Fitted:
     )
     fitted = stages.run(student, teacher)
     # Reports choose by `validation`, and a teacher that gives one answer is easy to agree with.
-    notes = {"teacher_agreement": fitted.validation}
-    return dataclasses.replace(fitted, validation=taught.validation, notes=notes)
+    return dataclasses.replace(
+        fitted, validation=taught.validation, teacher_agreement=fitted.validation
+    )
 
 
 def _held_out(texts: np.ndarray, fraction: float) -> np.ndarray:

@@ -7,14 +7,14 @@ import logging
 import numpy as np
 
 from mscl_jax.adaptation.texts import TargetTexts
-from mscl_jax.config import Config
+from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Examples
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.objectives.base import Objective
 from mscl_jax.objectives.unlabelled import PoolAdversary
-from mscl_jax.storage import Place
+from mscl_jax.runs.run_folder import stage_folder
+from mscl_jax.runtime.storage import Location
 from mscl_jax.training.fitting import Fitted, fit_model
-from mscl_jax.training.run_folder import stage_folder
 from mscl_jax.training.trainer import Continuation, Trainer
 from mscl_jax.types import Unlabelled
 
@@ -40,12 +40,12 @@ class Stages:
     train: Examples
     validation: Examples
     target: TargetTexts
-    folder: Place
+    folder: Location
     count: int = 0
 
     @property
     def config(self) -> Config:
-        return self.first.config
+        return self.first.setup.config
 
     def adversary(self, pools: int) -> PoolAdversary:
         domain = self.config.domain
@@ -53,7 +53,7 @@ class Stages:
 
     def run(self, stage: Stage, start: Bundle) -> Fitted:
         self.count += 1
-        task, texts = start.model.task, np.concatenate(stage.pools)
+        task, texts = start.task, np.concatenate(stage.pools)
         no_labels = np.zeros((len(texts), len(task.labels)), np.float32)
         rows = Unlabelled(
             mask=np.ones(len(texts), bool),
@@ -61,14 +61,16 @@ class Stages:
             soft_labels=no_labels if stage.soft_labels is None else stage.soft_labels,
             features=stage.features,
         )
-        continuation = Continuation(start.params, stage.objectives, texts, rows)
-        sources = self.train if stage.validation is None else Examples.of([])
-        trainer = Trainer(
-            self._next_config(), task, sources, self.first.mesh, self.first.encoder, continuation
+        continuation, first = Continuation(start.params, texts, rows), self.first.setup
+        method = dataclasses.replace(
+            first.method, objectives=first.method.objectives + stage.objectives
         )
+        setup = dataclasses.replace(first, config=self._next_config(), method=method)
+        sources = self.train if stage.validation is None else Examples.of([])
+        trainer = Trainer(setup, task, sources, self.first.encoder, continuation)
         _logger.info("Stage %s, with %d unlabelled texts.", stage.name, len(texts))
         folder = self.folder if stage.is_last else stage_folder(self.folder, stage.name)
-        return fit_model(trainer, stage.validation or self.validation, start.positive_label, folder)
+        return fit_model(trainer, stage.validation or self.validation, folder)
 
     def _next_config(self) -> Config:
         config = copy.deepcopy(self.config)

@@ -6,13 +6,13 @@ import logging
 
 import numpy as np
 
-from mscl_jax.config import Config
+from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.labelled import MAX_BYTES, too_large
 from mscl_jax.data.tables.reading import read_table
 from mscl_jax.data.tables.table import Table, TableOptions, cell_text, column_key, is_blank
 from mscl_jax.errors import require
-from mscl_jax.storage import local_copy, locate
+from mscl_jax.runtime.storage import local_copy, locate
 
 _logger = logging.getLogger(__name__)
 UNLABELLED = "(unlabelled)"  # Stands for a domain, among a run's hashes of its data.

@@ -1,5 +1,6 @@
 """What the architectures share: their interface, and the projection to z."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -8,12 +9,11 @@ import jax.numpy as jnp
 from flax import traverse_util
 
 from mscl_jax.architectures.config import Head, ModelConfig
-from mscl_jax.encoders.layers import Dropout
-from mscl_jax.encoders.loading import EncoderSpec
+from mscl_jax.encoders.base import EncoderSpec
+from mscl_jax.encoders.layers import NORM_EPSILON, Dropout
 from mscl_jax.ops.reductions import l2_normalize
-from mscl_jax.types import Array, Outputs, Prediction, PyTree, TaskSpec, Tokens
-
-NORM_EPSILON = 1e-5
+from mscl_jax.tasks.base import Task
+from mscl_jax.types import Array, Outputs, Prediction, PyTree, Tokens
 
 
 class Architecture(nn.Module):
@@ -21,7 +21,7 @@ class Architecture(nn.Module):
     has_encoder_per_domain: ClassVar[bool] = False
 
     encoder_spec: EncoderSpec
-    task: TaskSpec
+    task: Task
     config: ModelConfig
 
     def __call__(self, tokens: Tokens, domains: Array) -> Outputs:
@@ -50,11 +50,7 @@ class Architecture(nn.Module):
     @nn.nowrap
     def make_projection(self) -> "Projection":
         spec, config = self.encoder_spec, self.config
-        family = getattr(spec, "model_type", None)
-        head = config.head
-        if family == "modernbert" and head == Head.HUGGINGFACE:
-            head = Head.PAPER  # Which is what its classifier in transformers computes.
-        return Projection(config.projection_size, spec.dropout, head, family == "distilbert")
+        return Projection(config.projection_size, spec.dropout, config.head, spec.hub_activation)
 
     @nn.nowrap
     def make_classifier(self) -> nn.Dense:
@@ -71,7 +67,7 @@ class Projection(nn.Module):
     size: int
     dropout: float
     head: Head
-    is_distilbert: bool
+    hub_activation: Callable[[jax.Array], jax.Array] | None
 
     @nn.compact
     def __call__(self, encoded: jax.Array) -> jax.Array:
@@ -85,8 +81,8 @@ class Projection(nn.Module):
         if self.size == 0:
             return encoded
         projected = nn.Dense(self.size, name="dense")(encoded)
-        if self.head == Head.HUGGINGFACE:
-            return nn.relu(projected) if self.is_distilbert else nn.tanh(projected)
+        if self.head == Head.HUGGINGFACE and self.hub_activation:
+            return self.hub_activation(projected)
         return nn.LayerNorm(NORM_EPSILON, name="norm")(nn.tanh(projected))
 
 

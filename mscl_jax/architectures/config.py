@@ -3,7 +3,8 @@
 import dataclasses
 import enum
 
-from mscl_jax.errors import require
+from mscl_jax import roles
+from mscl_jax.roles import Trait
 
 
 class DomainChoice(enum.StrEnum):
@@ -31,10 +32,8 @@ class Head(enum.StrEnum):
 # Hashable, because a model that holds it is a static argument of jitted functions.
 @dataclasses.dataclass(slots=True, unsafe_hash=True)
 class ModelConfig:
-    projection_size: int = 256  # The size of z. With 0 the classifier reads the encoder's vector.
-    head: Head = Head.PAPER
-    domain_choice: DomainChoice = DomainChoice.PER_TEXT
-    expert_domains: ExpertDomains = ExpertDomains.OTHERS
-
-    def validate(self) -> None:
-        require(self.projection_size >= 0, "model.projection_size must not be negative.")
+    # The size of z. With 0 the classifier reads the encoder's vector.
+    projection_size: int = roles.tuning(256)
+    head: Head = roles.model(Head.PAPER, Trait.LOOSE)
+    domain_choice: DomainChoice = roles.model(DomainChoice.PER_TEXT, Trait.OWN, Trait.VARIANT)
+    expert_domains: ExpertDomains = roles.tuning(ExpertDomains.OTHERS, Trait.OWN)

@@ -39,7 +39,9 @@ class Experts(Architecture):
         """The mean of the K + 1 classifiers' probabilities."""
         features = self.projection(self.encoder(tokens))
         experts = self._expert_logits(self.experts.each(tokens))
-        members = nn.log_softmax(jnp.concatenate([self.classifier(features)[None], experts]))
+        members = self.task.log_probabilities(
+            jnp.concatenate([self.classifier(features)[None], experts])
+        )
         mean = nn.logsumexp(members, axis=0, keepdims=True) - math.log(len(members))
         return Prediction(mean, features)
 

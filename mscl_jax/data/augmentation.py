@@ -5,21 +5,16 @@ import math
 
 import numpy as np
 
-from mscl_jax.errors import require
+from mscl_jax import roles
 
 _CASE_CHANGES = (str.lower, str.upper, str.title)
 
 
 @dataclasses.dataclass(slots=True)
 class AugmentConfig:
-    crop_probability: float = 0.0
-    min_crop: int = 16  # In characters.
-    case_probability: float = 0.0
-
-    def validate(self) -> None:
-        for name in ["crop_probability", "case_probability"]:
-            require(0 <= getattr(self, name) <= 1, f"augment.{name} must be from 0 to 1.")
-        require(self.min_crop > 0, "augment.min_crop must be above 0.")
+    crop_probability: float = roles.tuning(0.0, within=roles.SHARE)
+    min_crop: int = roles.tuning(16, within=roles.POSITIVE)  # In characters.
+    case_probability: float = roles.tuning(0.0, within=roles.SHARE)
 
     @property
     def is_on(self) -> bool:

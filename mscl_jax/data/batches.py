@@ -7,10 +7,10 @@ import numpy as np
 
 from mscl_jax.data.augmentation import AugmentConfig, augment
 from mscl_jax.data.examples import Examples, to_ids
-from mscl_jax.data.packing import PADDING_ROW, Ladder, pack
+from mscl_jax.data.packing import PADDING_ROW, BatchShapes, pack
 from mscl_jax.data.sampling import Balance, epoch_order
 from mscl_jax.data.tokenizers import Encoded, Tokenizer
-from mscl_jax.types import Batch, TaskSpec, Unlabelled
+from mscl_jax.types import Batch, Unlabelled
 
 _AUGMENTATION_STREAM = 1  # Keeps its random numbers apart from the shuffle's.
 
@@ -25,14 +25,15 @@ class Batches:
     def __init__(
         self,
         examples: Examples,
-        task: TaskSpec,
+        targets: np.ndarray,
+        domain_names: tuple[str, ...],
         tokenizer: Tokenizer,
         *,
         seed: int,
         batch_size: int,
         microbatches: int,
         shards: int,
-        ladder: Ladder,
+        shapes: BatchShapes,
         augmentation: AugmentConfig,
         balance: Balance,
         unlabelled: tuple[np.ndarray, Unlabelled] | None = None,
@@ -46,11 +47,8 @@ class Batches:
         self._tokenizer, self._augmentation = tokenizer, augmentation
         self._encoded = None if augmentation.is_on else tokenizer.encode(self._texts)
         longest = self._encoded.lengths.max() if self._encoded else tokenizer.max_length
-        self.width = ladder.width(longest, tokenizer.max_length)  # Of the widest batch.
-        labels, domains = (
-            to_ids(examples.labels, task.labels),
-            to_ids(examples.domains, task.domains),
-        )
+        self.width = shapes.width(longest, tokenizer.max_length)  # Of the widest batch.
+        labels, domains = targets, to_ids(examples.domains, domain_names)
         self._labels, self._domains = (np.pad(v, (0, len(more_texts))) for v in [labels, domains])
         groups = Balance(balance).groups(labels, domains)
         if self._unlabelled is not None:
@@ -58,7 +56,7 @@ class Batches:
             groups += [len(examples) + np.flatnonzero(pools == pool) for pool in np.unique(pools)]
         self._order = functools.lru_cache(2)(lambda epoch: epoch_order(seed, epoch, groups))
         self._seed, self._batch_size, self._microbatches = seed, batch_size, microbatches
-        self._shards, self._ladder = shards, ladder
+        self._shards, self._shapes = shards, shapes
         self.steps_per_epoch = -(-len(self._texts) // (batch_size * microbatches))
 
     def rows(self, step: int) -> np.ndarray:
@@ -74,7 +72,7 @@ class Batches:
         rows = self.rows(step)
         encoded, places = self._encode(rows, step)
         by_shard = places.reshape(self._microbatches, self._shards, -1)
-        tokens = pack(encoded, by_shard, self._ladder, self.width)
+        tokens = pack(encoded, by_shard, self._shapes, self.width)
         # Places count real rows only, so they do not depend on the devices' padding.
         is_real = rows != PADDING_ROW
         origins = np.stack([np.full_like(rows, step), _places(is_real)], axis=-1, dtype=np.int32)
@@ -99,6 +97,10 @@ class Batches:
             augment(text, self._augmentation, rng)
             for text in self._texts[rows[rows != PADDING_ROW]]
         ]
+
+    def texts_at(self, origins: np.ndarray) -> list[str]:
+        by_step = {step: self.texts(step) for step in set(origins[:, 0].tolist())}
+        return [by_step[step][place] for step, place in origins]
 
     def _encode(self, rows: np.ndarray, step: int) -> tuple[Encoded, np.ndarray]:
         """Encoded texts, and where among them each of `rows` is."""

@@ -3,8 +3,10 @@
 import dataclasses
 import enum
 
+from mscl_jax import roles
 from mscl_jax.data.tables.table import TableOptions
 from mscl_jax.errors import require
+from mscl_jax.roles import Trait
 
 
 class Protocol(enum.StrEnum):
@@ -17,29 +19,38 @@ class Protocol(enum.StrEnum):
 
 @dataclasses.dataclass(slots=True)
 class DataConfig:
-    corpus: str = ""  # A named corpus, or tfds:NAME; empty when `path` is your own data.
-    path: str = ""  # A table, a folder, or a named corpus's archive.
-    target: str = ""  # The held-out domains, separated by commas.
-    sources: str = ""  # The domains to train on; by default, all that the protocol allows.
-    protocol: Protocol = Protocol.CD
-    validation_fraction: float = 0.2  # Of each domain that has no split of its own.
-    validation_domain: str = ""  # A source that is left out of training, and validates alone.
-    validation_size: int = 0  # If set, only a fixed sample of at most so many texts validates.
-    test_split_only: bool = False  # Scores only the targets' test rows, and not all of them.
-    train_size: int = 0  # If set, a sample of this many training texts in all.
-    train_fraction: float = 1.0  # The same as a share; `train_size` overrides it.
-    sample_seed: int = 0  # Picks that sample.
-    folds: int = 0  # If set, cross-validation within the sources.
-    fold: int = 0  # The fold to test on, from 0.
-    positive_label: str = ""  # For `positive_f1`; by default, the later of two labels.
-    include_title: bool = False  # Puts a review's title before its text.
-    text_column: str = ""  # These six are found from the file if left empty.
-    label_column: str = ""
-    domain_column: str = ""
-    split_column: str = ""
-    encoding: str = ""
-    sheet: str = ""
-    case_sensitive_names: bool = False  # Allows labels or domains that differ only in case.
+    # A named corpus, or tfds:NAME; empty when `path` is your own data.
+    corpus: str = roles.data("", Trait.DATA_SET)
+    # A table, a folder, or a named corpus's archive.
+    path: str = roles.data("", Trait.DATA_SET, Trait.FREE)
+    target: str = roles.data("", Trait.SPLIT)  # The held-out domains, separated by commas.
+    # The domains to train on; by default, all that the protocol allows.
+    sources: str = roles.data("")
+    protocol: Protocol = roles.data(Protocol.CD, Trait.DATA_SET)
+    validation_fraction: float = roles.data(0.2)  # Of each domain that has no split of its own.
+    # A source that is left out of training, and validates alone.
+    validation_domain: str = roles.data("", Trait.VARIANT)
+    # If set, only a fixed sample of at most so many texts validates.
+    validation_size: int = roles.data(0)
+    # Scores only the targets' test rows, and not all of them.
+    test_split_only: bool = roles.data(False)
+    train_size: int = roles.data(0)  # If set, a sample of this many training texts in all.
+    # The same as a share; `train_size` overrides it.
+    train_fraction: float = roles.data(1.0, within=roles.UP_TO_ONE)
+    sample_seed: int = roles.replicate(0, within=roles.ANY)  # Picks that sample.
+    folds: int = roles.data(0, Trait.DATA_SET)  # If set, cross-validation within the sources.
+    fold: int = roles.data(0, Trait.SPLIT)  # The fold to test on, from 0.
+    positive_label: str = roles.data("")  # For `positive_f1`; by default, the later of two labels.
+    include_title: bool = roles.data(False, Trait.READING)  # Puts a review's title before its text.
+    # These six are found from the file if left empty.
+    text_column: str = roles.data("", Trait.READING)
+    label_column: str = roles.data("", Trait.READING)
+    domain_column: str = roles.data("", Trait.READING)
+    split_column: str = roles.data("", Trait.READING)
+    encoding: str = roles.data("", Trait.READING)
+    sheet: str = roles.data("", Trait.READING)
+    # Allows labels or domains that differ only in case.
+    case_sensitive_names: bool = roles.data(False, Trait.READING)
 
     def table_options(self) -> TableOptions:
         names = [field.name for field in dataclasses.fields(TableOptions)]
@@ -51,9 +62,6 @@ class DataConfig:
             0 < self.validation_fraction < 1,
             f"data.validation_fraction must lie between 0 and 1, not {self.validation_fraction}.",
         )
-        for name in ["train_size", "validation_size"]:
-            require(getattr(self, name) >= 0, f"data.{name} must not be negative.")
-        require(0 < self.train_fraction <= 1, "data.train_fraction must be above 0, and at most 1.")
         require(self.folds == 0 or self.folds > 1, "data.folds must be 2 or more, or 0 for none.")
         require(
             not (self.folds and self.validation_domain),

@@ -15,8 +15,8 @@ from mscl_jax.data.labelled import MAX_BYTES, ONLY_DOMAIN, labelled_rows, too_la
 from mscl_jax.data.language_documents import indexed_folders, read_documents
 from mscl_jax.data.tables.reading import read_table
 from mscl_jax.errors import UserError, require, unknown
-from mscl_jax.files import taking_turns
-from mscl_jax.storage import local_copy, locate
+from mscl_jax.runtime.locks import cache_lock
+from mscl_jax.runtime.storage import local_copy, locate
 
 _logger = logging.getLogger(__name__)
 _SAMPLE = Path(__file__).with_name("model_written_sample.csv")
@@ -93,14 +93,14 @@ def _locate(config: DataConfig) -> Path:
             "Language identification corpora have no public download. Set data.path to a folder "
             "of DOMAIN/LANGUAGE/DOCUMENT files, or of text,label,domain tables."
         )
-    with taking_turns(corpus.name):
+    with cache_lock(corpus.name):
         return download(corpus)
 
 
 def _load_corpus(corpus: Corpus, source: Path, include_title: bool) -> Examples:
     from mscl_jax.data.corpora.builder import load_documents  # TFDS is slow to import.
 
-    with taking_turns(corpus.name):
+    with cache_lock(corpus.name):
         documents = load_documents(corpus, source)
     sizes = collections.Counter(document.domain for document in documents)
     for domain, published in corpus.domain_sizes.items():

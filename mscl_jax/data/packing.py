@@ -1,4 +1,4 @@
-"""Packs texts into `Tokens`, with shapes from a short ladder so that few steps are compiled."""
+"""Packs texts into `Tokens`, in shapes of a few sizes, so that few steps are compiled."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -15,10 +15,10 @@ _WIDTHS_PER_DOUBLING = 2
 _TILE_ROWS, _TILE_COLUMNS = 8, 128  # Of a TPU's vector registers; a GPU's tiles divide them.
 
 
-def round_up(size: int, rungs_per_doubling: int, min_step: int) -> int:
-    """The next rung of a ladder that has evenly spaced rungs between each two powers of two."""
+def round_up(size: int, sizes_per_doubling: int, min_step: int) -> int:
+    """The next of the sizes that are evenly spaced between each two powers of two."""
     size = max(int(size), 1)
-    step = max((1 << (size.bit_length() - 1)) // rungs_per_doubling, min_step)
+    step = max((1 << (size.bit_length() - 1)) // sizes_per_doubling, min_step)
     return -(-size // step) * step
 
 
@@ -27,7 +27,7 @@ def _width(longest: int, max_length: int) -> int:
 
 
 @dataclasses.dataclass(frozen=True)
-class Ladder:
+class BatchShapes:
     """The shapes that training batches take."""
 
     sizes_per_doubling: int
@@ -37,7 +37,7 @@ class Ladder:
     @classmethod
     def choose(
         cls, is_accelerator: bool, pays_for_width: bool, sizes_per_doubling: int
-    ) -> "Ladder":
+    ) -> "BatchShapes":
         """An accelerator compiles for as long as it takes hundreds of steps, so it gets few."""
         return cls(
             sizes_per_doubling or (2 if is_accelerator else 8),
@@ -69,11 +69,11 @@ def _pack(encoded: Encoded, rows: np.ndarray, capacity: int, width: int) -> Toke
     return Tokens(ids, lengths, width)
 
 
-def pack(encoded: Encoded, rows: np.ndarray, ladder: Ladder, widest: int) -> Tokens:
+def pack(encoded: Encoded, rows: np.ndarray, shapes: BatchShapes, widest: int) -> Tokens:
     """Packs the texts that `rows` [..., shards, rows] indexes, in the least shape that fits."""
     lengths = _lengths(encoded, rows)
-    width = widest if ladder.has_one_width else ladder.width(lengths.max(), widest)
-    capacity = ladder.capacity(lengths.sum(axis=-1).max(), rows.shape[-1] * width)
+    width = widest if shapes.has_one_width else shapes.width(lengths.max(), widest)
+    capacity = shapes.capacity(lengths.sum(axis=-1).max(), rows.shape[-1] * width)
     return _pack(encoded, rows, capacity, width)
 
 

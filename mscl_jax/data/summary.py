@@ -1,7 +1,7 @@
 """What a user should know of the data before training on it."""
 
 import collections
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -11,7 +11,13 @@ from mscl_jax.data.tokenizers import Tokenizer
 _MEASURED_TEXTS = 2000  # Of each domain, for the share that is cut.
 
 
-def summarise(splits: Splits, tokenizer: Tokenizer) -> dict[str, Any]:
+class Summary(TypedDict):
+    domains: dict[str, Any]  # Each one's counts by part and by label, and its share of cut texts.
+    duplicates: dict[str, int]
+    labels_only_in_targets: list[str]
+
+
+def summarise(splits: Splits, tokenizer: Tokenizer) -> Summary:
     parts = {
         "train": splits.train,
         "validation": splits.validation,

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import tokenizers
 
+MOST_REMEMBERED = 200_000  # Texts. At 180 tokens each, their ids take 170 MB.
 _CHUNK_TEXTS = 1024
 _MOST_CHARACTERS_PER_TOKEN = 50
 _UNKNOWN_WORD = "[UNK]"
@@ -32,7 +33,7 @@ class Tokenizer(abc.ABC):
     _known: dict[str, np.ndarray] | None = None
 
     def remember(self) -> None:
-        """From now on, tokenizes no text twice."""
+        """From now on, tokenizes none of the first `MOST_REMEMBERED` texts twice."""
         self._known = self._known or {}
 
     def encode(self, texts: Iterable[str]) -> Encoded:
@@ -42,8 +43,9 @@ class Tokenizer(abc.ABC):
         else:
             texts = list(texts)
             new = [text for text in dict.fromkeys(texts) if text not in self._known]
-            self._known.update(zip(new, self._ids(iter(new)), strict=True))
-            rows = [self._known[text] for text in texts]
+            fresh = dict(zip(new, self._ids(iter(new)), strict=True))
+            rows = [fresh[text] if text in fresh else self._known[text] for text in texts]
+            self._known.update(itertools.islice(fresh.items(), MOST_REMEMBERED - len(self._known)))
         lengths = np.array([len(row) for row in rows], np.int32)
         ids = np.concatenate([np.zeros(0, np.int32), *rows], dtype=np.int32)
         return Encoded(ids, np.cumsum(lengths, dtype=np.int64) - lengths, lengths)

@@ -2,35 +2,68 @@
 
 import dataclasses
 import functools
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.encoders.compute import Compute
+from mscl_jax.data.tokenizers import ByteTokenizer, VocabularyTokenizer
+from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
+from mscl_jax.encoders.config import Case, Pooling
+from mscl_jax.encoders.word_vectors import load_embedding
+from mscl_jax.errors import require
 from mscl_jax.ops.max_pool import max_pool
 from mscl_jax.ops.window_search import Texts
 from mscl_jax.types import Array, PyTree, Tokens
 
 EMBEDDING_SCALE = 0.3
+_PAPER_WIDTHS = {"byte_cnn": (2, 4, 8, 16, 32), "word_cnn": (3, 4, 5)}
 
 
 @dataclasses.dataclass(frozen=True)
-class CnnSpec:
-    kind: ClassVar[str] = "cnn"
-    prediction_tokens: ClassVar[int] = 16384
-    pays_for_width: ClassVar[bool] = False
+class CnnSpec(EncoderSpec):
+    kind = "cnn"
+    names, character_level = tuple(_PAPER_WIDTHS), ("byte_cnn",)
+    prediction_tokens, pays_for_width = 16384, False
 
     vocab_size: int
     embedding_size: int
     widths: tuple[int, ...]
     filters: int  # For each width.
-    dropout: float
-    compute: Compute = dataclasses.field(default_factory=Compute)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "widths", tuple(self.widths))  # JSON makes it a list.
+    @classmethod
+    def configure(cls, request: EncoderRequest) -> Self:
+        config, cnn = request.config, request.cnn
+        require(
+            config.pooling == Pooling.FIRST, "A CNN pools by its maximum. Unset encoder.pooling."
+        )
+        return cls(
+            vocab_size=256 if config.name == "byte_cnn" else cnn.vocab_size,
+            embedding_size=cnn.embedding_size,
+            widths=cnn.parsed_widths() or _PAPER_WIDTHS[config.name],
+            filters=cnn.filters * (2 if request.is_baseline and cnn.double_baseline else 1),
+            dropout=config.dropout,
+        )
+
+    def load(self, request: EncoderRequest, training_texts: Iterable[str]) -> EncoderSource:
+        cnn, lengths = request.cnn, (request.config.max_length, request.config.tail_length)
+        if request.config.name == "byte_cnn":
+            return EncoderSource(self, ByteTokenizer(*lengths, folds_case=cnn.case == Case.FOLD))
+
+        tokenizer = VocabularyTokenizer.of_words(
+            training_texts, cnn.vocab_size, cnn.case != Case.KEEP, *lengths
+        )
+        words, path = tokenizer.vocabulary(), Path(cnn.word_vectors).expanduser()
+        spec = dataclasses.replace(self, vocab_size=len(words))
+        if not cnn.word_vectors:
+            return EncoderSource(spec, tokenizer)
+        require(path.is_file(), f"cnn.word_vectors names {path}, which is not a file.")
+        return EncoderSource(
+            spec, tokenizer, lambda: {"embedding": load_embedding(path, words, cnn.embedding_size)}
+        )
 
     def build(self, **module_options: Any) -> "Cnn":
         return Cnn(self, **module_options)

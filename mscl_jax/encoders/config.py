@@ -2,7 +2,9 @@
 
 import dataclasses
 import enum
+from pathlib import Path
 
+from mscl_jax import roles
 from mscl_jax.data.config import comma_separated
 from mscl_jax.errors import require
 
@@ -16,15 +18,19 @@ class Pooling(enum.StrEnum):
 
 @dataclasses.dataclass(slots=True)
 class EncoderConfig:
-    name: str = "distilbert/distilbert-base-uncased"  # Or a folder, byte_cnn or word_cnn.
-    max_length: int = 180  # In tokens, special ones included; in bytes for byte_cnn.
-    tail_length: int = 0  # Of a text that is too long, so many of those come from its end.
-    dropout: float = 0.1  # Everywhere in the model, the head included.
-    pooling: Pooling = Pooling.FIRST
+    # Or a folder, byte_cnn or word_cnn.
+    name: str = roles.model("distilbert/distilbert-base-uncased")
+    max_length: int = roles.tuning(180)  # In tokens, special ones included; in bytes for byte_cnn.
+    # Of a text that is too long, so many of those come from its end.
+    tail_length: int = roles.tuning(0)
+    # Everywhere in the model, the head included.
+    dropout: float = roles.tuning(0.1, within=roles.BELOW_ONE)
+    pooling: Pooling = roles.tuning(Pooling.FIRST)
 
     @property
-    def is_cnn(self) -> bool:
-        return self.name in {"byte_cnn", "word_cnn"}
+    def location(self) -> str:
+        """Of a checkpoint: its hub name, or its folder."""
+        return str(Path(self.name).expanduser())
 
     def validate(self) -> None:
         require(bool(self.name), "encoder.name is empty. Give a hub name or a folder.")
@@ -33,7 +39,6 @@ class EncoderConfig:
             0 <= self.tail_length < self.max_length,
             "encoder.tail_length must be from 0 to encoder.max_length - 1.",
         )
-        require(0 <= self.dropout < 1, f"encoder.dropout must be in [0, 1), not {self.dropout}.")
 
 
 class Case(enum.StrEnum):
@@ -44,17 +49,17 @@ class Case(enum.StrEnum):
 
 @dataclasses.dataclass(slots=True)
 class CnnConfig:
-    embedding_size: int = 300
-    widths: str = ""  # Separated by commas. By default 2,4,8,16,32 for bytes and 3,4,5 for words.
-    filters: int = 128  # For each width.
-    double_baseline: bool = True  # Twice the filters for a method with one encoder.
-    vocab_size: int = 20_000  # The most frequent words of the training texts.
-    word_vectors: str = ""  # A text file of pretrained vectors.
-    case: Case = Case.AUTO
+    embedding_size: int = roles.tuning(300, within=roles.POSITIVE)
+    # Separated by commas. By default 2,4,8,16,32 for bytes and 3,4,5 for words.
+    widths: str = roles.tuning("")
+    filters: int = roles.tuning(128, within=roles.POSITIVE)  # For each width.
+    double_baseline: bool = roles.tuning(True)  # Twice the filters for a method with one encoder.
+    # The most frequent words of the training texts.
+    vocab_size: int = roles.tuning(20_000, within=roles.POSITIVE)
+    word_vectors: str = roles.tuning("")  # A text file of pretrained vectors.
+    case: Case = roles.tuning(Case.AUTO)
 
     def validate(self) -> None:
-        for name in ["embedding_size", "filters", "vocab_size"]:
-            require(getattr(self, name) > 0, f"cnn.{name} must be above 0.")
         require(
             all(width.isdecimal() and int(width) > 0 for width in comma_separated(self.widths)),
             f"cnn.widths must be whole numbers above 0, such as 3,4,5, not {self.widths!r}.",

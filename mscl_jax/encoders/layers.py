@@ -5,6 +5,8 @@ import jax
 
 from mscl_jax.ops.dropout import dropout
 
+NORM_EPSILON = 1e-5  # Of the layer norm in a head.
+
 
 class Dropout(nn.Module):
     """Active only when the model is applied with a `dropout` key, as the train step does."""

@@ -2,41 +2,122 @@
 
 import dataclasses
 import functools
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mscl_jax.encoders.layers import Dropout
-from mscl_jax.encoders.transformer import (
-    ACTIVATIONS,
-    Transformer,
-    TransformerSpec,
-    layer_norm,
-    packed_dense,
-)
+from mscl_jax.encoders.config import Pooling
+from mscl_jax.encoders.layers import NORM_EPSILON, Dropout
+from mscl_jax.encoders.pretrained import ACTIVATIONS, TransformerSpec, Weights
+from mscl_jax.encoders.transformer import Transformer, layer_norm, packed_dense
+from mscl_jax.errors import require
 from mscl_jax.ops.attention import attend
 from mscl_jax.ops.packing import Layout, take
-from mscl_jax.types import Array, Tokens
+from mscl_jax.types import Array, PyTree, Tokens
 
 # The residual stream, and its norm. The checkpoint has a norm before every layer but the first,
 # and one at the end. Here each layer ends with the next one's, so all are alike and can be scanned.
-Streams = tuple[jax.Array, jax.Array]
+Residual = tuple[jax.Array, jax.Array]
+_NAMES = {
+    "words": "tok_embeddings",
+    "norm": "norm",
+    "query_key_value": "attn.Wqkv",
+    "attention_output": "attn.Wo",
+    "feed_forward_norm": "mlp_norm",
+    "expand": "mlp.Wi",
+    "contract": "mlp.Wo",
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModernBertSpec(TransformerSpec):
-    kind: ClassVar[str] = "modernbert"
+    kind, model_types = "modernbert", ("modernbert",)
 
     is_global: tuple[bool, ...]  # For each layer.
     reach: int  # In a local layer, a token sees this many on either side.
     global_rotary_base: float
     local_rotary_base: float
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "is_global", tuple(self.is_global))  # JSON makes it a list.
+    @classmethod
+    def own_fields(cls, hub: Any, name: str) -> dict[str, Any]:
+        biases = [
+            bias for bias in ["attention_bias", "mlp_bias", "norm_bias"] if getattr(hub, bias)
+        ]
+        require(not biases, f"{name} sets {biases}. Only a ModernBERT without biases works.")
+        wide, local = (
+            hub.rope_parameters[kind] for kind in ["full_attention", "sliding_attention"]
+        )
+        is_plain = wide["rope_type"] == local["rope_type"] == "default"
+        require(is_plain, f"{name} scales its rotary positions; only plain ones work.")
+        return {
+            "feed_forward_size": hub.intermediate_size,
+            "first_position": 0,
+            "token_types": 0,
+            "activation": hub.hidden_activation,
+            "layer_norm_epsilon": hub.norm_eps,
+            "is_global": tuple(kind == "full_attention" for kind in hub.layer_types),
+            "reach": hub.local_attention // 2,
+            "global_rotary_base": float(wide["rope_theta"]),
+            "local_rotary_base": float(local["rope_theta"]),
+        }
+
+    @property
+    def hub_names(self) -> tuple[str, str]:
+        return "ModernBert", "model"
+
+    @property
+    def hub_activation(self) -> None:
+        return None
+
+    def checkpoint_name(self, path: tuple[str, ...]) -> str:
+        block, module, _ = path
+        if block == "embeddings":
+            return f"embeddings.{_NAMES[module]}.weight"
+        index = int(block.removeprefix("layer_"))
+        if module != "next_norm":
+            return f"layers.{index}.{_NAMES[module]}.weight"
+        is_last = index + 1 == self.layers
+        return "final_norm.weight" if is_last else f"layers.{index + 1}.attn_norm.weight"
+
+    def hub_config(self) -> dict[str, Any]:
+        kinds = {True: "full_attention", False: "sliding_attention"}
+        bases = {True: self.global_rotary_base, False: self.local_rotary_base}
+        return super().hub_config() | {
+            "hidden_activation": self.activation,
+            "norm_eps": self.layer_norm_epsilon,
+            "layer_types": [kinds[is_global] for is_global in self.is_global],
+            "local_attention": 2 * self.reach,
+            "rope_parameters": {
+                kinds[key]: {"rope_type": "default", "rope_theta": bases[key]} for key in kinds
+            },
+            "classifier_pooling": "mean" if self.pooling == Pooling.MEAN else "cls",
+            "classifier_activation": "tanh",
+            "classifier_bias": True,
+        }
+
+    def head_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
+        if self.layer_norm_epsilon != NORM_EPSILON:
+            return f"its norms' epsilon is not {NORM_EPSILON}, and transformers has one for all"
+        if size and self.hidden_size % size == 0:
+            return None
+        return f"its head is wider. Use a model.projection_size that divides {self.hidden_size}"
+
+    def head_weights(self, params: PyTree, temperature: float) -> Weights:
+        """Theirs is as wide as the encoder. Copying our units keeps the norm's statistics."""
+        dense, norm = params["projection"]["dense"], params["projection"]["norm"]
+        kernel, bias = params["classifier"]["kernel"], params["classifier"]["bias"]
+        copies = self.hidden_size // len(kernel)
+        return {
+            "head.dense.weight": np.tile(dense["kernel"], copies).T,
+            "head.dense.bias": np.tile(dense["bias"], copies),
+            "head.norm.weight": np.tile(norm["scale"], copies),
+            "classifier.weight": np.tile(kernel.T, copies) / (copies * temperature),
+            # Their norm has no bias.
+            "classifier.bias": (bias + norm["bias"] @ kernel) / temperature,
+        }
 
     def build(self, **module_options: Any) -> "ModernBert":
         return ModernBert(self, **module_options)
@@ -62,7 +143,7 @@ class _Embeddings(nn.Module):
     spec: ModernBertSpec
 
     @nn.compact
-    def __call__(self, tokens: Tokens, layout: Layout) -> Streams:
+    def __call__(self, tokens: Tokens, layout: Layout) -> Residual:
         spec = self.spec
         words = nn.Embed(spec.vocab_size, spec.hidden_size, name="words")(jnp.asarray(tokens.ids))
         hidden = layer_norm(spec, "norm", use_bias=False)(spec.compute.keep_split(words))
@@ -74,9 +155,9 @@ class _Layer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, streams: Streams, layout: Layout, index: Array, first_token_only: bool
-    ) -> Streams:
-        spec, (hidden, normed) = self.spec, streams
+        self, residual: Residual, layout: Layout, index: Array, first_token_only: bool
+    ) -> Residual:
+        spec, (hidden, normed) = self.spec, residual
         dense = functools.partial(packed_dense, spec.compute, use_bias=False)
         is_global = jnp.array(spec.is_global)[index]
 
@@ -108,5 +189,5 @@ class ModernBert(Transformer):
     layer_class = _Layer
 
     @nn.nowrap
-    def output_of(self, streams: Streams) -> jax.Array:
-        return streams[1]
+    def output_of(self, residual: Residual) -> jax.Array:
+        return residual[1]

@@ -1,99 +1,133 @@
-"""The shape and tokenizer of a BERT, DistilBERT, RoBERTa, XLM-R or ModernBERT checkpoint."""
+"""What the families that start from a Hugging Face checkpoint share."""
 
+import dataclasses
+import functools
 import os
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+from unittest import mock
+
+import jax
+import numpy as np
+from flax import traverse_util
 
 from mscl_jax.data.tokenizers import VocabularyTokenizer
 from mscl_jax.encoders import checkpoint_files
-from mscl_jax.encoders.config import EncoderConfig
-from mscl_jax.encoders.modernbert import ModernBertSpec
-from mscl_jax.encoders.pretrained_weights import PREFIXES
-from mscl_jax.encoders.transformer import ACTIVATIONS, TransformerSpec
+from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
+from mscl_jax.encoders.config import EncoderConfig, Pooling
 from mscl_jax.errors import UserError, require
+from mscl_jax.types import PyTree, Tokens
 
-# Or transformers warns that models need PyTorch, which ours do not.
-os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-
-
-def load_spec(config: EncoderConfig) -> TransformerSpec:
-    name = config.name
-    stored = checkpoint_files.read_config(name)
-    model_type = stored.get("model_type")
-    require(
-        model_type in PREFIXES,
-        f"{name} has the unsupported model type {model_type!r}. Supported: {', '.join(PREFIXES)}.",
-    )
-    require(not stored.get("is_decoder"), f"{name} is a decoder. Use an encoder checkpoint.")
-
-    import transformers  # Slow to import, and prediction does not need it.
-
-    hub = transformers.AutoConfig.for_model(**stored)
-    spec = (_modernbert_spec if model_type == "modernbert" else _bert_spec)(config, hub)
-    require(
-        spec.activation in ACTIVATIONS,
-        f"{name} uses the activation {spec.activation!r}. Supported: {', '.join(ACTIVATIONS)}.",
-    )
-    longest = spec.positions - spec.first_position
-    require(
-        config.max_length <= longest,
-        f"encoder.max_length is {config.max_length}, and {name} takes at most {longest} tokens.",
-    )
-    return spec
+Weights = dict[str, np.ndarray]  # By PyTorch's names, and in its layout.
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    # jax.nn.gelu goes through erfc, which costs several times what erf does.
+    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),
+    "gelu_new": jax.nn.gelu,
+    "gelu_pytorch_tanh": jax.nn.gelu,
+    "relu": jax.nn.relu,
+    "silu": jax.nn.silu,
+}
 
 
-def _common_sizes(config: EncoderConfig, hub: Any) -> dict[str, Any]:
-    return {
-        "model_type": hub.model_type,
-        "vocab_size": hub.vocab_size,
-        "hidden_size": hub.hidden_size,
-        "layers": hub.num_hidden_layers,
-        "heads": hub.num_attention_heads,
-        "positions": hub.max_position_embeddings,
-        "dropout": config.dropout,
-        "pooling": config.pooling,
-    }
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TransformerSpec(EncoderSpec):
+    model_type: str  # As Hugging Face names it.
+    vocab_size: int
+    hidden_size: int
+    layers: int
+    heads: int
+    feed_forward_size: int
+    positions: int
+    first_position: int  # RoBERTa counts from its padding id plus one.
+    token_types: int  # DistilBERT has none.
+    activation: str
+    layer_norm_epsilon: float
+    pooling: Pooling = Pooling.FIRST
+
+    @classmethod
+    def own_fields(cls, hub: Any, name: str) -> dict[str, Any]:
+        """From transformers' config of the checkpoint `name`, those that families store unalike."""
+        raise NotImplementedError
+
+    @property
+    def hub_names(self) -> tuple[str, str]:
+        """The stem of its classes in transformers, and its weights' prefix under a task head."""
+        raise NotImplementedError
+
+    def checkpoint_name(self, path: tuple[str, ...]) -> str:
+        """PyTorch's name, without that prefix, for the parameter at `path`."""
+        raise NotImplementedError
+
+    def hub_config(self) -> dict[str, Any]:
+        return {
+            "model_type": self.model_type,
+            "vocab_size": self.vocab_size,
+            "max_position_embeddings": self.positions,
+            "hidden_size": self.hidden_size,
+            "num_hidden_layers": self.layers,
+            "num_attention_heads": self.heads,
+            "intermediate_size": self.feed_forward_size,
+        }
+
+    def head_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
+        """Why its classifier in transformers cannot compute a head with a z of that size."""
+        raise NotImplementedError
+
+    def head_weights(self, params: PyTree, temperature: float) -> Weights:
+        """That classifier's, from the parameters of a model with one encoder."""
+        raise NotImplementedError
+
+    def depth(self, path: tuple[str, ...]) -> int:
+        block = path[-3]
+        return self.layers - (-1 if block == "embeddings" else int(block.removeprefix("layer_")))
+
+    @classmethod
+    def configure(cls, request: EncoderRequest) -> Self:
+        config, name = request.config, request.config.name
+        stored = checkpoint_files.read_config(config.location)
+        require(not stored.get("is_decoder"), f"{name} is a decoder. Use an encoder checkpoint.")
+        hub = _transformers().AutoConfig.for_model(**stored)
+        spec = cls(
+            model_type=hub.model_type,
+            vocab_size=hub.vocab_size,
+            hidden_size=hub.hidden_size,
+            layers=hub.num_hidden_layers,
+            heads=hub.num_attention_heads,
+            positions=hub.max_position_embeddings,
+            dropout=config.dropout,
+            pooling=config.pooling,
+            **cls.own_fields(hub, name),
+        )
+        require(
+            spec.activation in ACTIVATIONS,
+            f"{name} uses the activation {spec.activation!r}. Supported: {', '.join(ACTIVATIONS)}.",
+        )
+        longest = spec.positions - spec.first_position
+        require(
+            config.max_length <= longest,
+            f"encoder.max_length is {config.max_length}; {name} takes at most {longest} tokens.",
+        )
+        return spec
+
+    def load(self, request: EncoderRequest, training_texts: Iterable[str] = ()) -> EncoderSource:
+        load_weights = functools.partial(load_params, request.config.location, self)
+        return EncoderSource(self, load_tokenizer(request.config, self), load_weights)
 
 
-def _bert_spec(config: EncoderConfig, hub: Any) -> TransformerSpec:
-    kind = getattr(hub, "position_embedding_type", "absolute")
-    require(kind == "absolute", f"{config.name} has {kind} positions; only absolute ones work.")
-    is_distilbert = hub.model_type == "distilbert"
-    return TransformerSpec(
-        **_common_sizes(config, hub),
-        feed_forward_size=hub.hidden_dim if is_distilbert else hub.intermediate_size,
-        first_position=hub.pad_token_id + 1 if "roberta" in hub.model_type else 0,
-        token_types=0 if is_distilbert else hub.type_vocab_size,
-        activation=hub.activation if is_distilbert else hub.hidden_act,
-        layer_norm_epsilon=1e-12 if is_distilbert else hub.layer_norm_eps,
-    )
-
-
-def _modernbert_spec(config: EncoderConfig, hub: Any) -> ModernBertSpec:
-    biases = [name for name in ["attention_bias", "mlp_bias", "norm_bias"] if getattr(hub, name)]
-    require(not biases, f"{config.name} sets {biases}. Only a ModernBERT without biases works.")
-    wide, local = (hub.rope_parameters[kind] for kind in ["full_attention", "sliding_attention"])
-    is_plain = wide["rope_type"] == local["rope_type"] == "default"
-    require(is_plain, f"{config.name} scales its rotary positions; only plain ones work.")
-    return ModernBertSpec(
-        **_common_sizes(config, hub),
-        feed_forward_size=hub.intermediate_size,
-        first_position=0,
-        token_types=0,
-        activation=hub.hidden_activation,
-        layer_norm_epsilon=hub.norm_eps,
-        is_global=tuple(kind == "full_attention" for kind in hub.layer_types),
-        reach=hub.local_attention // 2,
-        global_rotary_base=float(wide["rope_theta"]),
-        local_rotary_base=float(local["rope_theta"]),
-    )
+def _transformers() -> Any:
+    """It is slow to import, and prediction does not need it."""
+    # Or it warns that models need PyTorch, which ours do not.
+    with mock.patch.dict(os.environ, TRANSFORMERS_NO_ADVISORY_WARNINGS="1"):
+        import transformers
+    return transformers
 
 
 def load_tokenizer(config: EncoderConfig, spec: TransformerSpec) -> VocabularyTokenizer:
-    import transformers
-
     remedy = "Put the checkpoint's own tokenizer.json beside its weights."
     try:
-        loaded = transformers.AutoTokenizer.from_pretrained(config.name, trust_remote_code=False)
+        loaded = _transformers().AutoTokenizer.from_pretrained(
+            config.location, trust_remote_code=False
+        )
         backend = loaded.backend_tokenizer
     except (OSError, ValueError, AttributeError, ImportError) as error:
         raise UserError(f"Could not load {config.name}'s tokenizer: {error} {remedy}") from error
@@ -104,3 +138,25 @@ def load_tokenizer(config: EncoderConfig, spec: TransformerSpec) -> VocabularyTo
         f"{config.name}'s tokenizer does not fit its {spec.vocab_size} embeddings. {remedy}",
     )
     return VocabularyTokenizer(backend, config.max_length, config.tail_length)
+
+
+def load_params(name: str, spec: TransformerSpec) -> PyTree:
+    """The encoder's float32 parameters. Every one must be in the checkpoint, in its shape."""
+    prefix = spec.hub_names[1] + "."
+    weights = {k.removeprefix(prefix): v for k, v in checkpoint_files.read_weights(name).items()}
+    expected = jax.eval_shape(spec.build().init, jax.random.key(0), Tokens.placeholder())["params"]
+
+    def load(path: tuple[str, ...], parameter: jax.ShapeDtypeStruct) -> jax.Array:
+        key = spec.checkpoint_name(path)
+        require(key in weights, f"{name} lacks the weight {key}. Use a complete checkpoint.")
+        is_transposed = path[-1] == "kernel"
+        weight, shape = weights.pop(key), parameter.shape[:: -1 if is_transposed else 1]
+        require(
+            weight.shape == shape,
+            f"{name}: the weight {key} has shape {weight.shape}, and config.json implies {shape}.",
+        )
+        # Moved one at a time, so that the host never holds a second copy of the model.
+        return jax.device_put(np.asarray(weight.T if is_transposed else weight, np.float32))
+
+    flat = traverse_util.flatten_dict(expected)
+    return traverse_util.unflatten_dict({path: load(path, value) for path, value in flat.items()})

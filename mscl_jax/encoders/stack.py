@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.encoders.loading import EncoderSpec
+from mscl_jax.encoders.base import EncoderSpec
 from mscl_jax.types import Array, PyTree, Tokens
 
 

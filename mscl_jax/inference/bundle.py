@@ -2,27 +2,32 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from flax import traverse_util
+from jax.sharding import Mesh
 
 from mscl_jax.architectures import ARCHITECTURES, Architecture
-from mscl_jax.architectures.config import Head, ModelConfig
+from mscl_jax.architectures.config import DomainChoice, Head, ModelConfig
 from mscl_jax.data.tokenizers import TOKENIZERS, Tokenizer
-from mscl_jax.devices import data_mesh, put, replicated
-from mscl_jax.encoders.loading import ENCODER_SPECS
+from mscl_jax.encoders.base import spec_from_json
 from mscl_jax.errors import UserError, require
-from mscl_jax.files import read_json, replacing, write_json
-from mscl_jax.inference.calibration import rescale
 from mscl_jax.inference.domain_choice import least_entropy
-from mscl_jax.inference.predictor import predict
-from mscl_jax.storage import Place, local_copy
-from mscl_jax.types import Prediction, PyTree, TaskSpec, Tokens
+from mscl_jax.inference.forward_pass import run_model
+from mscl_jax.inference.predictor import Predicted
+from mscl_jax.runtime.devices import put, replicated
+from mscl_jax.runtime.files import read_json, replacing, write_json
+from mscl_jax.runtime.storage import Location, local_copy
+from mscl_jax.tasks.base import Task
+from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.types import Prediction, PyTree, Tokens
 
 FORMAT_VERSION = 2  # A reader of version 1 would take the released head for the paper's.
 DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
@@ -30,54 +35,63 @@ DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
 
 @dataclasses.dataclass(frozen=True)
 class Bundle:
+    """A `Predictor`."""
+
     model: Architecture
     params: PyTree
     tokenizer: Tokenizer
-    positive_label: str | None
     temperature: float = 1.0
+    candidate: int | None = None  # The private encoder that `settled_on` has picked.
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """For scikit-learn's worker processes. A copied array would forget its mesh."""
-        fields = [getattr(self, field.name) for field in dataclasses.fields(self)]
-        return _on_devices, (fields[0], jax.device_get(self.params), *fields[2:])
+    @property
+    def task(self) -> Task:
+        return self.model.task
 
-    def with_labels(self, labels: tuple[str, ...]) -> "Bundle":
-        """The same model, with its classes renamed in order."""
-        task = self.model.task
-        positive = self.positive_label and labels[task.labels.index(self.positive_label)]
-        model = self.model.clone(task=dataclasses.replace(task, labels=labels))
-        return dataclasses.replace(self, model=model, positive_label=positive)
+    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+        prediction, choice = self._run(texts), self.model.config.domain_choice
+        candidates, features = np.asarray(prediction.logits), np.asarray(prediction.features)
+        if self.candidate is not None or len(candidates) == 1:
+            return Predicted(self._calibrated(candidates[self.candidate or 0]), features)
+        by_rule = {str(rule): np.empty_like(candidates[0]) for rule in DomainChoice}
+        for rows, rule in itertools.product([*sets] or [np.arange(len(features))], DomainChoice):
+            by_rule[rule][rows] = self._calibrated(
+                least_entropy(self.task, candidates[:, rows], rule)
+            )
+        by_part = dict(zip(self.task.domains, self._calibrated(candidates), strict=True))
+        return Predicted(by_rule[choice], features, by_rule, by_part)
 
-    def candidates(self, texts: Iterable[str]) -> np.ndarray:
-        """Log-probabilities [candidates, texts, classes], classes as in `model.task.labels`."""
-        return np.asarray(self.run(texts).logits)
+    def settled_on(self, chunks: Iterable[list[str]]) -> "Bundle":
+        if self.model.config.domain_choice != DomainChoice.PER_SET:
+            return self
+        sums = [self.task.entropies(self._run(texts).logits).sum(axis=1) for texts in chunks]
+        return dataclasses.replace(self, candidate=int(np.sum(sums, axis=0).argmin()))
 
-    def embed(self, texts: Iterable[str]) -> np.ndarray:
-        """z, or the shared vector: [texts, features]."""
-        return np.asarray(self.run(texts).features)
+    def forward(self, ids: jax.Array, mask: jax.Array) -> jax.Array:
+        """Probabilities, from [batch, width] arrays padded on the right. It can be traced whole."""
+        tokens, choice = Tokens.of_padded(ids, mask), self.model.config.domain_choice
+        prediction: Any = self.model.apply({"params": self.params}, tokens, method="predict")
+        candidates = self.task.log_probabilities(prediction.logits)
+        return jnp.exp(self._calibrated(least_entropy(self.task, candidates, choice)))
 
-    def run(self, texts: Iterable[str]) -> Prediction:
-        """The candidates, before calibration, and the features."""
+    def _run(self, texts: Iterable[str]) -> Prediction:
         encoded = self.tokenizer.encode(texts)
-        return predict(self.model, self.params, encoded, self.tokenizer.max_length)
+        return run_model(self.model, self.params, encoded, self.tokenizer.max_length)
 
-    def log_probabilities(self, texts: Iterable[str]) -> np.ndarray:
-        return self.decide(self.candidates(texts))
+    def _calibrated(self, log_probabilities: Any) -> Any:
+        return self.task.log_probabilities(log_probabilities / self.temperature)
 
-    def decide(self, candidates: np.ndarray) -> np.ndarray:
-        """Calibrated log-probabilities: [texts, classes]."""
-        return rescale(least_entropy(candidates, self.model.config.domain_choice), self.temperature)
+    def on(self, mesh: Mesh) -> "Bundle":
+        return dataclasses.replace(self, params=put(self.params, replicated(mesh)))
 
     def save(self, folder: Path) -> None:
-        model, spec = self.model, self.model.encoder_spec
-        shape = {name: value for name, value in vars(spec).items() if name != "compute"}
+        model = self.model
         description = {
             "labels": model.task.labels,
-            "positive_label": self.positive_label,
+            "positive_label": model.task.positive_label,
             "temperature": self.temperature,
             "source_domains": model.task.domains,
             "architecture": {"kind": model.kind, **dataclasses.asdict(model.config)},
-            "encoder": {"kind": spec.kind, **shape},
+            "encoder": model.encoder_spec.to_json(),
             "tokenizer": {"kind": self.tokenizer.kind, **self.tokenizer.settings()},
         }
         weights = traverse_util.flatten_dict(self.params, sep="/")
@@ -89,8 +103,8 @@ class Bundle:
             self.tokenizer.save(scratch)
 
     @classmethod
-    def load(cls, place: Place) -> "Bundle":
-        """Opens a bundle, or the bundle of a finished run."""
+    def load(cls, place: Location) -> "Bundle":
+        """Opens a bundle, or the bundle of a finished run. To predict, put it `on` a mesh."""
         if (place / "model" / DESCRIPTION).exists():
             place /= "model"
         require(
@@ -103,8 +117,10 @@ class Bundle:
             model = _build_model(description)
             settings = description["tokenizer"]
             tokenizer = TOKENIZERS[settings.pop("kind")].load(folder, **settings)
-            extras = description["positive_label"], float(description["temperature"])
+            temperature = float(description["temperature"])
             weights = safetensors.numpy.load_file(folder / _WEIGHTS)
+        except UserError:
+            raise
         except (
             FileNotFoundError,
             KeyError,
@@ -122,17 +138,13 @@ class Bundle:
             jax.tree.map(np.shape, params) == jax.tree.map(np.shape, expected),
             f"{folder / _WEIGHTS} does not fit {DESCRIPTION}. Copy the whole folder again.",
         )
-        return _on_devices(model, params, tokenizer, *extras)
-
-
-def _on_devices(model: Architecture, params: PyTree, *rest: Any) -> Bundle:
-    return Bundle(model, put(params, replicated(data_mesh())), *rest)
+        return cls(model, params, tokenizer, temperature)
 
 
 def _build_model(description: dict[str, Any]) -> Architecture:
-    encoder, architecture = dict(description["encoder"]), dict(description["architecture"])
-    spec = ENCODER_SPECS[encoder.pop("kind")](**encoder)
-    task = TaskSpec(tuple(description["labels"]), tuple(description["source_domains"]))
+    spec, architecture = spec_from_json(description["encoder"]), dict(description["architecture"])
+    labels, domains = tuple(description["labels"]), tuple(description["source_domains"])
+    task = SingleLabel(labels, domains, description["positive_label"])
     return ARCHITECTURES[architecture.pop("kind")](spec, task, ModelConfig(**architecture))
 
 

@@ -1,20 +1,16 @@
-"""Picks among a model's candidate predictions, which `cond` makes once for each source domain.
+"""Picks among a model's candidate predictions, which `cond` makes once for each source domain."""
 
-Candidates are log-probabilities of shape [candidates, texts, classes].
-"""
-
-import numpy as np
+from typing import Any
 
 from mscl_jax.architectures.config import DomainChoice
+from mscl_jax.tasks.base import Task
 
 
-def entropies(candidates: np.ndarray) -> np.ndarray:
-    return -(np.exp(candidates) * candidates).sum(axis=-1)
-
-
-def least_entropy(candidates: np.ndarray, choice: DomainChoice) -> np.ndarray:
-    """[texts, classes]: the surest candidate for each text, or the surest over all of them."""
-    entropy = entropies(candidates)
+def least_entropy(task: Task, candidates: Any, choice: DomainChoice) -> Any:
+    """From log-probabilities [candidates, texts, classes], the surest for each text or for all."""
+    entropy = task.entropies(candidates)
     if choice == DomainChoice.PER_SET:
         return candidates[entropy.sum(axis=1).argmin()]
-    return candidates[entropy.argmin(axis=0), np.arange(candidates.shape[1])]
+    return candidates[
+        entropy.argmin(axis=0), entropy.__array_namespace__().arange(entropy.shape[1])
+    ]

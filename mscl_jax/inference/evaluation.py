@@ -1,80 +1,74 @@
-"""Scores a model on labelled examples, domain by domain."""
+"""Scores a predictor on labelled examples, domain by domain."""
 
-from typing import Any
+from typing import NotRequired
 
 import numpy as np
 
-from mscl_jax.architectures.config import DomainChoice
-from mscl_jax.data.examples import Examples, to_ids
-from mscl_jax.inference.bundle import Bundle
-from mscl_jax.inference.calibration import fit_temperature, rescale
-from mscl_jax.inference.domain_choice import least_entropy
-from mscl_jax.inference.metrics import score
+from mscl_jax.data.examples import Examples
+from mscl_jax.inference.calibration import fit_temperature
+from mscl_jax.inference.predictor import Predictor
+from mscl_jax.tasks.base import Scores, Task
 
 
-def _score(bundle: Bundle, labels: np.ndarray, log_probabilities: np.ndarray) -> dict[str, Any]:
-    return score(labels, log_probabilities, bundle.model.task, bundle.positive_label)
+class DomainScores(Scores):
+    """Over all of a domain's rows."""
+
+    test_split: Scores | None
+    domain_choices: NotRequired[dict[str, Scores | dict[str, Scores]]]
 
 
-def _predict_by_domain(bundle: Bundle, examples: Examples) -> np.ndarray:
-    """Where `cond` picks one encoder for a set of texts, each domain is a set."""
-    candidates = bundle.candidates(examples.texts)
-    predicted = np.empty_like(candidates[0])
-    for rows in examples.domain_rows().values():
-        predicted[rows] = bundle.decide(candidates[:, rows])
-    return predicted
+class OverallScores(Scores):
+    domains: dict[str, Scores]
+    temperature: NotRequired[float]  # The one that would calibrate the model on these rows.
 
 
-def score_all(bundle: Bundle, examples: Examples, threshold: float = 0.0) -> dict[str, Any]:
-    """The scores over all the rows, with each domain's under `domains`."""
-    return _score_parts(bundle, examples, _predict_by_domain(bundle, examples), threshold)
+def _predict(predictor: Predictor, examples: Examples) -> np.ndarray:
+    return predictor.predict(examples.texts, examples.domain_rows().values()).log_probabilities
 
 
-def score_validation(bundle: Bundle, validation: Examples) -> dict[str, Any]:
-    """`score_all`, and from the same pass the `temperature` that would calibrate the model."""
-    predicted = _predict_by_domain(bundle, validation)
-    factor = fit_temperature(predicted, to_ids(validation.labels, bundle.model.task.labels))
-    scores = _score_parts(bundle, validation, predicted)
-    return scores | {"temperature": bundle.temperature * factor}
+def score_all(predictor: Predictor, examples: Examples, threshold: float = 0.0) -> OverallScores:
+    return _score_parts(predictor.task, examples, _predict(predictor, examples), threshold)
+
+
+def score_validation(predictor: Predictor, validation: Examples) -> OverallScores:
+    """`score_all` for a model not yet calibrated, and from the same pass its temperature."""
+    task, predicted = predictor.task, _predict(predictor, validation)
+    scores = _score_parts(task, validation, predicted)
+    scores["temperature"] = fit_temperature(task, predicted, task.encode(validation.labels))
+    return scores
 
 
 def _score_parts(
-    bundle: Bundle, examples: Examples, predicted: np.ndarray, threshold: float = 0.0
-) -> dict[str, Any]:
-    def scores(rows: np.ndarray | slice) -> dict[str, Any]:
+    task: Task, examples: Examples, predicted: np.ndarray, threshold: float = 0.0
+) -> OverallScores:
+    def scores(rows: np.ndarray | slice) -> Scores:
         labels, ours = examples.labels[rows], predicted[rows]
-        if not threshold:
-            return _score(bundle, labels, ours)
-        sure = np.exp(ours.max(axis=1)) >= threshold
-        accuracy = _score(bundle, labels[sure], ours[sure])["accuracy"] if sure.any() else None
-        abstaining = {"coverage": float(sure.mean()), "covered_accuracy": accuracy}
-        return _score(bundle, labels, ours) | abstaining
+        found = task.score(labels, ours)
+        if threshold:
+            sure = task.decide(ours)[1] >= threshold
+            accuracy = task.score(labels[sure], ours[sure])["accuracy"] if sure.any() else None
+            found.update({"coverage": float(sure.mean()), "covered_accuracy": accuracy})
+        return found
 
     domains = {name: scores(rows) for name, rows in examples.domain_rows().items()}
-    return scores(slice(None)) | {"domains": domains}
+    return {**scores(slice(None)), "domains": domains}
 
 
-def score_domains(bundle: Bundle, examples: Examples) -> dict[str, Any]:
-    """Each domain's scores over all its rows, with its test rows' under `test_split`."""
-    results = {}
-    for name, part in examples.by_domain().items():
-        candidates, is_test = bundle.candidates(part.texts), part.splits == "test"
-        predicted = bundle.decide(candidates)
-        test = _score(bundle, part.labels[is_test], predicted[is_test]) if is_test.any() else None
-        results[name] = _score(bundle, part.labels, predicted) | {"test_split": test}
-        if len(candidates) > 1:
-            results[name]["domain_choices"] = _score_choices(bundle, part.labels, candidates)
-    return results
+def score_domains(predictor: Predictor, examples: Examples) -> dict[str, DomainScores]:
+    return {name: _score_domain(predictor, part) for name, part in examples.by_domain().items()}
 
 
-def _score_choices(bundle: Bundle, labels: np.ndarray, candidates: np.ndarray) -> dict[str, Any]:
-    """Each way to pick a private encoder. The oracle reads the labels, so it is no real result."""
-    encoders = zip(bundle.model.task.domains, candidates, strict=True)
-
-    def scores(predicted: np.ndarray) -> dict[str, Any]:
-        return _score(bundle, labels, rescale(predicted, bundle.temperature))
-
-    fixed = {domain: scores(candidate) for domain, candidate in encoders}
-    rules = {str(rule): scores(least_entropy(candidates, rule)) for rule in DomainChoice}
-    oracle = max(fixed.values(), key=lambda scores: scores["accuracy"])
-    return rules | {"oracle": oracle, "fixed": fixed}
+def _score_domain(predictor: Predictor, part: Examples) -> DomainScores:
+    task, predicted, is_test = predictor.task, predictor.predict(part.texts), part.splits == "test"
+    ours = predicted.log_probabilities
+    test = task.score(part.labels[is_test], ours[is_test]) if is_test.any() else None
+    scores: DomainScores = {**task.score(part.labels, ours), "test_split": test}
+    if predicted.by_part:
+        rules, fixed = (
+            {name: task.score(part.labels, values) for name, values in alternatives.items()}
+            for alternatives in [predicted.by_rule, predicted.by_part]
+        )
+        # The oracle reads the labels, so it is no real result.
+        oracle = max(fixed.values(), key=lambda scores: scores["accuracy"])
+        scores["domain_choices"] = {**rules, "oracle": oracle, "fixed": fixed}
+    return scores

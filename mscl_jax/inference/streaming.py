@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from mscl_jax.architectures.config import DomainChoice
 from mscl_jax.data.tables.table import Table, cell_text
 from mscl_jax.errors import require
-from mscl_jax.inference.bundle import Bundle
-from mscl_jax.inference.domain_choice import entropies
+from mscl_jax.inference.predictor import Predictor
 
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 8192, 2**24
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
-    bundle: Bundle
+    predictor: Predictor
     table: Table
     threshold: float
     with_probabilities: bool
@@ -27,7 +25,7 @@ class Predictions:
     def header(self, prefix: str) -> list[str]:
         added = ["prediction", "confidence"]
         if self.with_probabilities:
-            added += [f"probability_{label}" for label in self.bundle.model.task.labels]
+            added += [f"probability_{label}" for label in self.predictor.task.labels]
         added += ["embedding"] * self.with_embeddings
         added = [prefix + name for name in added]
         taken = [
@@ -37,26 +35,15 @@ class Predictions:
         return [*self.table.header, *added]
 
     def rows(self) -> Iterator[list[Any]]:
-        bundle, labels = self.bundle, self.bundle.model.task.labels
-        choice = self._choice_for_the_set()
+        predictor = self.predictor.settled_on(texts for _, texts in self._chunks())
         for rows, texts in self._chunks():
-            prediction = bundle.run(texts)
-            probabilities = np.exp(bundle.decide(np.asarray(prediction.logits)[choice]))
-            features = np.asarray(prediction.features)
-            for row, classes, vector in zip(rows, probabilities, features, strict=True):
-                confidence = float(classes.max())
-                label = labels[classes.argmax()] if confidence >= self.threshold else None
-                row = [*row, label, round(confidence, 6)]
-                row += _rounded(classes) if self.with_probabilities else []
-                yield [*row, _rounded(vector)] if self.with_embeddings else row
-
-    def _choice_for_the_set(self) -> slice:
-        """One private encoder for the whole table takes a pass of its own."""
-        if self.bundle.model.config.domain_choice != DomainChoice.PER_SET:
-            return slice(None)
-        sums = [entropies(self.bundle.candidates(texts)).sum(axis=1) for _, texts in self._chunks()]
-        best = int(np.sum(sums, axis=0).argmin())
-        return slice(best, best + 1)
+            predicted = predictor.predict(texts)
+            answers, confidence = predictor.task.decide(predicted.log_probabilities, self.threshold)
+            probabilities = np.exp(predicted.log_probabilities)
+            for at, row in enumerate(rows):
+                row = [*row, answers[at], round(float(confidence[at]), 6)]
+                row += _rounded(probabilities[at]) if self.with_probabilities else []
+                yield [*row, _rounded(predicted.features[at])] if self.with_embeddings else row
 
     def _chunks(self) -> Iterator[tuple[list[list[Any]], list[str]]]:
         column, remaining = self.table.column("text"), self.table.rows()

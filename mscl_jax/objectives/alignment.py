@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 
+from mscl_jax import roles
 from mscl_jax.errors import require
 from mscl_jax.objectives.base import Objective, require_two_of_each_domain
 from mscl_jax.ops.discrepancy import mean_pairwise_coral, mean_pairwise_mmd
@@ -12,18 +13,12 @@ from mscl_jax.types import Batch, Metrics, Outputs, PyTree, TaskSpec
 
 @dataclasses.dataclass(slots=True)
 class MmdConfig:
-    weight: float = 0.2
-
-    def validate(self) -> None:
-        require(self.weight >= 0, f"mmd.weight must be 0 or more: {self.weight}.")
+    weight: float = roles.tuning(0.2)
 
 
 @dataclasses.dataclass(slots=True)
 class CoralConfig:
-    weight: float = 1.0
-
-    def validate(self) -> None:
-        require(self.weight >= 0, f"coral.weight must be 0 or more: {self.weight}.")
+    weight: float = roles.tuning(1.0)
 
 
 class Mmd(Objective):

@@ -1,6 +1,9 @@
 """The interface of an objective."""
 
+from collections.abc import Callable
+
 import jax
+import numpy as np
 from flax import struct
 
 from mscl_jax.errors import require
@@ -11,7 +14,11 @@ class Objective(struct.PyTreeNode):
     """One term of the loss. Subclasses are frozen dataclasses whose fields are its settings.
 
     Fields are traced, so a new value needs no new compilation. Declare a field that sets a shape
-    or picks a branch with `flax.struct.field(pytree_node=False)`.
+    or picks a branch with `flax.struct.field(pytree_node=False)`. docs/architecture.md has an
+    example.
+
+    Args:
+        weight: What its loss is multiplied by.
     """
 
     weight: float = 1.0
@@ -33,6 +40,15 @@ class Objective(struct.PyTreeNode):
 
     def check(self, task: TaskSpec, batch_size: int) -> None:
         """Raises a `UserError` if this objective cannot work on such batches."""
+
+    def warn_about_data(self, train_size: int) -> None:
+        """Called once, as training starts."""
+
+    def validation_metrics(
+        self, state: PyTree, encode_again: Callable[[np.ndarray], np.ndarray]
+    ) -> dict[str, float]:
+        """More to log. `encode_again` gives today's z for the texts at some `Batch.origins`."""
+        return {}
 
     def init(self, key: jax.Array, task: TaskSpec, outputs: Outputs) -> tuple[PyTree, PyTree]:
         """Returns trained parameters and carried state. Only the shapes of `outputs` are set."""

@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.errors import require
+from mscl_jax import roles
 from mscl_jax.objectives.base import Objective
 from mscl_jax.ops.reductions import l2_normalize, masked_mean
 from mscl_jax.types import Batch, Metrics, Outputs, PyTree, TaskSpec
@@ -13,12 +13,9 @@ from mscl_jax.types import Batch, Metrics, Outputs, PyTree, TaskSpec
 
 @dataclasses.dataclass(slots=True)
 class IntraConfig:
-    weight: float = 0.2
-    decay: float = 0.99  # Of the running centres, for each microbatch that holds the class.
-
-    def validate(self) -> None:
-        require(self.weight >= 0, f"intra.weight must be 0 or more: {self.weight}.")
-        require(0 <= self.decay < 1, f"intra.decay must be in [0, 1), not {self.decay}.")
+    weight: float = roles.tuning(0.2)
+    # Of the running centres, for each microbatch that holds the class.
+    decay: float = roles.tuning(0.99, within=roles.BELOW_ONE)
 
 
 class Centre(Objective):

@@ -2,13 +2,11 @@
 
 import collections
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from mscl_jax.errors import UserError, require, unknown
-from mscl_jax.objectives.base import Objective
-from mscl_jax.objectives.risk import Risk
 from mscl_jax.types import TaskSpec
 
 
@@ -35,7 +33,3 @@ def _parse_weights(setting: str, task: TaskSpec) -> np.ndarray:
         require(0 < weight < math.inf, f"train.class_weights must be above 0, not {pair!r}.")
         weights[label] = weight
     return np.array(list(weights.values()))
-
-
-def with_weights(objectives: Iterable[Objective], weights: np.ndarray) -> Iterator[Objective]:
-    return (o.replace(class_weights=weights) if isinstance(o, Risk) else o for o in objectives)

@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.errors import require
+from mscl_jax import roles
 from mscl_jax.objectives.base import Objective
 from mscl_jax.objectives.risk import cross_entropy
 from mscl_jax.ops.reversal import reverse_gradient
@@ -14,14 +14,10 @@ from mscl_jax.types import Batch, Metrics, Outputs, PyTree, TaskSpec
 
 @dataclasses.dataclass(slots=True)
 class DomainConfig:
-    adversarial_weight: float = 0.003  # Lambda, or lambda_d.
-    generative_weight: float = 0.001  # Lambda_g.
-    reversal_warmup: float = 0.0  # The share of the run over which the reversal grows from 0 to 1.
-
-    def validate(self) -> None:
-        for name in ["adversarial_weight", "generative_weight"]:
-            require(getattr(self, name) >= 0, f"domain.{name} must be 0 or more.")
-        require(0 <= self.reversal_warmup <= 1, "domain.reversal_warmup must be from 0 to 1.")
+    adversarial_weight: float = roles.tuning(0.003)  # Lambda, or lambda_d.
+    generative_weight: float = roles.tuning(0.001)  # Lambda_g.
+    # The share of the run over which the reversal grows from 0 to 1.
+    reversal_warmup: float = roles.tuning(0.0, within=roles.SHARE)
 
 
 def linear_head(key: jax.Array, inputs: int, outputs: int) -> PyTree:

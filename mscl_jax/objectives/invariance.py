@@ -5,42 +5,30 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.errors import require
+from mscl_jax import roles
 from mscl_jax.objectives.base import require_two_of_each_domain
-from mscl_jax.objectives.risk import Risk, row_losses
+from mscl_jax.objectives.risk import Risk
 from mscl_jax.ops.reductions import group_sums, masked_mean, members
 from mscl_jax.types import Batch, Metrics, Outputs, PyTree, TaskSpec
 
 
 @dataclasses.dataclass(slots=True)
 class IrmConfig:
-    weight: float = 100.0
-    warmup: float = 0.1  # The share of the run in which the weight is at most 1.
-
-    def validate(self) -> None:
-        _check_penalty("irm", self.weight, self.warmup)
+    weight: float = roles.tuning(100.0)
+    # The share of the run in which the weight is at most 1.
+    warmup: float = roles.tuning(0.1, within=roles.BELOW_ONE)
 
 
 @dataclasses.dataclass(slots=True)
 class VrexConfig:
-    weight: float = 10.0
-    warmup: float = 0.1
-
-    def validate(self) -> None:
-        _check_penalty("vrex", self.weight, self.warmup)
-
-
-def _check_penalty(name: str, weight: float, warmup: float) -> None:
-    require(weight >= 0, f"{name}.weight must be 0 or more: {weight}.")
-    require(0 <= warmup < 1, f"{name}.warmup is a share of the run, in [0, 1), not {warmup}.")
+    weight: float = roles.tuning(10.0)
+    warmup: float = roles.tuning(0.1, within=roles.BELOW_ONE)
 
 
 @dataclasses.dataclass(slots=True)
 class GroupDroConfig:
-    step_size: float = 0.01  # Eta: how fast weight moves to the domains that do worst.
-
-    def validate(self) -> None:
-        require(self.step_size >= 0, f"group_dro.step_size must be 0 or more: {self.step_size}.")
+    # Eta: how fast weight moves to the domains that do worst.
+    step_size: float = roles.tuning(0.01)
 
 
 class _Penalty(Risk):
@@ -71,7 +59,7 @@ class Irm(_Penalty):
 
     def penalty(self, logits: jax.Array, batch: Batch, membership: jax.Array) -> jax.Array:
         _, slopes = jax.jvp(
-            lambda scale: row_losses(scale * logits, batch.labels, self.class_weights),
+            lambda scale: self.task.row_losses(scale * logits, batch.labels, self.class_weights),
             (1.0,),
             (1.0,),
         )
@@ -118,5 +106,8 @@ def _risks(
     risk: Risk, logits: jax.Array, batch: Batch, membership: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Each domain's mean loss, or 0, and whether the batch has the domain."""
-    losses, counts = row_losses(logits, batch.labels, risk.class_weights), membership.sum(axis=0)
+    losses, counts = (
+        risk.task.row_losses(logits, batch.labels, risk.class_weights),
+        membership.sum(axis=0),
+    )
     return group_sums(losses, membership) / jnp.maximum(counts, 1), counts > 0

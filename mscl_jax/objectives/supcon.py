@@ -3,16 +3,20 @@
 import dataclasses
 import enum
 import logging
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
+from mscl_jax import roles
 from mscl_jax.errors import require
 from mscl_jax.objectives.base import Objective
 from mscl_jax.ops.contrastive import supervised_contrastive_loss
 from mscl_jax.ops.queue import IdentifiedQueue, Queue, empty_queue, enqueue
-from mscl_jax.ops.reductions import masked_mean
+from mscl_jax.ops.reductions import l2_normalize, masked_mean
+from mscl_jax.roles import Trait
 from mscl_jax.types import Batch, Metrics, Outputs, PyTree, TaskSpec
 
 
@@ -26,22 +30,21 @@ class DetachBatch(enum.StrEnum):
 
 @dataclasses.dataclass(slots=True)
 class SclConfig:
-    memory_size: int = 128  # M, in examples. The method `scl` has no memory and ignores it.
-    temperature: float = 0.2
-    weight: float = 1.0
-    detach_batch: DetachBatch = DetachBatch.WITH_MEMORY
-    scale_by_temperature: bool = True  # Multiplies the loss by tau, as the authors' code does.
-    momentum: float = 0.0  # Above 0, a moving average of the model fills the queue, as in MoCo.
-    memory_warmup: float = 0.0  # The share of the run before the queue starts to fill.
-    mask_copies: bool = False  # A text is never contrasted with another copy of itself.
-    track_drift: bool = False  # At each validation, encodes the queue's texts again.
-
-    def validate(self) -> None:
-        require(self.memory_size >= 0, f"scl.memory_size must be 0 or more: {self.memory_size}.")
-        require(self.temperature > 0, f"scl.temperature must be above 0: {self.temperature}.")
-        require(self.weight >= 0, f"scl.weight must be 0 or more: {self.weight}.")
-        for name in ["momentum", "memory_warmup"]:
-            require(0 <= getattr(self, name) < 1, f"scl.{name} must be in [0, 1).")
+    # M, in examples. The method `scl` has no memory and ignores it.
+    memory_size: int = roles.model(128)
+    temperature: float = roles.tuning(0.2, within=roles.POSITIVE)
+    weight: float = roles.tuning(1.0)
+    detach_batch: DetachBatch = roles.model(DetachBatch.WITH_MEMORY, Trait.VARIANT)
+    # Multiplies the loss by tau, as the authors' code does.
+    scale_by_temperature: bool = roles.model(True, Trait.VARIANT)
+    # Above 0, a moving average of the model fills the queue, as in MoCo.
+    momentum: float = roles.model(0.0, Trait.VARIANT, within=roles.BELOW_ONE)
+    # The share of the run before the queue starts to fill.
+    memory_warmup: float = roles.model(0.0, Trait.VARIANT, within=roles.BELOW_ONE)
+    # A text is never contrasted with another copy of itself.
+    mask_copies: bool = roles.model(False, Trait.VARIANT)
+    # At each validation, encodes the queue's texts again.
+    track_drift: bool = roles.execution(False, Trait.FREE)
 
 
 class SupCon(Objective):
@@ -54,6 +57,7 @@ class SupCon(Objective):
     momentum: float = struct.field(pytree_node=False, default=0.0)
     memory_warmup: float = 0.0
     mask_copies: bool = struct.field(pytree_node=False, default=False)
+    track_drift: bool = struct.field(pytree_node=False, default=False)
 
     @classmethod
     def of(cls, config: SclConfig) -> "SupCon":
@@ -70,13 +74,25 @@ class SupCon(Objective):
             "accumulation adds none. Raise train.batch_size, or use scl_memory with more memory.",
         )
 
-    def warn_of_copies(self, train_size: int) -> None:
+    def warn_about_data(self, train_size: int) -> None:
         if self.memory_size >= train_size and not self.mask_copies:
             logging.getLogger(__name__).warning(
                 "The queue holds %d texts and the training set has %d, so each text meets copies "
                 "of itself as positives. Set scl.mask_copies=True, or lower scl.memory_size.",
                 self.memory_size, train_size,
             )  # fmt: skip
+
+    def validation_metrics(
+        self, state: PyTree, encode_again: Callable[[np.ndarray], np.ndarray]
+    ) -> dict[str, float]:
+        """Mean cosine distances from the same texts now. The newest rows' is dropout's floor."""
+        if not self.track_drift or state is None or not state.valid.any():
+            return {}
+        queue = jax.device_get(state)
+        origins, stored = queue.origins[queue.valid], queue.features[queue.valid]
+        drift = 1 - np.asarray(l2_normalize(encode_again(origins)) * l2_normalize(stored)).sum(1)
+        is_newest = origins[:, 0] == origins[:, 0].max()
+        return {"queue_drift": float(drift.mean()), "newest_drift": float(drift[is_newest].mean())}
 
     def init(self, key: jax.Array, task: TaskSpec, outputs: Outputs) -> tuple[None, Queue | None]:
         # Orbax cannot store empty arrays, so no memory means no state.

@@ -9,6 +9,7 @@ from mscl_jax.objectives.base import Objective
 from mscl_jax.objectives.centre import Centre
 from mscl_jax.objectives.domain_head import Adversary, linear_head
 from mscl_jax.ops.reductions import l2_normalize, masked_mean
+from mscl_jax.tasks.single_label import SingleLabel
 from mscl_jax.types import Array, Batch, Metrics, Outputs, PyTree, TaskSpec, Unlabelled
 
 
@@ -34,7 +35,9 @@ class SoftLabelRisk(Objective):
     ) -> tuple[jax.Array, PyTree, Metrics]:
         targets, mask = _unlabelled(batch).soft_labels, _has_soft_label(batch)
         losses = optax.softmax_cross_entropy(outputs.logits / self.temperature, targets)
-        agreement = masked_mean(outputs.logits.argmax(axis=-1) == targets.argmax(axis=-1), mask)
+        agreement = masked_mean(
+            SingleLabel.guess(outputs.logits) == SingleLabel.guess(targets), mask
+        )
         # The square keeps the gradient's size the same at any temperature.
         return self.temperature**2 * masked_mean(losses, mask), state, {"agreement": agreement}
 
@@ -47,7 +50,7 @@ class PseudoLabelCentre(Centre):
     def __call__(
         self, params: PyTree, state: PyTree, outputs: Outputs, batch: Batch, progress: jax.Array
     ) -> tuple[jax.Array, jax.Array, Metrics]:
-        guesses = _unlabelled(batch).soft_labels.argmax(axis=-1)
+        guesses = SingleLabel.guess(_unlabelled(batch).soft_labels)
         labels = jnp.where(batch.mask, batch.labels, guesses)
         both = batch.replace(labels=labels, mask=batch.mask | _has_soft_label(batch))
         return super().__call__(params, state, outputs, both, progress)

@@ -56,6 +56,8 @@ def _by_look_up(longest: int, embedding: jax.Array, kernel: jax.Array, texts: Te
     return best_windows(scores, texts, chunks)
 
 
+# Slow to trace, and the same for every method: jitted, it is traced once for each shape.
+@functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
 def _search(
     longest: int, dtype: str, embedding: jax.Array, kernel: jax.Array, texts: Texts
 ) -> Windows:

@@ -10,9 +10,9 @@ import numpy as np
 from jax.experimental import topologies
 from jax.sharding import Mesh
 
-from mscl_jax.devices import data_mesh
 from mscl_jax.errors import require, unknown
-from mscl_jax.hardware import Chip, installed_version, visible_gpus
+from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.hardware import Chip, installed_version, visible_gpus
 
 GIB = 2**30
 

@@ -7,17 +7,13 @@ import re
 import jax
 import numpy as np
 
-from mscl_jax.config import Config
-from mscl_jax.data.packing import Ladder
-from mscl_jax.devices import program_bytes, replicated, split_along
-from mscl_jax.encoders.compute import Compute
-from mscl_jax.encoders.loading import load_spec
-from mscl_jax.methods import resolve_method
-from mscl_jax.planning.catalogue import Target
+from mscl_jax.encoders.base import EncoderSpec, configure_encoder
+from mscl_jax.runtime.devices import program_bytes, replicated, split_along
+from mscl_jax.tasks.base import Task
+from mscl_jax.training.compiled_step import CompiledStep
 from mscl_jax.training.learner import make_learner
-from mscl_jax.training.sharding import abstract_state, shardings_of
-from mscl_jax.training.step import jit_step
-from mscl_jax.types import Batch, TaskSpec, Tokens
+from mscl_jax.training.setup import Setup
+from mscl_jax.types import Batch, Tokens
 
 _ANY_RUN_LENGTH = 1000
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
@@ -34,31 +30,26 @@ class Footprint:
 
 
 class Step:
-    """A config's train step on a target, with abstract arguments."""
+    """A config's train step, with abstract arguments."""
 
-    def __init__(self, config: Config, task: TaskSpec, target: Target) -> None:
-        method, mesh = resolve_method(config), target.mesh
-        method.check(task, config.train.batch_size)
-        spec = load_spec(config.encoder, config.cnn, method.has_one_encoder)
-        spec = dataclasses.replace(spec, compute=Compute(config.train.dtype(target.chip)))
-        learner = make_learner(config, task, spec, _ANY_RUN_LENGTH, mesh)
-
-        whole, split = replicated(mesh), split_along(mesh, 1)
+    def __init__(self, setup: Setup, task: Task) -> None:
+        setup.method.check(task, setup.config.train.batch_size)
+        spec = configure_encoder(setup.encoder_request)
+        learner = make_learner(setup, task, spec, _ANY_RUN_LENGTH)
+        self._step = CompiledStep(learner, setup.mesh)
+        whole, split = replicated(setup.mesh), split_along(setup.mesh, 1)
         self._learner = jax.tree.map(lambda leaf: _abstract(leaf, whole), learner)
-        self._state = abstract_state(learner, mesh)
-        self._batches = jax.tree.map(lambda leaf: _abstract(leaf, split), _fullest(config, target))
-        self._mesh = mesh
+        self._batches = jax.tree.map(lambda leaf: _abstract(leaf, split), _fullest(setup, spec))
 
     @property
     def state_bytes(self) -> int:
         return sum(
             math.prod(leaf.sharding.shard_shape(leaf.shape)) * leaf.dtype.itemsize
-            for leaf in jax.tree.leaves(self._state)
+            for leaf in jax.tree.leaves(self._step.abstract_state)
         )
 
     def compile(self) -> jax.stages.Compiled:
-        jitted = jit_step(self._mesh, shardings_of(self._state))
-        return jitted.lower(self._learner, self._state, self._batches).compile()
+        return self._step.compile(self._learner, self._batches)
 
     def footprint(self) -> Footprint:
         try:
@@ -76,13 +67,13 @@ def _abstract(leaf: jax.typing.ArrayLike, sharding: jax.NamedSharding) -> jax.Sh
     return jax.ShapeDtypeStruct(value.shape, value.dtype, sharding=sharding)
 
 
-def _fullest(config: Config, target: Target) -> Batch:
+def _fullest(setup: Setup, spec: EncoderSpec) -> Batch:
     """An update in which every text has the greatest length."""
-    train, max_length = config.train, config.encoder.max_length
-    ladder = Ladder.choose(target.chip.is_accelerator, True, train.sizes_per_doubling)
-    shards, width = target.mesh.size * train.chunks, ladder.width(max_length, max_length)
+    train, max_length = setup.config.train, setup.config.encoder.max_length
+    shapes, shards = setup.batch_shapes(spec), setup.shards
+    width = shapes.width(max_length, max_length)
     rows = -(-train.batch_size // shards)
-    capacity = ladder.capacity(rows * max_length, rows * width)
+    capacity = shapes.capacity(rows * max_length, rows * width)
 
     def zeros(*shape: int) -> np.ndarray:
         return np.zeros((train.accumulation_steps, *shape), np.int32)

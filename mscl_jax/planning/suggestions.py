@@ -4,10 +4,12 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from mscl_jax.config import Config
+from mscl_jax.config.root import Config
+from mscl_jax.encoders.base import is_checkpoint
 from mscl_jax.planning.catalogue import Target
 from mscl_jax.planning.memory import Footprint, Step
-from mscl_jax.types import TaskSpec
+from mscl_jax.tasks.base import Task
+from mscl_jax.training.setup import Setup
 
 Changes = dict[str, Any]  # To fields of `config.train`.
 
@@ -17,7 +19,7 @@ def _savings(config: Config, devices: int) -> Iterator[Changes]:
     changes: Changes = {}
     if devices > 1 and not train.shard_parameters:
         yield (changes := changes | {"shard_parameters": True})
-    if not train.rematerialize and not config.encoder.is_cnn:
+    if not train.rematerialize and is_checkpoint(config.encoder):
         yield (changes := changes | {"rematerialize": True})
     size = min(train.chunk_size or train.batch_size, train.batch_size)
     while size > devices:
@@ -25,13 +27,12 @@ def _savings(config: Config, devices: int) -> Iterator[Changes]:
         yield changes | {"chunk_size": size}
 
 
-def try_savings(
-    config: Config, task: TaskSpec, target: Target
-) -> Iterator[tuple[Changes, Footprint]]:
+def try_savings(setup: Setup, task: Task, target: Target) -> Iterator[tuple[Changes, Footprint]]:
     """Ever thriftier settings with what they need, up to the first that fits."""
+    config = setup.config
     for changes in _savings(config, target.mesh.size):
         changed = dataclasses.replace(config, train=dataclasses.replace(config.train, **changes))
-        footprint = Step(changed, task, target).footprint()
+        footprint = Step(dataclasses.replace(setup, config=changed), task).footprint()
         yield changes, footprint
         # Only sharding, which comes first, makes the state smaller.
         if footprint.total <= target.usable_bytes or footprint.state > target.usable_bytes:

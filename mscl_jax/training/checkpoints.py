@@ -9,11 +9,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from orbax.checkpoint import v1 as ocp
 
-from mscl_jax import hosts
 from mscl_jax.errors import RunError, require
-from mscl_jax.storage import Place, is_remote
+from mscl_jax.inference.evaluation import OverallScores
+from mscl_jax.runtime import hosts
+from mscl_jax.runtime.storage import Location, is_remote
 from mscl_jax.training.state import TrainState
 
 FORMAT_VERSION = 1
@@ -25,7 +27,7 @@ class Progress:
     """The host's side of a run, saved with each checkpoint."""
 
     selected_step: int = 0
-    selected_scores: dict[str, Any] = dataclasses.field(default_factory=dict)
+    selected_scores: OverallScores | None = None
     unlogged: list[dict[str, float]] = dataclasses.field(default_factory=list)  # One for each step.
     losses: list[float] = dataclasses.field(default_factory=list)  # Of validations, for SWAD.
 
@@ -43,7 +45,7 @@ class _Keep:
 class Checkpoints:
     """Every host must make the same calls. Call `resume` before the first `save`."""
 
-    def __init__(self, folder: Place, abstract_state: TrainState) -> None:
+    def __init__(self, folder: Location, abstract_state: TrainState) -> None:
         self._folder = folder if is_remote(folder) else folder.absolute()
         self._abstract_state = abstract_state
         self._fallback: set[int] = set()  # What resuming from the last save would need.
@@ -69,7 +71,7 @@ class Checkpoints:
 
     def restore(self, step: int) -> tuple[TrainState, Progress]:
         path = self._folder / str(step)
-        restored = hosts.together(lambda: self._load(path))
+        restored = hosts.on_every_host(lambda: self._load(path))
         state, record = restored["state"], restored["record"]
         if int(_checksum(state)) != record["checksum"]:
             raise self._unreadable(path, "its values fail their checksum")
@@ -92,7 +94,7 @@ class Checkpoints:
             )
             self._writer.wait()
             self._keep.steps = needed if is_last else needed | self._fallback
-            contents = {"state": state, "record": record}
+            contents = {"state": _as_stored(state), "record": record}
             self._writer.save_checkpointables_async(step, contents, force=True)
         self._fallback = needed
 
@@ -109,7 +111,7 @@ class Checkpoints:
         names = [path.parts[len(self._folder.parts)] for path in self._folder.glob(pattern)]
         return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
 
-    def _load(self, path: Place) -> dict[str, Any]:
+    def _load(self, path: Location) -> dict[str, Any]:
         # Alone, so that a host that fails leaves none waiting at Orbax's barrier. On a TPU pod
         # its numbering of the hosts may differ from JAX's.
         context = _context()
@@ -128,7 +130,11 @@ class Checkpoints:
             f"{path} has format version {record['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade mscl_jax.",
         )
-        return {"record": record, "state": load("state", self._abstract_state)}
+        leaves = jax.tree.leaves(load("state", _as_stored(self._abstract_state)))
+        return {
+            "record": record,
+            "state": jax.tree.unflatten(jax.tree.structure(self._abstract_state), leaves),
+        }
 
     def _set_aside(self, damage: dict[int, RunError]) -> None:
         for step, error in damage.items():
@@ -136,7 +142,7 @@ class Checkpoints:
             (self._folder / str(step)).rename(self._folder / name)
             _logger.warning("%s It is now called %s.", str(error).partition("\n")[0], name)
 
-    def _unreadable(self, path: Place, cause: str) -> RunError:
+    def _unreadable(self, path: Location, cause: str) -> RunError:
         return RunError(
             f"The checkpoint {path} is damaged or cannot be read: {cause}.\n"
             f"Restore it from a copy, or move {self._folder} away to train from the start."
@@ -152,6 +158,12 @@ class Checkpoints:
                 f"Could not write a checkpoint in {self._folder}: {_first_line(error)}. Earlier "
                 "ones are intact. If the disk is full, free some space; then rerun to resume."
             ) from error
+
+
+def _as_stored(state: TrainState) -> TrainState:
+    """Without the optimizer's stateless parts, so that a longer chain still fits old files."""
+    stateful = tuple(part for part in state.optimizer_state if jax.tree.leaves(part))
+    return state.replace(optimizer_state=(optax.EmptyState(), stateful))
 
 
 def _context() -> ocp.Context:

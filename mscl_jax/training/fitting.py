@@ -1,13 +1,15 @@
 """From a trainer to a selected and calibrated model."""
 
 import dataclasses
-from typing import Any
+
+import numpy as np
 
 from mscl_jax.data.examples import Examples
+from mscl_jax.data.splits import Splits
 from mscl_jax.inference.bundle import Bundle
-from mscl_jax.inference.evaluation import score_validation
-from mscl_jax.storage import Place
-from mscl_jax.training.drift import queue_drift
+from mscl_jax.inference.evaluation import OverallScores, score_domains, score_validation
+from mscl_jax.runs.results import Results
+from mscl_jax.runtime.storage import Location
 from mscl_jax.training.loop import fit
 from mscl_jax.training.trainer import Trainer
 from mscl_jax.types import PyTree
@@ -18,36 +20,54 @@ class Fitted:
     bundle: Bundle
     selected_step: int
     total_steps: int
-    validation: dict[str, Any]  # Before calibration.
-    notes: dict[str, Any] = dataclasses.field(default_factory=dict)  # For `results.json`.
+    validation: OverallScores  # Before calibration.
+    teacher_agreement: OverallScores | None = None
 
     @classmethod
     def calibrating(
-        cls, bundle: Bundle, selected_step: int, total_steps: int, scores: dict[str, Any]
+        cls, bundle: Bundle, selected_step: int, total_steps: int, scores: OverallScores
     ) -> "Fitted":
         """`scores` are those of `score_validation`."""
-        calibrated = dataclasses.replace(bundle, temperature=scores["temperature"])
-        validation = {name: value for name, value in scores.items() if name != "temperature"}
+        validation = scores.copy()
+        calibrated = dataclasses.replace(bundle, temperature=validation.pop("temperature"))
         return cls(calibrated, selected_step, total_steps, validation)
 
+    def results(self, splits: Splits) -> Results:
+        results: Results = {
+            "selected_step": self.selected_step,
+            "total_steps": self.total_steps,
+            "train_size": len(splits.train),
+            "temperature": self.bundle.temperature,
+            "validation": self.validation,
+            "source_test": score_domains(self.bundle, splits.source_test),
+            "targets": score_domains(self.bundle, splits.targets),
+        }
+        if self.teacher_agreement:
+            results["teacher_agreement"] = self.teacher_agreement
+        return results
 
-def fit_model(
-    trainer: Trainer, validation: Examples, positive_label: str | None, folder: Place
-) -> Fitted:
+
+def fit_model(trainer: Trainer, validation: Examples, folder: Location) -> Fitted:
     """Trains or resumes in `folder`."""
 
     def bundle_of(params: PyTree) -> Bundle:
-        model, tokenizer = trainer.learner.scoring_model, trainer.encoder.tokenizer
-        return Bundle(model, params, tokenizer, positive_label)
+        return Bundle(trainer.learner.scoring_model, params, trainer.encoder.tokenizer)
 
-    def validate(params: PyTree, states: PyTree) -> tuple[dict[str, Any], dict[str, float]]:
-        current, is_tracked = bundle_of(params), trainer.config.scl.track_drift
-        drift = queue_drift(states, trainer.batches, current) if is_tracked else {}
-        return score_validation(current, validation), drift
+    def validate(params: PyTree, states: PyTree) -> tuple[OverallScores, dict[str, float]]:
+        current = bundle_of(params)
+
+        def encode_again(origins: np.ndarray) -> np.ndarray:
+            return current.predict(trainer.batches.texts_at(origins)).features
+
+        measured = {}
+        for objective in trainer.learner.objectives:
+            own = objective.validation_metrics(states[objective.name], encode_again)
+            measured |= {f"{objective.name}/{name}": value for name, value in own.items()}
+        return score_validation(current, validation), measured
 
     params, progress = fit(trainer, validate, folder)
     bundle, scores = bundle_of(params), progress.selected_scores
     # SWAD's average was never validated in training, and a checkpoint need not hold a temperature.
-    if "temperature" not in scores:
+    if not scores or "temperature" not in scores:
         scores = score_validation(bundle, validation)
     return Fitted.calibrating(bundle, progress.selected_step, trainer.total_steps, scores)

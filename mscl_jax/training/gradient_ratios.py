@@ -10,8 +10,8 @@ import numpy as np
 import optax
 
 from mscl_jax.data.batches import Batches
-from mscl_jax.devices import put, split_along
 from mscl_jax.objectives.risk import Risk
+from mscl_jax.runtime.devices import put, split_along
 from mscl_jax.training.forward import forward
 from mscl_jax.training.learner import Learner
 from mscl_jax.training.state import TrainState
@@ -26,9 +26,9 @@ def gradient_ratios(trainer: Trainer, state: TrainState, step: int) -> dict[str,
     if len(trainer.learner.objectives) == 1:
         return {}
     learner = trainer.learner.replace(model=trainer.learner.scoring_model)
-    count = math.ceil(_MEASURED_TEXTS / trainer.config.train.batch_size)
+    count = math.ceil(_MEASURED_TEXTS / trainer.setup.config.train.batch_size)
     measured = [
-        _squared_norms(learner, state, put(batch, split_along(trainer.mesh, 0)))
+        _squared_norms(learner, state, put(batch, split_along(trainer.setup.mesh, 0)))
         for batch in itertools.islice(_upcoming(trainer.batches, step), count)
     ]
     norms = jax.tree.map(lambda *squares: math.sqrt(sum(squares)), *jax.device_get(measured))

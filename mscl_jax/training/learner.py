@@ -4,18 +4,20 @@ import dataclasses
 
 import jax
 import numpy as np
+import optax
 from flax import struct
-from jax.sharding import Mesh
 
 from mscl_jax.architectures import Architecture
-from mscl_jax.config import Config
-from mscl_jax.devices import split_along
+from mscl_jax.encoders.base import EncoderSpec
 from mscl_jax.encoders.compute import Compute
-from mscl_jax.encoders.loading import EncoderSpec
-from mscl_jax.methods import resolve_method
 from mscl_jax.objectives.base import Objective
+from mscl_jax.objectives.risk import Risk
+from mscl_jax.ops.attention import Kernel
+from mscl_jax.runtime.devices import split_along
+from mscl_jax.tasks.base import Task
 from mscl_jax.training.optimizer import Adam
-from mscl_jax.types import Array, PyTree, TaskSpec
+from mscl_jax.training.setup import Setup
+from mscl_jax.types import Array, PyTree
 
 
 class Learner(struct.PyTreeNode):
@@ -49,29 +51,29 @@ class Learner(struct.PyTreeNode):
         spec = dataclasses.replace(self.model.encoder_spec, compute=compute)
         return self.model.clone(encoder_spec=spec)
 
-    def depths(self, params: PyTree) -> PyTree:
-        return jax.tree.map(lambda _: 0, params) | {"model": self.model.depths(params["model"])}
+    def transformation(self, params: PyTree) -> optax.GradientTransformationExtraArgs:
+        depths = jax.tree.map(lambda _: 0, params) | {"model": self.model.depths(params["model"])}
+        return self.optimizer.chain(depths, freezes_encoders=self.is_probing)
 
     def probing(self, rate: float) -> "Learner":
         return self.replace(is_probing=True, optimizer=self.optimizer.at_constant(rate))
 
 
 def make_learner(
-    config: Config,
-    task: TaskSpec,
+    setup: Setup,
+    task: Task,
     spec: EncoderSpec,
     total_steps: int,
-    mesh: Mesh,
-    more_objectives: tuple[Objective, ...] = (),
+    attention_kernel: Kernel | None = None,
+    class_weights: np.ndarray | None = None,
 ) -> Learner:
-    """`spec.compute` brings what depends on the kind of device; the config sets the rest."""
-    method, train = resolve_method(config), config.train
-    compute = dataclasses.replace(
-        spec.compute,
-        rematerialize=train.rematerialize,
-        batch_sharding=split_along(mesh, 0) if train.shard_parameters else None,
+    config, method, train = setup.config, setup.method, setup.config.train
+    sharding = split_along(setup.mesh, 0) if train.shard_parameters else None
+    compute = Compute(train.dtype(setup.chip), train.rematerialize, attention_kernel, sharding)
+    objectives = tuple(
+        o.replace(task=type(task), class_weights=class_weights) if isinstance(o, Risk) else o
+        for o in method.objectives
     )
-    objectives = method.objectives + more_objectives
     restarts = tuple(_first_step(objective.starts_at, total_steps) for objective in objectives)
     return Learner(
         model=method.architecture(dataclasses.replace(spec, compute=compute), task, config.model),

@@ -6,15 +6,15 @@ from collections.abc import Callable
 
 import jax
 
-from mscl_jax import hosts
 from mscl_jax.errors import Stopped
-from mscl_jax.storage import Place
+from mscl_jax.inference.evaluation import OverallScores
+from mscl_jax.runs.metrics_log import MetricsLog
+from mscl_jax.runtime import hosts
+from mscl_jax.runtime.storage import Location
 from mscl_jax.training.checkpoints import Checkpoints, Progress
-from mscl_jax.training.display import progress_bar
 from mscl_jax.training.gradient_ratios import gradient_ratios
-from mscl_jax.training.metrics_log import MetricsLog
 from mscl_jax.training.monitor import Monitor
-from mscl_jax.training.selection import Scores, selection_rule
+from mscl_jax.training.selection import selection_rule
 from mscl_jax.training.stopping import StopRequests
 from mscl_jax.training.trainer import Trainer
 from mscl_jax.types import PyTree
@@ -22,12 +22,12 @@ from mscl_jax.types import PyTree
 _logger = logging.getLogger(__name__)
 
 # From the model's parameters and the objectives' states, to scores and more to log.
-Validate = Callable[[PyTree, PyTree], tuple[Scores, dict[str, float]]]
+Validate = Callable[[PyTree, PyTree], tuple[OverallScores, dict[str, float]]]
 
 
-def fit(trainer: Trainer, validate: Validate, folder: Place) -> tuple[PyTree, Progress]:
+def fit(trainer: Trainer, validate: Validate, folder: Location) -> tuple[PyTree, Progress]:
     """Trains or resumes in `folder`. Returns the selected model's parameters, and the choice."""
-    checkpoints = Checkpoints(folder / "checkpoints", trainer.abstract_state)
+    checkpoints = Checkpoints(folder / "checkpoints", trainer.compiled.abstract_state)
     try:
         selected_step = _train(trainer, validate, folder, checkpoints)
     finally:
@@ -35,23 +35,27 @@ def fit(trainer: Trainer, validate: Validate, folder: Place) -> tuple[PyTree, Pr
         if jax.process_count() == 1:
             checkpoints.close()
     state, progress = checkpoints.restore(selected_step)
-    selection_rule(trainer.config).review(progress)
+    selection_rule(trainer.setup.config).review(progress)
     return state.final_params, progress
 
 
-def _train(trainer: Trainer, validate: Validate, folder: Place, checkpoints: Checkpoints) -> int:
+def _train(trainer: Trainer, validate: Validate, folder: Location, checkpoints: Checkpoints) -> int:
     start, state, progress = checkpoints.resume() or (0, trainer.initial_state(), Progress())
     if start:
         _logger.info("Resuming from step %d.", start)
-    total, config, rule = trainer.total_steps, trainer.config.train, selection_rule(trainer.config)
+    total, config, rule = (
+        trainer.total_steps,
+        trainer.setup.config.train,
+        selection_rule(trainer.setup.config),
+    )
     eval_every = config.eval_every or rule.usual_interval(trainer.batches.steps_per_epoch, total)
 
     with contextlib.ExitStack() as stack:
         log = None
         if hosts.is_primary():
             log = stack.enter_context(contextlib.closing(MetricsLog(folder, start)))
-        report = stack.enter_context(progress_bar(start, total, _logger.isEnabledFor(logging.INFO)))
-        stop = stack.enter_context(StopRequests(trainer.mesh))
+        report = stack.enter_context(trainer.setup.observer.progress(start, total))
+        stop = stack.enter_context(StopRequests(trainer.setup.mesh))
         monitor = Monitor(trainer, progress.unlogged, log, report, config.log_every)
 
         for step in range(start + 1, total + 1):

@@ -4,14 +4,14 @@ import collections
 import math
 import statistics
 import time
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
 from mscl_jax.data.packing import PADDING_ROW
 from mscl_jax.errors import RunError
-from mscl_jax.training.metrics_log import MetricsLog
+from mscl_jax.runs.metrics_log import MetricsLog
+from mscl_jax.training.setup import Report
 from mscl_jax.training.trainer import Trainer
 from mscl_jax.types import Metrics, PyTree
 
@@ -26,7 +26,7 @@ class Monitor:
         trainer: Trainer,
         unlogged: list[dict[str, float]],
         log: MetricsLog | None,
-        report: Callable[[int, dict[str, float]], None],
+        report: Report,
         log_every: int,
     ) -> None:
         """`unlogged` is changed in place, so that checkpoints can carry it."""
@@ -63,7 +63,7 @@ class Monitor:
             for name in sorted({name for values in steps for name in values}):
                 row[name] = statistics.fmean(values[name] for values in steps if name in values)
             row["examples_per_second"] = self._examples / self._seconds
-            row["step_mebibytes"] = self._trainer.step_bytes / 2**20
+            row["step_mebibytes"] = self._trainer.compiled.largest_bytes / 2**20
             row |= measured or {}
             if self._log:
                 self._log.write(step, row)

@@ -1,22 +1,25 @@
-"""Adam with gradient clipping, warm-up, linear decay and lower rates for deeper layers."""
+"""Adam with clipping, warm-up, linear decay, weight decay and lower rates for deeper layers."""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
 
-from mscl_jax.train_config import TrainConfig
+from mscl_jax.config.train import TrainConfig
 from mscl_jax.types import PyTree
 
 
 class Adam(struct.PyTreeNode):
-    """An Optax transformation whose schedule is traced, so a new one needs no new compilation."""
+    """The settings of an Optax chain. They are traced, so new ones need no new compilation."""
 
     peak_rate: float
     first_step: int  # Of the schedule, which follows any probing.
     warmup_steps: int
     total_steps: int
     layer_decay: float | None
+    weight_decay: float | None
     restarts: tuple[int, ...]  # Steps at which the gradients change so much that moments mislead.
     linear_decay: bool = struct.field(pytree_node=False)
     clip_norm: float = struct.field(pytree_node=False)
@@ -33,6 +36,7 @@ class Adam(struct.PyTreeNode):
             warmup_steps=warmup_steps,
             total_steps=total_steps,
             layer_decay=float(config.layer_decay) if config.layer_decay < 1 else None,
+            weight_decay=float(config.weight_decay) or None,
             restarts=tuple(step for step in (probe_steps, *restarts) if step),
             linear_decay=config.linear_decay,
             clip_norm=config.clip_norm,
@@ -49,28 +53,48 @@ class Adam(struct.PyTreeNode):
         falling = (total - step) / jnp.maximum(total - warmup, 1) if self.linear_decay else 1.0
         return self.peak_rate * jnp.minimum(jnp.minimum(rising, falling), 1.0)
 
-    def init(self, params: PyTree) -> optax.OptState:
-        return self._chain().init(params)
-
-    def update(
-        self, gradients: PyTree, state: PyTree, step: jax.Array, depths: PyTree
-    ) -> tuple[PyTree, optax.OptState]:
+    def chain(
+        self, depths: PyTree, freezes_encoders: bool
+    ) -> optax.GradientTransformationExtraArgs:
         """`depths` counts, for each parameter, the layers between it and the head."""
-        updates, state = self._chain().update(gradients, self._restarted(state, step))
-        if (decay := self.layer_decay) is not None:
-            updates = jax.tree.map(lambda update, depth: update * decay**depth, updates, depths)
-        return updates, state
 
-    def _restarted(self, state: PyTree, step: jax.Array) -> PyTree:
-        if not self.restarts:
-            return state
-        clipping, (moments, schedule) = state
-        # By the moments' age, since float16 may skip the very step of a restart.
-        restarts = jnp.array(self.restarts)
-        is_stale = ((restarts <= step) & (moments.count > step - restarts)).any()
-        moments = jax.tree.map(lambda values: jnp.where(is_stale, 0, values), moments)
-        return clipping, (moments, schedule)
+        def by_depth(updates: PyTree, _: PyTree) -> PyTree:
+            if (decay := self.layer_decay) is None:
+                return updates
+            return jax.tree.map(lambda update, depth: update * decay**depth, updates, depths)
 
-    def _chain(self) -> optax.GradientTransformation:
-        clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
-        return optax.chain(clip, optax.adam(self.rate))
+        decay = self.weight_decay
+        return optax.chain(
+            optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity(),
+            _restarting(optax.scale_by_adam(), self.restarts),
+            optax.identity() if decay is None else optax.add_decayed_weights(decay, _decays),
+            optax.scale_by_learning_rate(self.rate),
+            optax.stateless(by_depth),
+            optax.freeze(jax.tree.map(lambda depth: freezes_encoders and depth > 0, depths)),
+        )
+
+
+def _decays(params: PyTree) -> PyTree:
+    """All but biases and the norms' scales."""
+    return jax.tree.map_with_path(
+        lambda path, _: (
+            not jax.tree_util.keystr(path[-1:], simple=True).startswith(("bias", "scale"))
+        ),
+        params,
+    )
+
+
+def _restarting(
+    inner: optax.GradientTransformation, restarts: tuple[int, ...]
+) -> optax.GradientTransformationExtraArgs:
+    """`inner`, begun afresh at those steps. Its update takes the run's `step`."""
+
+    def update(updates: PyTree, state: PyTree, params: PyTree = None, **extra: Any) -> PyTree:
+        if restarts:
+            # By the state's age, since float16 may skip the very step of a restart.
+            since = extra["step"] - jnp.array(restarts)
+            is_stale = ((since >= 0) & (optax.tree.get(state, "count") > since)).any()
+            state = optax.tree.where(is_stale, inner.init(updates), state)
+        return inner.update(updates, state, params)
+
+    return optax.GradientTransformationExtraArgs(inner.init, update)

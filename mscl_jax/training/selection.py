@@ -2,17 +2,17 @@
 
 import logging
 import statistics
-from typing import Any
 
-from mscl_jax.config import Config
-from mscl_jax.train_config import Averaging, AveragingConfig
+from mscl_jax.config.root import Config
+from mscl_jax.config.train import Averaging, AveragingConfig
+from mscl_jax.inference.evaluation import OverallScores
+from mscl_jax.tasks.base import metric_of
 from mscl_jax.training.checkpoints import Progress
 from mscl_jax.training.state import TrainState
 from mscl_jax.types import PyTree
 
 _logger = logging.getLogger(__name__)
 _SWAD_VALIDATIONS = 20  # Once an epoch is too seldom to find a valley.
-Scores = dict[str, Any]
 
 
 class BestScore:
@@ -27,10 +27,12 @@ class BestScore:
     def validated_params(self, state: TrainState) -> PyTree:
         return state.final_params
 
-    def note(self, progress: Progress, step: int, scores: Scores, state: TrainState) -> TrainState:
+    def note(
+        self, progress: Progress, step: int, scores: OverallScores, state: TrainState
+    ) -> TrainState:
         # Small validation sets tie often; the lower loss then wins.
-        def rank(candidate: Scores) -> tuple[float, float]:
-            return candidate[self._metric], -candidate["loss"]
+        def rank(candidate: OverallScores) -> tuple[float, float]:
+            return metric_of(candidate, self._metric), -metric_of(candidate, "loss")
 
         if not progress.selected_scores or rank(scores) > rank(progress.selected_scores):
             progress.selected_step, progress.selected_scores = step, scores
@@ -55,9 +57,11 @@ class LossValley:
     def validated_params(self, state: TrainState) -> PyTree:
         return state.params["model"]
 
-    def note(self, progress: Progress, step: int, scores: Scores, state: TrainState) -> TrainState:
+    def note(
+        self, progress: Progress, step: int, scores: OverallScores, state: TrainState
+    ) -> TrainState:
         assert state.average is not None
-        progress.losses.append(scores["loss"])
+        progress.losses.append(metric_of(scores, "loss"))
         first, last = find_valley(progress.losses, self._config)
         if last == len(progress.losses) - 1:
             progress.selected_step = step

@@ -3,7 +3,7 @@
 import jax
 from jax.sharding import Mesh, NamedSharding
 
-from mscl_jax.devices import replicated, split_along
+from mscl_jax.runtime.devices import replicated, split_along
 from mscl_jax.training.learner import Learner
 from mscl_jax.training.state import TrainState, initial_state
 from mscl_jax.types import PyTree

@@ -46,7 +46,7 @@ def initial_state(
         objective_params[name], objective_states[name] = objective.init(key, model.task, shapes)
 
     params = {"model": model_params, "objectives": objective_params}
-    step, optimizer_state = jnp.zeros((), jnp.int32), learner.optimizer.init(params)
+    step, optimizer_state = jnp.zeros((), jnp.int32), learner.transformation(params).init(params)
     averaged = model_params if learner.momentum else None
     average = None if learner.average_decay is None else Average(model_params, jnp.zeros(()))
     return TrainState(

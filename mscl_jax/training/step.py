@@ -5,9 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import optax
-from jax.sharding import Mesh
 
-from mscl_jax.devices import replicated, split_along
 from mscl_jax.training.forward import forward
 from mscl_jax.training.learner import Learner
 from mscl_jax.training.state import TrainState
@@ -77,8 +75,8 @@ def train_step(learner: Learner, state: TrainState, batches: Batch) -> tuple[Tra
 
 def _descend(learner: Learner, state: TrainState, gradients: PyTree) -> TrainState:
     """Moves the weights, and the averages that follow them."""
-    updates, optimizer_state = learner.optimizer.update(
-        gradients, state.optimizer_state, state.step, learner.depths(gradients)
+    updates, optimizer_state = learner.transformation(gradients).update(
+        gradients, state.optimizer_state, state.params, step=state.step
     )
     params = optax.apply_updates(state.params, updates)
     averaged, average = state.averaged_model, state.average
@@ -99,14 +97,3 @@ def _skip_on_overflow(
     loss_scale = state.loss_scale.after(is_finite)
     report = {"loss_scale": state.loss_scale.scale, "overflows": loss_scale.overflows}
     return kept.replace(loss_scale=loss_scale), metrics | report
-
-
-def jit_step(mesh: Mesh, state_shardings: TrainState) -> jax.stages.Wrapped:
-    """`train_step` with the batch split over `mesh`, updating the state in place."""
-    whole = replicated(mesh)
-    return jax.jit(
-        train_step,
-        in_shardings=(whole, state_shardings, split_along(mesh, 1)),
-        out_shardings=(state_shardings, whole),
-        donate_argnums=1,
-    )

@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from mscl_jax import hosts
-from mscl_jax.devices import put, replicated, split_along
+from mscl_jax.runtime import hosts
+from mscl_jax.runtime.devices import put, replicated, split_along
 
 _VOTES_AHEAD = 2  # A vote is read this many steps later, when reading it makes no device wait.
 

@@ -3,11 +3,13 @@
 import dataclasses
 from typing import Any
 
-from mscl_jax.experiments.estimates import Estimate
+from mscl_jax.reports.estimates import Estimate
 from results.page.studies import Arm, gain, published_gain
 
 # A title, the study, the method, what it is said to beat, and under what condition.
 _CLAIMS: list[tuple[str, str, str, str, dict[str, Any]]] = [
+    ("PHEME, released head", "released_pheme", "scl_memory", "erm", {}),
+    ("Webis books, released head", "small_webis/webis, cl", "scl_memory", "erm", {}),
     ("PHEME", "small_pheme", "scl_memory", "erm", {}),
     ("PHEME", "small_pheme", "scl_memory", "scl", {}),
     ("PHEME", "small_pheme", "scl_memory", "intra", {}),
@@ -18,7 +20,10 @@ _CLAIMS: list[tuple[str, str, str, str, dict[str, Any]]] = [
     ("300 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 300}),
     ("Languages", "small_langid", "cond_d", "erm", {}),
     ("Languages", "small_langid", "gen_dg", "erm", {}),
+    ("FDU-MTL", "small_fdu_mtl", "cond_d", "erm", {}),
+    ("FDU-MTL", "small_fdu_mtl", "gen_dg", "erm", {}),
 ]
+_LEAST_SEEDS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,10 +31,11 @@ class Claim:
     title: str
     published: float
     measured: Estimate
+    seeds: int
 
     @property
     def verdict(self) -> str:
-        if not (interval := self.measured.interval):
+        if self.seeds < _LEAST_SEEDS or not (interval := self.measured.interval):
             return "undecided"
         low, high = interval
         if low > 0:
@@ -43,5 +49,6 @@ def claims() -> list[Claim]:
         arms = Arm.of(folder, method, condition), Arm.of(folder, rival, condition)
         published, measured = published_gain(*arms), gain(*arms)
         assert published is not None and measured is not None, title
-        found.append(Claim(f"{title}: {method} over {rival}", published, measured))
+        seeds = len(arms[0].study.paired_seeds(arms[0].runs, arms[1].runs))
+        found.append(Claim(f"{title}: {method} over {rival}", published, measured, seeds))
     return found

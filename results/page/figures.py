@@ -3,9 +3,9 @@
 import matplotlib
 from matplotlib.figure import Figure
 
-from mscl_jax.experiments import drawing
-from mscl_jax.experiments.analysis_figures import tsne_maps
-from mscl_jax.experiments.formats import Picture
+from mscl_jax.analysis.figures import tsne_maps
+from mscl_jax.reports import drawing
+from mscl_jax.reports.formats import Picture
 from results.page.claims import claims
 from results.page.studies import analyses
 

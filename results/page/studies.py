@@ -6,22 +6,27 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from mscl_jax.analyze import FORMAT_VERSION
-from mscl_jax.experiments.analysis import Analysis
-from mscl_jax.experiments.estimates import Estimate
-from mscl_jax.experiments.published import find_published
-from mscl_jax.experiments.records import read_records
-from mscl_jax.experiments.study import Runs, Study
-from mscl_jax.files import read_json
+from mscl_jax.analysis.domains import FORMAT_VERSION, Analysis
+from mscl_jax.reports.estimates import Estimate
+from mscl_jax.reports.published import find_published
+from mscl_jax.reports.study import Runs, Study
+from mscl_jax.runtime.files import read_json
+from mscl_jax.sweeps.records import finished_runs, read_record
 
 RECORDS = Path(__file__).parents[1]
 BEST = "best"  # No method, but erm with the settings of configs/best.py.
+# What a study would have to be, to be the paper's own task.
+_STANDS_FOR: dict[str, dict[str, Any]] = {
+    "webis": {"data.train_size": 0},
+    "fdu_mtl": {"data.corpus": "amazon20"},
+}
 
 
 @functools.cache
 def studies(folder: str, test_split_only: bool = False) -> dict[str, Study]:
-    """By the name of their data."""
-    found = Study.each(read_records(RECORDS / folder), None, test_split_only)
+    """By the name of their data. Only finished runs count, as in a fresh clone."""
+    records = [read_record(run) for run in finished_runs(RECORDS / folder)]
+    found = Study.each(records, None, test_split_only)
     return {study.name: study for study in found}
 
 
@@ -48,8 +53,12 @@ class Arm:
 
     @classmethod
     def of(cls, folder: str, method: str, condition: dict[str, Any] | None = None) -> "Arm":
-        """Has only the seeds that finished on every target, so that all cells average alike."""
-        study = only_study(folder)
+        """Has only the seeds that finished on every target, so that all cells average alike.
+
+        A folder with several data sets is named as in `small_webis/webis, cl`.
+        """
+        folder, _, data = folder.partition("/")
+        study = studies(folder)[data] if data else only_study(folder)
         name, averaging = ("erm", "ema") if method == BEST else (method, "none")
         settings = {"method": name, "averaging.kind": averaging, **(condition or {})}
         runs = matching(study.records, settings)
@@ -57,32 +66,20 @@ class Arm:
         return cls(study, [run for run in runs if run.settings["seed"] in whole])
 
     @property
-    def scores(self) -> dict[tuple[str, tuple[int, ...]], float]:
-        """By target and seed."""
-        return {
-            (domain, seed): score
-            for domain in self.study.domains
-            for seed, score in self.study.by_seed(self.runs, domain).items()
-        }
-
-    @property
     def published(self) -> float | None:
-        """The paper's mean over its own targets."""
-        published = find_published(self.study, self.runs)
-        return statistics.fmean(m for m, _ in published.scores.values()) if published else None
+        """The paper's mean over the same targets, or over its own if it has none of these."""
+        changes = _STANDS_FOR.get(self.runs[0].settings["data.corpus"], {})
+        runs = [dataclasses.replace(run, settings=run.settings | changes) for run in self.runs]
+        if not (published := find_published(self.study, runs)):
+            return None
+        shared = [published.scores[name] for name in self.study.domains if name in published.scores]
+        return statistics.fmean(mean for mean, _ in shared or published.scores.values())
 
 
 def gain(arm: Arm, base: Arm) -> Estimate | None:
-    """Of the runs that share a target and a seed: over the targets, or over a sole target's seeds.
-
-    One target's seeds are not independent draws of an unseen domain, so they count once.
-    """
-    ours, theirs = arm.scores, base.scores
-    by_target = [
-        [ours[pair] - theirs[pair] for pair in ours if pair in theirs and pair[0] == target]
-        for target in arm.study.domains
-    ]
-    return Estimate.of(map(statistics.fmean, by_target) if len(by_target) > 1 else by_target[0])
+    """Over the targets, or over a sole target's seeds."""
+    study, pair = arm.study, (arm.runs, base.runs)
+    return study.gain_over_domains(*pair) or study.gain_over_seeds(*pair)
 
 
 def published_gain(arm: Arm, base: Arm) -> float | None:

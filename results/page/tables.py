@@ -1,13 +1,14 @@
 """The page's tables."""
 
 import json
+import statistics
 from typing import Any
 
 from scipy import stats
 
-from mscl_jax.experiments import costs
-from mscl_jax.experiments.analysis_figures import distance_table
-from mscl_jax.experiments.cells import (
+from mscl_jax.analysis.figures import distance_table
+from mscl_jax.reports import costs
+from mscl_jax.reports.cells import (
     Cell,
     Table,
     gain_cell,
@@ -16,9 +17,10 @@ from mscl_jax.experiments.cells import (
     share_cell,
     trimmed_table,
 )
-from mscl_jax.experiments.estimates import Estimate
-from mscl_jax.experiments.records import read_record, read_records
-from mscl_jax.experiments.study import Runs, Study
+from mscl_jax.reports.diagnostics import ratio_cell
+from mscl_jax.reports.estimates import Estimate
+from mscl_jax.reports.study import Runs, Study
+from mscl_jax.sweeps.records import read_record, read_records
 from results.page.claims import claims
 from results.page.studies import (
     BEST,
@@ -32,7 +34,7 @@ from results.page.studies import (
     studies,
 )
 
-_METHODS = ["erm", "scl", "scl_memory", "intra", "mmd", "adv", "gen_dg", BEST]
+_METHODS = ["erm", "scl", "scl_memory", "intra", "mmd", "adv", "cond_d", "gen_dg", BEST]
 _GAINS = ["Gain over erm", "Paper's gain"]
 _BATCHES = [4, 16, 64]
 _QUEUES: dict[str, dict[str, Any]] = {
@@ -71,14 +73,21 @@ def _scores(study: Study, runs: Runs) -> list[Cell]:
 
 def _claims() -> Table:
     rows = [
-        [Cell(c.title), _signed(c.published), gain_cell(c.measured), Cell(c.verdict)]
+        [
+            Cell(c.title),
+            _signed(c.published),
+            gain_cell(c.measured),
+            Cell(str(c.seeds)),
+            Cell(c.verdict),
+        ]
         for c in claims()
     ]
-    return _table(["Claim", "Paper's gain", "Measured", "Verdict"], rows)
+    return _table(["Claim", "Paper's gain", "Measured", "Seeds", "Verdict"], rows)
 
 
 def _methods(folder: str) -> Table:
-    study, base, rows = only_study(folder), Arm.of(folder, "erm"), []
+    base, rows = Arm.of(folder, "erm"), []
+    study = base.study
     for method in _METHODS:
         if (arm := Arm.of(folder, method)).runs:
             seeds = Cell(str(len(study.mean_by_seed(arm.runs))))
@@ -115,7 +124,7 @@ def _memory_scores() -> Table:
     for name, settings in _QUEUES.items():
         gains = [ours - base for ours, base in zip(scores(name), scores("erm"), strict=True)]
         sources = share_cell(study.validation(matching(study.records, settings)))
-        paired = gain_cell(None if name == "erm" else Estimate.of(gains))
+        paired = _signed(None if name == "erm" else statistics.fmean(gains))
         rows.append([Cell(name), sources, *map(share_cell, scores(name)), paired])
     return _table(
         ["Rumour F1", "Sources", *(f"Batch {size}" for size in _BATCHES), _GAINS[0]], rows
@@ -141,31 +150,52 @@ def _memory_costs() -> Table:
 
 def _rates() -> Table:
     tasks: dict[str, dict[str, Any]] = {
-        "PHEME, 1 epoch": {"data.corpus": "pheme"},
+        "PHEME, 1 epoch": {"data.corpus": "pheme", "model.head": "paper"},
+        "PHEME, 1 epoch, released head": {"model.head": "released"},
         "Amazon, 100 steps": {"train.max_steps": 100},
         "60 reviews, 10 epochs": {"data.train_size": 60},
     }
-    runs, rates = read_records(RECORDS / "small_rates"), ["3e-5", "1e-4", "3e-4"]
+    runs = read_records(RECORDS / "small_rates") + read_records(RECORDS / "released_rates")
+    rates = ["3e-5", "1e-4", "3e-4"]
 
     def accuracy(task: dict[str, Any], rate: str) -> Cell:
         (run,) = matching(runs, task | {"train.learning_rate": float(rate)})
-        return share_cell((run.results or {})["validation"]["accuracy"])
+        return share_cell(run.finished["validation"]["accuracy"])
 
     rows = [[Cell(name), *(accuracy(task, r) for r in rates)] for name, task in tasks.items()]
     return _table(["Source validation accuracy (%)", *rates], rows)
 
 
+def _gradients() -> Table:
+    objectives = ["contrastive", "centre", "mmd", "adversary", "domain_head"]
+    early = only_study("released_gradients").records
+    studied = {
+        "PHEME, first 36 steps, paper's head": matching(early, {"model.head": "paper"}),
+        "PHEME, first 36 steps, released head": matching(early, {"model.head": "released"}),
+        "PHEME, each epoch's end, released head": Arm.of("released_pheme", "scl_memory").runs,
+        "Webis, last step, released head": Arm.of("small_webis/webis, cl", "scl_memory").runs,
+        **{f"FDU-MTL, {m}": Arm.of("small_fdu_mtl", m).runs for m in ["adv", "cond_d", "gen_dg"]},
+    }
+    rows = [
+        [Cell(name), *(ratio_cell(runs, o) for o in objectives)] for name, runs in studied.items()
+    ]
+    return _table(
+        ["Gradient, over cross-entropy's", "scl_memory", "intra", "mmd", "adv, _d", "erm_g, _g"],
+        rows,
+    )
+
+
 def _distilbert() -> Table:
-    results = read_record(RECORDS / "cd").results or {}
+    results = read_record(RECORDS / "cd").finished
     target = results["targets"]["electronics"]
-    parts = [results["validation"], target, target["test_split"]]
+    parts: list[Any] = [results["validation"], target, target["test_split"]]
     names = ["Source validation", "All of electronics", "Its test split"]
     header = [f"{name}, {part['n']:,}" for name, part in zip(names, parts, strict=True)]
     row = [Cell("scl_memory"), *map(_with_interval, parts)]
     return _table(["Accuracy (%)", *header], [row])
 
 
-def _with_interval(scores: dict[str, Any]) -> Cell:
+def _with_interval(scores: Any) -> Cell:
     """Accuracy with Wilson's 95% interval, for the luck of the test rows."""
     accuracy, count = scores["accuracy"], scores["n"]
     low, high = stats.binomtest(round(accuracy * count), count).proportion_ci(method="wilson")
@@ -187,7 +217,7 @@ def _adaptation() -> Table:
     study = only_study("adaptation", test_split_only=True)
 
     def score(runs: Runs) -> Cell:
-        return _with_interval((runs[0].results or {})["targets"]["electronics"]["test_split"])
+        return _with_interval(runs[0].finished["targets"]["electronics"]["test_split"])
 
     rows = [
         [Cell(run.settings["method"]), score(study.source_only_start([run])), score([run])]
@@ -204,7 +234,7 @@ def _languages() -> Table:
 
     def row(system: str, runs: Runs) -> list[Cell]:
         (run,) = runs
-        targets = (run.results or {})["targets"]
+        targets = run.finished["targets"]
         return [Cell(system), *(_with_interval(targets[domain]) for domain in domains)]
 
     def peer_row(system: str, package: str) -> list[Cell]:
@@ -228,6 +258,11 @@ def make_tables() -> dict[str, Table]:
         "claims": _claims(),
         "rates": _rates(),
         "pheme": _methods("small_pheme"),
+        "gradients": _gradients(),
+        "released_pheme": _methods("released_pheme"),
+        "webis_cl": _methods("small_webis/webis, cl"),
+        "webis_clcd": _methods("small_webis/webis, clcd"),
+        "fdu_mtl": _methods("small_fdu_mtl"),
         "fewshot": _few_shot(),
         "memory_scores": _memory_scores(),
         "memory_costs": _memory_costs(),

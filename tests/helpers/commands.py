@@ -5,7 +5,7 @@ import importlib
 import numpy as np
 import pytest
 
-from mscl_jax.cli import run_command
+from mscl_jax.commands.runner import run_command
 from tests.helpers.run_files import assert_same_run, results
 from tests.helpers.toy_data import read_csv
 from tests.helpers.training import as_flags, interrupt_at
@@ -13,7 +13,9 @@ from tests.helpers.training import as_flags, interrupt_at
 
 def command(name, *arguments):
     """Runs a command in this process, and returns its exit status."""
-    return run_command(importlib.import_module(f"mscl_jax.{name}").main, list(map(str, arguments)))
+    return run_command(
+        importlib.import_module(f"mscl_jax.commands.{name}").main, list(map(str, arguments))
+    )
 
 
 def train_arguments(folder, settings, config="quickstart"):

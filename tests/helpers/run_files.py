@@ -29,7 +29,7 @@ def saved_steps(folder):
 
 
 def last_state(folder, flags, config="quickstart"):
-    abstract = make_trainer(flags, 1, str(config)).abstract_state
+    abstract = make_trainer(flags, 1, str(config)).compiled.abstract_state
     return Checkpoints(folder / "checkpoints", abstract).resume()[1]
 
 

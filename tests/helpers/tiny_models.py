@@ -1,6 +1,7 @@
 """Pretrained checkpoints small enough to test with."""
 
-from mscl_jax.encoders import pretrained, pretrained_weights
+from mscl_jax.encoders import pretrained
+from mscl_jax.encoders.base import EncoderRequest, configure_encoder
 from mscl_jax.encoders.config import EncoderConfig
 from tests.helpers.toy_data import CUES, FILLERS, TOPICS
 
@@ -40,5 +41,5 @@ def save_tiny_tokenizer(folder):
 
 def load_transformer(name, dropout=0.1):
     config = EncoderConfig(str(name), max_length=40, dropout=dropout)
-    spec = pretrained.load_spec(config)
-    return config, spec, pretrained_weights.load_params(config.name, spec)
+    spec = configure_encoder(EncoderRequest(config))
+    return config, spec, pretrained.load_params(config.name, spec)

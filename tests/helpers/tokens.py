@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mscl_jax.data.packing import Ladder, pack
+from mscl_jax.data.packing import BatchShapes, pack
 from mscl_jax.data.tokenizers import Encoded
 
 
@@ -19,7 +19,9 @@ def encoded(texts):
 
 
 def packed(texts, shards=1, max_length=1000):
-    return pack(encoded(texts), np.arange(len(texts)).reshape(shards, -1), Ladder(8), max_length)
+    return pack(
+        encoded(texts), np.arange(len(texts)).reshape(shards, -1), BatchShapes(8), max_length
+    )
 
 
 def unpacked(tokens, values=None):

@@ -4,10 +4,13 @@ from pathlib import Path
 
 import jax
 
-from mscl_jax.config_flags import parse_config
+from mscl_jax.commands.flags import parse_config
 from mscl_jax.data.loading import load_examples
 from mscl_jax.data.splits import make_splits
-from mscl_jax.devices import data_mesh
+from mscl_jax.pipeline.inputs import Inputs
+from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.training.setup import Setup
 from mscl_jax.training.trainer import Trainer
 
 OWN_OBJECTIVE = Path(__file__).parents[1] / "config_with_own_objective.py"
@@ -20,7 +23,8 @@ def as_flags(settings):
 def make_trainer(settings, devices=1, config_name="quickstart"):
     config = parse_config(config_name, as_flags(settings))
     splits = make_splits(load_examples(config.data), config.data)
-    return Trainer(config, splits.task, splits.train, data_mesh(devices))
+    setup, task = Setup.of(config, data_mesh(devices)), SingleLabel.of(splits.task)
+    return Trainer(setup, task, splits.train, Inputs().encoder(setup, splits.train))
 
 
 def run_steps(trainer, steps):

@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow_datasets as tfds
 
 from mscl_jax.data.corpora.corpus import Corpus, Document, read_documents, walk
-from mscl_jax.files import cache_folder
+from mscl_jax.runtime.files import cache_folder
 
 _logger = logging.getLogger(__name__)
 

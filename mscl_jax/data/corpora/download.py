@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mscl_jax.data.corpora.corpus import Corpus
 from mscl_jax.errors import UserError, require
-from mscl_jax.files import cache_folder, replacing
+from mscl_jax.runtime.files import cache_folder, replacing
 
 _TIMEOUT_SECONDS = 30
 

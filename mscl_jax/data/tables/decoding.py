@@ -1,38 +1,39 @@
-"""Opens a file that may be gzipped, in whichever encoding it was saved."""
+"""Opens a file that may be compressed, in whichever encoding it was saved."""
 
 import codecs
 import contextlib
-import gzip
 import io
 import logging
-import re
-import zlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
-from mscl_jax.errors import UserError, require
+import chardet
+import xopen
+
+from mscl_jax.errors import UserError
 
 _logger = logging.getLogger(__name__)
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# Western text has an accent here and there. Other scripts fill whole words with such bytes.
-_FOREIGN_WORD = re.compile(rb"[\xc0-\xff][\x80-\xff]{4}")
+# No other Latin code page is among them, since none can be told from Windows-1252.
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_LEGACY = ["cp1252", "cp1251", "cp1253", "cp1255", "cp932", "cp949", "gb18030", "big5hkscs"]
+_SAMPLE_BYTES = 2**24
 _REMEDY = "Save it as UTF-8, or name its encoding in --config.data.encoding or --encoding."
 
 
 @contextlib.contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    with path.open("rb") as file:
-        is_gzipped = file.peek(2).startswith(b"\x1f\x8b")
+    # Opened without its name, so that xopen goes by the content.
+    with (
+        os.fdopen(os.open(path, os.O_RDONLY), "rb") as raw,
+        xopen.xopen(raw, "rb", threads=0) as file,
+    ):
         try:
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_gzipped else file
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            yield file
+        except Exception as error:  # Each decompressor has errors of its own.
+            if file is raw or isinstance(error, UserError):
+                raise
             raise UserError(f"{path} is cut short or damaged ({error}). Copy it again.") from error
 
 
@@ -55,37 +56,15 @@ def find_encoding(path: Path, stated: str) -> str:
         except LookupError as error:
             raise UserError(f"Unknown encoding {stated!r}. Try one such as cp1251.") from error
     with open_bytes(path) as file:
-        start = file.read(4096)
-        for mark, encoding in _MARKS.items():
-            if start.startswith(mark):
-                return encoding
-        even, odd = start[0::2].count(0), start[1::2].count(0)
-        if max(even, odd) > len(start) / 20 + 4 * min(even, odd):
-            return "utf-16-be" if even > odd else "utf-16-le"
-        file.seek(0)
-        return _utf8_or_windows(path, file)
-
-
-def _utf8_or_windows(path: Path, file: IO[bytes]) -> str:
-    first_lines: dict[str, int] = {}
-    for number, line in enumerate(file, 1):
-        if line.isascii():
-            continue
-        try:
-            line.decode()
-            first_lines.setdefault("utf-8", number)
-        except UnicodeDecodeError:
-            first_lines.setdefault("other", number)
-            is_western = not _FOREIGN_WORD.search(line) and not set(line) & set(
-                b"\x81\x8d\x8f\x90\x9d"
-            )
-            require(is_western, f"{path}, line {number}: neither UTF-8 nor Windows-1252. {_REMEDY}")
-        if len(first_lines) > 1:
-            raise UserError(
-                f"{path} mixes encodings: line {first_lines['utf-8']} is UTF-8, and line "
-                f"{first_lines['other']} is not. {_REMEDY}"
-            )
-    if "other" not in first_lines:
-        return "utf-8"
-    _logger.warning("%s is not UTF-8, so it is read as Windows-1252.", path)
-    return "cp1252"
+        found = chardet.detect(
+            file.read(_SAMPLE_BYTES),
+            max_bytes=_SAMPLE_BYTES,
+            include_encodings=_UNICODE + _LEGACY,
+            compat_names=False,
+            prefer_superset=False,
+        )["encoding"]
+    if found in _LEGACY:
+        _logger.warning(
+            "%s is not UTF-8, so it is read as %s. If that is wrong: %s", path, found, _REMEDY
+        )
+    return "utf-8" if found in {None, "ascii"} else str(found)

@@ -1,8 +1,6 @@
 """Opens a table, whatever its format. Content decides, since names often mislead."""
 
-import argparse
 import contextlib
-import dataclasses
 import shutil
 import sys
 import tempfile
@@ -15,7 +13,7 @@ from mscl_jax.data.tables.delimited import read_delimited
 from mscl_jax.data.tables.json_records import read_json
 from mscl_jax.data.tables.table import Table, TableOptions
 from mscl_jax.errors import require
-from mscl_jax.storage import local_copy, locate
+from mscl_jax.runtime.storage import local_copy, locate
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 
@@ -51,30 +49,18 @@ def _read_plain_lines(path: Path, options: TableOptions, name: str) -> Table:
     return Table(name, [options.text_column or "text"], rows, options)
 
 
-def add_input_flags(parser: argparse.ArgumentParser, roles: list[str]) -> None:
-    parser.add_argument("--input", required=True, help="a table, or - for standard input")
-    for role in roles:
-        parser.add_argument(f"--{role}-column", default="", help="if it has no usual name")
-    parser.add_argument("--encoding", default="", help="if not Unicode or Windows-1252")
-    parser.add_argument("--sheet", default="", help="of a workbook with texts in several")
-
-
 @contextlib.contextmanager
-def opened_input(flags: argparse.Namespace, as_lines: bool = False) -> Iterator[Table]:
-    """A pipe is first copied to disk: finding a format and an encoding takes a pass of its own."""
-    names = [field.name for field in dataclasses.fields(TableOptions)]
-    options = TableOptions(**{name: getattr(flags, name, "") for name in names})
+def open_table(name: str, options: TableOptions, as_lines: bool = False) -> Iterator[Table]:
+    """`-` is standard input. A pipe is first copied to disk, since reading takes several passes."""
     read = _read_plain_lines if as_lines else read_table
-    if flags.input != "-":
-        place = locate(flags.input)
+    if name != "-":
+        place = locate(name)
         require(place.exists() and not place.is_dir(), f"There is no file at {place}.")
         if (path := local_copy(place)).is_file():
-            yield read(path, options, flags.input)
+            yield read(path, options, name)
             return
     with tempfile.NamedTemporaryFile() as copy, contextlib.ExitStack() as stack:
-        source = sys.stdin.buffer if flags.input == "-" else stack.enter_context(path.open("rb"))
+        source = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
         shutil.copyfileobj(source, copy)
         copy.flush()
-        yield read(
-            Path(copy.name), options, "standard input" if flags.input == "-" else flags.input
-        )
+        yield read(Path(copy.name), options, "standard input" if name == "-" else name)

@@ -16,14 +16,14 @@ from typing import IO, Any
 from mscl_jax.data.tables.reading import plain_name
 from mscl_jax.data.tables.table import cell_text
 from mscl_jax.errors import require
-from mscl_jax.files import replacing
+from mscl_jax.runtime.files import replacing
 
 Rows = Iterable[list[Any]]
 _SHEET_ROWS, _SHEET_CELL_CHARACTERS = 1_048_576, 32_767
 _NUMBER = re.compile(r"[-+]\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
-def inert(text: str) -> str:
+def escape_formula(text: str) -> str:
     """A CSV cell that a spreadsheet shows as text, and does not run as a formula."""
     is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text)
     return f"'{text}" if is_formula else text
@@ -38,7 +38,7 @@ def _write_delimited(
 ) -> None:
     writer, convert = (
         csv.writer(file, delimiter=separator),
-        _text if raw else lambda v: inert(_text(v)),
+        _text if raw else lambda v: escape_formula(_text(v)),
     )
     writer.writerow(map(convert, header))
     writer.writerows(map(convert, row) for row in rows)

@@ -1,0 +1,1 @@
+"""The command line. Nothing outside this package parses a flag or prints."""

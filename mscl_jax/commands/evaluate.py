@@ -1,0 +1,51 @@
+"""Score a trained model on a labelled table, overall and by domain."""
+
+import argparse
+import json
+import logging
+
+from mscl_jax.commands.console import print_scores
+from mscl_jax.commands.flags import add_input_flags, table_options
+from mscl_jax.data.examples import Examples
+from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_rows
+from mscl_jax.data.tables.reading import open_table
+from mscl_jax.errors import require
+from mscl_jax.inference.bundle import Bundle
+from mscl_jax.inference.evaluation import score_all
+from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.hardware import check_gpu_libraries
+from mscl_jax.runtime.storage import locate
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="mscl evaluate", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--model", required=True, help="a run's model/ folder, local or gs://")
+    add_input_flags(parser, ["text", "label", "domain"])
+    parser.add_argument("--threshold", type=float, default=0, help="also score abstaining below it")
+    parser.add_argument("--json", action="store_true", help="print JSON, not a table")
+    parser.set_defaults(split_column="none")
+    options = parser.parse_args(arguments)
+    require(0 <= options.threshold <= 1, "--threshold must be from 0 to 1.")
+
+    check_gpu_libraries()
+    bundle = Bundle.load(locate(options.model)).on(data_mesh())
+    with open_table(options.input, table_options(options)) as table:
+        examples = Examples.of(labelled_rows([(table, ONLY_DOMAIN, "")], is_case_sensitive=True))
+    require(len(examples) > 0, f"{table.name} has no rows.")
+    _check_labels(set(examples.labels), set(bundle.task.labels))
+
+    scores = score_all(bundle, examples, options.threshold)
+    if options.json:
+        print(json.dumps(scores, indent=2))
+    else:
+        print_scores(scores)
+
+
+def _check_labels(found: set[str], known: set[str]) -> None:
+    unknown, listing = sorted(found - known), f"The model's labels are {sorted(known)[:20]}."
+    respelt = [name for name in unknown if name.casefold() in map(str.casefold, known)]
+    require(not respelt, f"The labels {respelt} differ in case from the model's. {listing}")
+    require(bool(found & known), f"The model knows none of the labels {unknown[:20]}. {listing}")
+    if unknown:
+        warn = logging.getLogger("mscl_jax").warning
+        warn("The model lacks the labels %s, so those texts count as errors.", unknown[:20])

@@ -1,0 +1,52 @@
+"""Add a prediction and its confidence to every row of a table."""
+
+import argparse
+import os
+from pathlib import Path
+
+from mscl_jax.commands.flags import add_input_flags, table_options
+from mscl_jax.data.tables.reading import open_table
+from mscl_jax.data.tables.writing import check_output, write_table
+from mscl_jax.errors import require
+from mscl_jax.inference.bundle import Bundle
+from mscl_jax.inference.streaming import Predictions
+from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.hardware import check_gpu_libraries
+from mscl_jax.runtime.storage import locate
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="mscl predict", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--model", required=True, help="a run's model/ folder, local or gs://")
+    add_input_flags(parser, ["text"])
+    add("--lines", action="store_true", help="the input is one text on each line, with no header")
+    add("--output", required=True, help="a .csv, .tsv, .jsonl or .xlsx file, or - for CSV")
+    add("--threshold", type=float, default=0, help="below this confidence, predict nothing")
+    add("--probabilities", action="store_true", help="add a column for each class")
+    add("--embeddings", action="store_true", help="add each text's vector")
+    add("--prefix", default="", help="for the added columns, if the input has their names")
+    add("--raw", action="store_true", help="put no apostrophe before a cell such as =1+1")
+    options = parser.parse_args(arguments)
+
+    require(0 <= options.threshold <= 1, "--threshold must be from 0 to 1.")
+    check_output(options.output)
+    require(
+        not _is_input(options.output, options.input), "--output is the input. Give another name."
+    )
+    check_gpu_libraries()
+    with open_table(options.input, table_options(options), options.lines) as table:
+        table.column("text")
+        bundle = Bundle.load(locate(options.model)).on(data_mesh())
+        added = Predictions(
+            bundle, table, options.threshold, options.probabilities, options.embeddings
+        )
+        write_table(options.output, added.header(options.prefix), added.rows(), options.raw)
+
+
+def _is_input(output: str, source: str) -> bool:
+    try:
+        read = os.fstat(0) if source == "-" else Path(source).expanduser().stat()
+        return os.path.samestat(read, Path(output).expanduser().stat())
+    except OSError:
+        return False

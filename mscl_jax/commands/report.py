@@ -1,0 +1,41 @@
+"""Turn a sweep, or any folder of runs, into tables and figures."""
+
+import argparse
+
+from mscl_jax.commands.console import print_documents
+from mscl_jax.reports.documents import write_documents
+from mscl_jax.reports.figures import make_figures
+from mscl_jax.reports.formats import to_markdown
+from mscl_jax.reports.study import METRIC_NAMES, Study
+from mscl_jax.reports.tables import make_tables
+from mscl_jax.runtime.storage import locate
+from mscl_jax.sweeps.records import read_records
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="mscl report", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--workdir", required=True, help="a sweep, a run, or a folder of either")
+    parser.add_argument("--output", help="the folder to write (WORKDIR/report)")
+    parser.add_argument(
+        "--metric", choices=METRIC_NAMES, help="accuracy, or F1 if the data names a positive label"
+    )
+    parser.add_argument(
+        "--test-split", action="store_true", help="score targets on their test rows, not on all"
+    )
+    parser.add_argument(
+        "--selection",
+        choices=["left_out", "source"],
+        default="left_out",
+        help="what chooses settings: runs that left a source out, if any, or source validation",
+    )
+    options = parser.parse_args(arguments)
+
+    workdir = locate(options.workdir)
+    records, uses_left_out = read_records(workdir), options.selection == "left_out"
+    studies = Study.each(records, options.metric, options.test_split, uses_left_out)
+    tables = [table for study in studies for table in make_tables(study)]
+    prefixes = [f"{at + 1}_" if len(studies) > 1 else "" for at in range(len(studies))]
+    pictures = [p for pair in zip(studies, prefixes, strict=True) for p in make_figures(*pair)]
+    output = locate(options.output) if options.output else workdir / "report"
+    write_documents(output, "report", tables, pictures)
+    print_documents(to_markdown([t for t in tables if t.is_printed], []), output / "report")

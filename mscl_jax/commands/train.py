@@ -1,0 +1,60 @@
+"""Train a classifier on source domains and score it on unseen ones. Rerun to resume."""
+
+import logging
+import shlex
+from pathlib import Path
+
+import jax
+
+from mscl_jax.commands.console import ConsoleObserver, print_results
+from mscl_jax.commands.flags import add_host_flags, config_parser, join_hosts, parse_config
+from mscl_jax.config.root import Config
+from mscl_jax.errors import RunError
+from mscl_jax.methods import resolve_method
+from mscl_jax.pipeline.inputs import Inputs
+from mscl_jax.pipeline.prepared_data import PreparedData, named_files
+from mscl_jax.pipeline.running import run
+from mscl_jax.runs.run_folder import config_hash
+from mscl_jax.runtime import hosts
+from mscl_jax.runtime.hardware import check_gpu_libraries, is_out_of_memory
+from mscl_jax.runtime.storage import locate
+
+
+def main(arguments: list[str]) -> None:
+    parser = config_parser("train", __doc__)
+    parser.add_argument("--workdir", help="the run folder, local or gs:// (runs/CONFIG-HASH)")
+    parser.add_argument("--check-data", action="store_true", help="load the data, and stop")
+    add_host_flags(parser)
+    options, overrides = parser.parse_known_args(arguments)
+    if options.check_data:
+        return _check_data(parse_config(options.config, overrides))
+
+    check_gpu_libraries()
+    join_hosts(options)  # First, since a config file may start the devices.
+    if not hosts.is_primary():
+        logging.getLogger("mscl_jax").setLevel(logging.ERROR)
+    config = parse_config(options.config, overrides)
+    prefix = f"runs/{Path(options.config).stem}-"
+    name = config_hash(config, lambda name: Path(prefix + name).exists())
+    folder = locate(options.workdir or prefix + name)
+    try:
+        results = run(config, folder, observer=ConsoleObserver())
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise RunError(
+            f"The device ran out of memory ({str(error).splitlines()[0]}). To find settings that "
+            f"fit, run: mscl plan {shlex.join([f'--config={options.config}', *overrides])} "
+            "--device=DEVICE"
+        ) from error
+    if hosts.is_primary():
+        print_results(results)
+        print(f"The model is in {folder / 'model'}")
+
+
+def _check_data(config: Config) -> None:
+    splits = PreparedData.load(config, resolve_method(config), Inputs()).splits
+    for path in named_files(config):
+        print(f"Reads {path}")
+    sizes = len(splits.train), len(splits.validation), len(splits.targets)
+    print("The data has {} training, {} validation and {} target texts.".format(*sizes))

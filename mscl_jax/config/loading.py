@@ -1,0 +1,65 @@
+"""Config files, shipped or the user's own, and changes to a config by a field's dotted name."""
+
+import copy
+import functools
+import runpy
+import traceback
+from pathlib import Path
+from typing import Any
+
+from mscl_jax.config.root import Config, flatten
+from mscl_jax.errors import UserError, unknown
+
+FIELDS = [name for name in flatten(Config().to_json()) if name != "objectives"]
+
+
+def shipped_configs(subfolder: str = "") -> dict[str, Path]:
+    # A wheel holds them inside the package, and a checkout beside it.
+    package = Path(__file__).parents[1]
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted((folder / subfolder).glob("*.py"))}
+
+
+def find_file(name: str, kind: str, subfolder: str = "") -> Path:
+    shipped = shipped_configs(subfolder)
+    path = Path(name) if Path(name).is_file() else shipped.get(name)
+    if path is None:
+        raise unknown(f"{kind} file or name", name, shipped)
+    return path
+
+
+def run_file(path: Path, function_name: str = "") -> Any:
+    """Runs a user's file. Returns the result of that function in it, or None if it has none."""
+    try:
+        function = runpy.run_path(str(path)).get(function_name)
+        return function() if function else None
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = "".join([f", line {f.lineno}" for f in frames if f.filename == str(path)][-1:])
+        raise UserError(f"{path}{line}: {type(error).__name__}: {error}") from error
+
+
+def read_config_file(name: str) -> Config:
+    config = run_file(path := find_file(name, "config"), "get_config")
+    if not isinstance(config, Config):
+        raise UserError(f"{path} must define get_config(), returning a mscl_jax.Config.")
+    return config
+
+
+def set_field(config: Config, field: str, value: Any) -> None:
+    if field != "objectives" and field not in FIELDS:
+        raise unknown("config field", field, FIELDS)
+    *sections, name = field.split(".")
+    section = functools.reduce(getattr, sections, config)
+    value = value.item() if hasattr(value, "item") else value  # A grid may hold NumPy's numbers.
+    # 1 and 1.0 are the same run, and must compile to the same step.
+    is_whole_float = type(value) is int and isinstance(getattr(section, name), float)
+    setattr(section, name, float(value) if is_whole_float else value)
+
+
+def configure(config: Config | str, settings: dict[str, Any]) -> Config:
+    """A copy of the config, with the settings."""
+    config = copy.deepcopy(config) if isinstance(config, Config) else read_config_file(config)
+    for field, value in settings.items():
+        set_field(config, field, value)
+    return config

@@ -1,0 +1,131 @@
+"""The root config: its validation, and its form as JSON."""
+
+import dataclasses
+import enum
+import functools
+import json
+import math
+from typing import Any
+
+from flax import traverse_util
+
+from mscl_jax import roles
+from mscl_jax.architectures.config import ModelConfig
+from mscl_jax.config.adapt import AdaptConfig, CfdConfig, CldfaConfig, ManMoeConfig
+from mscl_jax.config.train import AveragingConfig, TrainConfig
+from mscl_jax.data.augmentation import AugmentConfig
+from mscl_jax.data.config import DataConfig
+from mscl_jax.encoders.config import CnnConfig, EncoderConfig
+from mscl_jax.errors import require
+from mscl_jax.objectives.alignment import CoralConfig, MmdConfig
+from mscl_jax.objectives.base import Objective
+from mscl_jax.objectives.centre import IntraConfig
+from mscl_jax.objectives.code_hash import code_hash
+from mscl_jax.objectives.domain_head import DomainConfig
+from mscl_jax.objectives.invariance import GroupDroConfig, IrmConfig, VrexConfig
+from mscl_jax.objectives.supcon import SclConfig
+from mscl_jax.roles import Role, Trait
+
+
+@dataclasses.dataclass(slots=True)
+class Config:
+    """Every setting of a run, in sections. docs/configuration.md lists the fields.
+
+    Example:
+        config = Config(method="erm", seed=1)
+        config.data.path, config.train.epochs = "reviews.csv", 3
+    """
+
+    method: str = roles.model("scl_memory", Trait.OWN)  # A preset, or several joined with "+".
+    seed: int = roles.replicate(0)
+    data: DataConfig = roles.section(DataConfig)
+    augment: AugmentConfig = roles.section(AugmentConfig)
+    encoder: EncoderConfig = roles.section(EncoderConfig)
+    cnn: CnnConfig = roles.section(CnnConfig)
+    model: ModelConfig = roles.section(ModelConfig)
+    train: TrainConfig = roles.section(TrainConfig)
+    scl: SclConfig = roles.section(SclConfig, Trait.OWN)
+    intra: IntraConfig = roles.section(IntraConfig, Trait.OWN)
+    mmd: MmdConfig = roles.section(MmdConfig, Trait.OWN)
+    domain: DomainConfig = roles.section(DomainConfig, Trait.OWN)
+    coral: CoralConfig = roles.section(CoralConfig, Trait.OWN)
+    irm: IrmConfig = roles.section(IrmConfig, Trait.OWN)
+    vrex: VrexConfig = roles.section(VrexConfig, Trait.OWN)
+    group_dro: GroupDroConfig = roles.section(GroupDroConfig, Trait.OWN)
+    averaging: AveragingConfig = roles.section(AveragingConfig, Trait.OWN)
+    adapt: AdaptConfig = roles.section(AdaptConfig, Trait.OWN)
+    cfd: CfdConfig = roles.section(CfdConfig, Trait.OWN)
+    man_moe: ManMoeConfig = roles.section(ManMoeConfig, Trait.OWN)
+    cldfa: CldfaConfig = roles.section(CldfaConfig, Trait.OWN)
+    # Your own, added to the method's.
+    objectives: tuple[Objective, ...] = roles.model((), Trait.OWN)
+
+    def validate(self) -> None:
+        """Call after any change: command-line overrides skip `__post_init__`."""
+        _check_fields(self, prefix="")
+        require(0 <= self.seed < 2**32, f"seed must be from 0 to 2**32 - 1, not {self.seed}.")
+        require(
+            isinstance(self.objectives, tuple | list)
+            and all(isinstance(objective, Objective) for objective in self.objectives),
+            "objectives must be a tuple of mscl_jax.Objective instances, such as (Mine(),).",
+        )
+        for section in _sections(self).values():
+            getattr(section, "validate", lambda: None)()  # What one field's range cannot say.
+
+    def to_json(self) -> dict[str, Any]:
+        sections = {name: dataclasses.asdict(value) for name, value in _sections(self).items()}
+        objectives = [_objective_to_json(objective) for objective in self.objectives]
+        return {"method": self.method, "seed": self.seed, **sections, "objectives": objectives}
+
+
+@functools.cache
+def fields_marked(*marks: Role | Trait) -> tuple[str, ...]:
+    """The dotted names of the fields that have any of these roles and traits."""
+    names = []
+    for outer in dataclasses.fields(Config):
+        inner = dataclasses.fields(outer.type) if dataclasses.is_dataclass(outer.type) else [outer]
+        for field in inner:
+            if {*marks} & (outer.metadata["marks"] | field.metadata["marks"]):
+                names.append(outer.name if field is outer else f"{outer.name}.{field.name}")
+    return tuple(names)
+
+
+def flatten(config_json: dict[str, Any]) -> dict[str, Any]:
+    """A config's JSON, keyed by dotted names as the flags are."""
+    return traverse_util.flatten_dict(config_json, sep=".")
+
+
+def _sections(config: Config) -> dict[str, Any]:
+    values = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+    return {name: value for name, value in values.items() if dataclasses.is_dataclass(value)}
+
+
+def _objective_to_json(objective: Objective) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        # A function's repr holds its address, which would make every rerun look different.
+        return getattr(value, "__qualname__", None) or repr(value)
+
+    settings = json.loads(json.dumps(dataclasses.asdict(objective), default=plain))
+    return {"name": objective.name, "settings": settings, "code": code_hash(objective)}
+
+
+def _check_fields(section: Any, prefix: str) -> None:
+    """Their types, which a config file can get wrong, and their ranges."""
+    for field in dataclasses.fields(section):
+        name, value, expected = prefix + field.name, getattr(section, field.name), field.type
+        if not isinstance(expected, type):
+            continue
+        if issubclass(expected, enum.StrEnum):
+            require(value in list(expected), f"{name} must be one of: {', '.join(expected)}.")
+        elif expected is float:
+            is_number = isinstance(value, int | float) and math.isfinite(value)
+            require(is_number, f"{name} must be a finite number, not {value!r}.")
+        else:
+            require(isinstance(value, expected), f"{name} must be {expected.__name__}: {value!r}.")
+        if expected in {int, float}:
+            words, holds = field.metadata["range"]
+            require(holds(value), f"{name} must be {words}, not {value}.")
+        if dataclasses.is_dataclass(value):
+            _check_fields(value, f"{name}.")

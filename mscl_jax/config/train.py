@@ -1,0 +1,102 @@
+"""How long and how fast a run trains, and what it records."""
+
+import dataclasses
+import enum
+
+from mscl_jax import roles
+from mscl_jax.data.sampling import Balance
+from mscl_jax.errors import require
+from mscl_jax.roles import Trait
+from mscl_jax.runtime.hardware import Chip
+
+
+class SelectionMetric(enum.StrEnum):
+    ACCURACY = enum.auto()
+    MACRO_F1 = enum.auto()
+    POSITIVE_F1 = enum.auto()
+
+
+class Precision(enum.StrEnum):
+    AUTO = enum.auto()  # The fastest that the device has.
+    FLOAT32 = enum.auto()
+    BFLOAT16 = enum.auto()
+    FLOAT16 = enum.auto()  # With dynamic loss scaling.
+
+
+@dataclasses.dataclass(slots=True)
+class TrainConfig:
+    epochs: int = roles.model(10, within=roles.POSITIVE)
+    # If set, the run makes this many updates, whatever `epochs` says.
+    max_steps: int = roles.model(0, Trait.BY_BATCH)
+    # The global microbatch, which is what the contrastive loss sees.
+    batch_size: int = roles.model(16, within=roles.POSITIVE)
+    accumulation_steps: int = roles.model(1, within=roles.POSITIVE)  # Microbatches in an update.
+    learning_rate: float = roles.tuning(1e-5, within=roles.POSITIVE)
+    warmup_steps: int = roles.tuning(200, Trait.BY_BATCH)
+    # To a tenth of the run. If not, a short run ends before its peak.
+    shorten_warmup: bool = roles.tuning(True)
+    linear_decay: bool = roles.tuning(True)
+    # Each layer learns at this share of the rate of the one above.
+    layer_decay: float = roles.tuning(1.0, within=roles.UP_TO_ONE)
+    weight_decay: float = roles.tuning(0.0)  # As in AdamW. Biases and norms are spared.
+    # The share of the run in which only the head learns.
+    probe_fraction: float = roles.tuning(0.0, within=roles.BELOW_ONE)
+    probe_learning_rate: float = roles.tuning(1e-3, within=roles.POSITIVE)
+    # If set, fixes the starting weights whatever `seed` is, as a soup needs.
+    init_seed: int = roles.replicate(-1, within=roles.ANY)
+    clip_norm: float = roles.tuning(10.0)  # 0 turns clipping off.
+    class_weights: str = roles.tuning("")  # "balanced", or pairs such as "spam:5,ham:1".
+    # Gives each class or domain an equal share of every batch.
+    balance: Balance = roles.tuning(Balance.NONE)
+    selection_metric: SelectionMetric = roles.tuning(SelectionMetric.ACCURACY)
+    # Steps between validations; 0 means once an epoch.
+    eval_every: int = roles.tuning(0, Trait.BY_BATCH)
+    # 0 leaves only the checkpoint at each validation.
+    checkpoint_every: int = roles.execution(100, Trait.FREE)
+    log_every: int = roles.execution(10, Trait.FREE, within=roles.POSITIVE)
+    # More sizes of packed batch: less padding, more compiling.
+    sizes_per_doubling: int = roles.execution(0)
+    precision: Precision = roles.execution(Precision.AUTO)
+    # FSDP: weights and optimizer state are split among devices.
+    shard_parameters: bool = roles.execution(False, Trait.FREE)
+    # A transformer's layers are recomputed in the backward pass.
+    rematerialize: bool = roles.execution(False, Trait.FREE)
+    # If set, gradient caching: a microbatch is encoded this many at a time.
+    chunk_size: int = roles.execution(0, Trait.BY_BATCH)
+    expects_accelerator: bool = roles.execution(False, Trait.FREE)  # Warns if there is only a CPU.
+
+    @property
+    def chunks(self) -> int:
+        return -(-self.batch_size // self.chunk_size) if self.chunk_size else 1
+
+    def dtype(self, chip: Chip) -> str:
+        return chip.fastest_dtype if self.precision == Precision.AUTO else str(self.precision)
+
+    def validate(self) -> None:
+        require(-1 <= self.init_seed < 2**32, "train.init_seed is a seed, or -1 to follow seed.")
+        require(
+            self.sizes_per_doubling in {0, 1, 2, 4, 8, 16},
+            "train.sizes_per_doubling must be 1, 2, 4, 8 or 16, or 0 to suit the device.",
+        )
+
+
+class Averaging(enum.StrEnum):
+    NONE = enum.auto()
+    EMA = enum.auto()  # An exponential average.
+    SWAD = enum.auto()  # The plain mean over the validation loss's valley.
+
+
+@dataclasses.dataclass(slots=True)
+class AveragingConfig:
+    kind: Averaging = roles.model(Averaging.NONE, Trait.VARIANT)
+    # Of the exponential average, for each update.
+    decay: float = roles.tuning(0.99, within=roles.BELOW_ONE)
+    # The valley starts at the first loss that is the least of so many.
+    start_patience: int = roles.tuning(3, within=roles.ONE_OR_MORE)
+    # It ends before so many in a row that are above `tolerance` times its first ones' mean.
+    end_patience: int = roles.tuning(6, within=roles.ONE_OR_MORE)
+    tolerance: float = roles.tuning(1.3, within=roles.ONE_OR_MORE)
+
+    @property
+    def step_decay(self) -> float | None:
+        return {Averaging.EMA: float(self.decay), Averaging.SWAD: 1.0}.get(self.kind)

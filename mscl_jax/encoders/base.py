@@ -1,0 +1,158 @@
+"""What an encoder family is, and the registry of families."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from mscl_jax.data.tokenizers import ByteTokenizer, Tokenizer
+from mscl_jax.encoders import checkpoint_files
+from mscl_jax.encoders.compute import Compute
+from mscl_jax.encoders.config import CnnConfig, EncoderConfig
+from mscl_jax.errors import require
+from mscl_jax.ops.attention import Kernel
+from mscl_jax.ops.packing import Layout
+from mscl_jax.types import Array, PyTree, Tokens
+
+_FAMILIES: dict[str, type["EncoderSpec"]] = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class EncoderRequest:
+    config: EncoderConfig
+    cnn: CnnConfig = dataclasses.field(default_factory=CnnConfig)
+    is_baseline: bool = False  # The model has this one encoder, where others have two or more.
+
+
+@dataclasses.dataclass(frozen=True)
+class EncoderSource:
+    spec: "EncoderSpec"
+    tokenizer: Tokenizer
+    # The parameters that do not start random, or None. Lazy, since a resumed run needs none.
+    load_params: Callable[[], PyTree] = lambda: None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EncoderSpec:
+    """One encoder's shape. A subclass that sets `kind` is a family, and registers itself.
+
+    Its fields are saved with a model, so JSON must be able to hold them. docs/architecture.md
+    has a whole example.
+    """
+
+    kind: ClassVar[str]  # Its name in a model bundle.
+    names: ClassVar[tuple[str, ...]] = ()  # The values of `encoder.name` that ask for it.
+    model_types: ClassVar[tuple[str, ...]] = ()  # Or the Hugging Face checkpoints that it loads.
+    character_level: ClassVar[tuple[str, ...]] = ()  # Those of its `names` that see no words.
+    prediction_tokens: ClassVar[int] = 2048  # In a batch, for each device.
+    pays_for_width: ClassVar[bool] = True  # Whether the longest text sets part of the cost.
+
+    dropout: float
+    compute: Compute = dataclasses.field(default_factory=Compute)
+
+    def __init_subclass__(cls) -> None:
+        if kind := vars(cls).get("kind"):
+            # A user's file may well be run twice.
+            is_ours = _FAMILIES.get(kind, object).__module__.startswith(f"{__package__}.")
+            require(not is_ours, f"The encoder family {kind!r} exists. Choose another kind.")
+            _FAMILIES[kind] = cls
+
+    @classmethod
+    def configure(cls, request: EncoderRequest) -> Self:
+        """The shape, from the settings alone. Where the texts decide a size, the largest."""
+        return cls(dropout=request.config.dropout)
+
+    def load(self, request: EncoderRequest, training_texts: Iterable[str]) -> EncoderSource:
+        """Adds a tokenizer and any starting weights. By default it reads bytes, and has none."""
+        config = request.config
+        return EncoderSource(self, ByteTokenizer(config.max_length, config.tail_length))
+
+    def build(self, **module_options: Any) -> nn.Module:
+        """A Flax module from `Tokens` to [batch, features]. Hand it the options."""
+        raise NotImplementedError
+
+    def depth(self, path: tuple[str, ...]) -> int:
+        """Of the parameter at `path`: 1 for the last layer, and most for the embeddings."""
+        return 1
+
+    @property
+    def hub_activation(self) -> Callable[[jax.Array], jax.Array] | None:
+        """What follows the dense layer of its classifier in transformers; None for the paper's."""
+        return jnp.tanh
+
+    def fused_attention(self, dtype: str, width: int) -> Kernel | None:
+        """The kernel to use on a chip that has one, if it suits this encoder."""
+        return None
+
+    def encode_routed(
+        self, stacked: PyTree, tokens: Tokens, copies: Array, key: jax.Array | None
+    ) -> jax.Array:
+        """Encodes text i with copy `copies[i]` of the stacked parameters: [batch, hidden]."""
+        shape = tokens.lengths.shape
+
+        def encode_text(ids: Array, length: Array, copy: Array, index: Array) -> PyTree:
+            params = jax.tree.map(lambda values: values[copy], stacked)
+            rngs = {} if key is None else {"dropout": jax.random.fold_in(key, index)}
+            text = Tokens(ids[None], length.reshape(1, 1), tokens.width)
+            return self.build(parent=None).apply({"params": params}, text, rngs=rngs)
+
+        # A shard takes its texts in turn and recomputes them backwards, so it holds one text's
+        # weights at a time.
+        encode_turn = jax.checkpoint(lambda texts: jax.vmap(encode_text)(*texts))
+        ids = Layout.of(tokens).to_rows(jnp.asarray(tokens.ids))
+        texts = ids, tokens.lengths, copies.reshape(shape), jnp.arange(len(copies)).reshape(shape)
+        encoded = jax.lax.map(encode_turn, [values.swapaxes(0, 1) for values in texts])
+        return encoded.swapaxes(0, 1).reshape(len(copies), -1)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind} | {k: v for k, v in vars(self).items() if k != "compute"}
+
+
+def spec_from_json(stored: dict[str, Any]) -> EncoderSpec:
+    fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+    require(
+        (kind := fields.pop("kind")) in _FAMILIES,
+        f"This model's encoder family, {kind!r}, is not built in. Import the file that defines "
+        "it, or for a command name that file in the environment variable MSCL_ENCODERS.",
+    )
+    return _FAMILIES[kind](**fields)
+
+
+def _named_family(config: EncoderConfig) -> type[EncoderSpec] | None:
+    return next((family for family in _FAMILIES.values() if config.name in family.names), None)
+
+
+def is_checkpoint(config: EncoderConfig) -> bool:
+    """Whether it names a pretrained model. This fetches nothing."""
+    return _named_family(config) is None
+
+
+def reads_characters(config: EncoderConfig) -> bool:
+    return config.name in (_named_family(config) or EncoderSpec).character_level
+
+
+def configure_encoder(request: EncoderRequest) -> EncoderSpec:
+    name = request.config.name
+    require(
+        name == "word_cnn" or not request.cnn.word_vectors,
+        "cnn.word_vectors needs encoder.name=word_cnn.",
+    )
+    if family := _named_family(request.config):
+        return family.configure(request)
+    by_type = {kind: family for family in _FAMILIES.values() for kind in family.model_types}
+    model_type = checkpoint_files.read_config(request.config.location).get("model_type")
+    require(
+        model_type in by_type,
+        f"{name} has the unsupported model type {model_type!r}. Supported: {', '.join(by_type)}.",
+    )
+    return by_type[str(model_type)].configure(request)
+
+
+def padded(tokens: Tokens) -> tuple[jax.Array, jax.Array]:
+    """The ids with a row for each text, and where they are real: each [batch, width]."""
+    layout = Layout.of(tokens)
+    ids = layout.to_rows(jnp.asarray(tokens.ids))
+    return jax.lax.collapse(ids, 0, 2), jax.lax.collapse(layout.is_token, 0, 2)

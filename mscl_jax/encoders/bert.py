@@ -1,0 +1,205 @@
+"""BERT, and the three that differ from it in details: DistilBERT, RoBERTa and XLM-R."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mscl_jax.encoders.config import Pooling
+from mscl_jax.encoders.layers import Dropout
+from mscl_jax.encoders.pretrained import ACTIVATIONS, TransformerSpec, Weights
+from mscl_jax.encoders.transformer import Transformer, layer_norm, packed_dense
+from mscl_jax.errors import require
+from mscl_jax.ops.attention import Kernel, attend, attend_fused, kernel_agrees
+from mscl_jax.ops.packing import Layout, take
+from mscl_jax.types import Array, PyTree, Tokens
+
+# The stem of its classes, its weights' prefix, and the two dense layers of its classifier.
+_VARIANTS = {
+    "bert": ("Bert", "bert", "bert.pooler.dense", "classifier"),
+    "distilbert": ("DistilBert", "distilbert", "pre_classifier", "classifier"),
+    "roberta": ("Roberta", "roberta", "classifier.dense", "classifier.out_proj"),
+    "xlm-roberta": ("XLMRoberta", "roberta", "classifier.dense", "classifier.out_proj"),
+}
+_EMBEDDING_NAMES = {
+    "words": "word_embeddings",
+    "positions": "position_embeddings",
+    "token_types": "token_type_embeddings",
+    "norm": "LayerNorm",
+}
+# Ours -> (BERT's and RoBERTa's, DistilBERT's).
+_LAYER_NAMES = {
+    "query": ("attention.self.query", "attention.q_lin"),
+    "key": ("attention.self.key", "attention.k_lin"),
+    "value": ("attention.self.value", "attention.v_lin"),
+    "attention_output": ("attention.output.dense", "attention.out_lin"),
+    "attention_norm": ("attention.output.LayerNorm", "sa_layer_norm"),
+    "expand": ("intermediate.dense", "ffn.lin1"),
+    "contract": ("output.dense", "ffn.lin2"),
+    "output_norm": ("output.LayerNorm", "output_layer_norm"),
+}
+_DISTILBERT_SIZES = {
+    "hidden_size": "dim",
+    "num_hidden_layers": "n_layers",
+    "num_attention_heads": "n_heads",
+    "intermediate_size": "hidden_dim",
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BertSpec(TransformerSpec):
+    kind, model_types = "transformer", tuple(_VARIANTS)
+
+    @classmethod
+    def own_fields(cls, hub: Any, name: str) -> dict[str, Any]:
+        kind = getattr(hub, "position_embedding_type", "absolute")
+        require(kind == "absolute", f"{name} has {kind} positions; only absolute ones work.")
+        is_distilbert = hub.model_type == "distilbert"
+        return {
+            "feed_forward_size": hub.hidden_dim if is_distilbert else hub.intermediate_size,
+            "first_position": hub.pad_token_id + 1 if "roberta" in hub.model_type else 0,
+            "token_types": 0 if is_distilbert else hub.type_vocab_size,
+            "activation": hub.activation if is_distilbert else hub.hidden_act,
+            "layer_norm_epsilon": 1e-12 if is_distilbert else hub.layer_norm_eps,
+        }
+
+    @property
+    def is_distilbert(self) -> bool:
+        return self.model_type == "distilbert"
+
+    @property
+    def hub_names(self) -> tuple[str, str]:
+        return _VARIANTS[self.model_type][:2]
+
+    @property
+    def hub_activation(self) -> Callable[[jax.Array], jax.Array]:
+        return nn.relu if self.is_distilbert else jnp.tanh
+
+    def build(self, **module_options: Any) -> "Bert":
+        return Bert(self, **module_options)
+
+    def fused_attention(self, dtype: str, width: int) -> Kernel | None:
+        fits = self.dropout == 0 and dtype != "float32"
+        head_size = self.hidden_size // self.heads
+        return "cudnn" if fits and kernel_agrees("cudnn", dtype, width, head_size) else None
+
+    def checkpoint_name(self, path: tuple[str, ...]) -> str:
+        block, module, leaf = path
+        leaf = "bias" if leaf == "bias" else "weight"
+        if block == "embeddings":
+            return f"embeddings.{_EMBEDDING_NAMES[module]}.{leaf}"
+        stack = "transformer" if self.is_distilbert else "encoder"
+        name = _LAYER_NAMES[module][self.is_distilbert]
+        return f"{stack}.layer.{block.removeprefix('layer_')}.{name}.{leaf}"
+
+    def hub_config(self) -> dict[str, Any]:
+        if self.is_distilbert:
+            renamed = {_DISTILBERT_SIZES.get(k, k): v for k, v in super().hub_config().items()}
+            return renamed | {"activation": self.activation}
+        return super().hub_config() | {
+            "hidden_act": self.activation,
+            "type_vocab_size": self.token_types,
+            "layer_norm_eps": self.layer_norm_epsilon,
+        }
+
+    def head_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
+        if self.pooling != Pooling.FIRST:
+            return "transformers reads the first token. Train with encoder.pooling=first"
+        is_linear = size == 0 and self.is_distilbert and 2 * classes <= self.hidden_size
+        if is_linear or (is_hub_head and 0 < size <= self.hidden_size):
+            return None
+        return (
+            "transformers has no such head. Train with --config.model.head=huggingface, and a "
+            f"model.projection_size from 1 to {self.hidden_size}"
+        )
+
+    def head_weights(self, params: PyTree, temperature: float) -> Weights:
+        second = params["classifier"]
+        if "projection" in params:
+            first = params["projection"]["dense"]
+        else:
+            # A linear head passes through DistilBERT's ReLU, as relu(x) - relu(-x) = x.
+            first = {
+                name: np.concatenate([value, -value], axis=-1) for name, value in second.items()
+            }
+            identity = np.eye(len(second["bias"]), dtype=np.float32)
+            second = {"kernel": np.concatenate([identity, -identity]), "bias": 0 * second["bias"]}
+
+        # Their hidden layer is as wide as the encoder. Units of zeros fill ours up.
+        spare = 0, self.hidden_size - len(first["bias"])
+        _, _, hidden, output = _VARIANTS[self.model_type]
+        return {
+            f"{hidden}.weight": np.pad(first["kernel"].T, [spare, (0, 0)]),
+            f"{hidden}.bias": np.pad(first["bias"], spare),
+            f"{output}.weight": np.pad(second["kernel"].T, [(0, 0), spare]) / temperature,
+            f"{output}.bias": second["bias"] / temperature,
+        }
+
+
+class _Embeddings(nn.Module):
+    spec: BertSpec
+
+    @nn.compact
+    def __call__(self, tokens: Tokens, layout: Layout) -> jax.Array:
+        spec = self.spec
+        embed = functools.partial(nn.Embed, features=spec.hidden_size)
+        words = embed(spec.vocab_size, name="words")(jnp.asarray(tokens.ids))
+        hidden = spec.compute.keep_split(words)
+        if spec.token_types:
+            hidden += embed(spec.token_types, name="token_types").embedding[0]
+        hidden += embed(spec.positions, name="positions")(layout.position + spec.first_position)
+        return Dropout(spec.dropout)(layer_norm(spec, "norm")(hidden))
+
+
+class _Layer(nn.Module):
+    spec: BertSpec
+
+    @nn.compact
+    def __call__(
+        self, hidden: jax.Array, layout: Layout, index: Array, first_token_only: bool
+    ) -> jax.Array:
+        """[shards, capacity, hidden] -> the same, or [shards, rows, hidden] for first tokens."""
+        spec = self.spec
+        dense = functools.partial(packed_dense, spec.compute, spec.hidden_size)
+        keys = layout.to_rows(dense("key", hidden))
+        values = layout.to_rows(dense("value", hidden))
+        if first_token_only:
+            hidden = take(hidden, layout.starts)
+            queries = dense("query", hidden)[:, :, None]
+            attended = self._attend(queries, keys, values, layout)[:, :, 0]
+        else:
+            queries = layout.to_rows(dense("query", hidden))
+            attended = layout.from_rows(self._attend(queries, keys, values, layout))
+
+        attended = dense("attention_output", attended)
+        if not spec.is_distilbert:
+            attended = Dropout(spec.dropout)(attended)
+        hidden = layer_norm(spec, "attention_norm")(hidden + attended)
+
+        expanded = packed_dense(spec.compute, spec.feed_forward_size, "expand", hidden)
+        contracted = Dropout(spec.dropout)(
+            dense("contract", ACTIVATIONS[spec.activation](expanded))
+        )
+        return layer_norm(spec, "output_norm")(hidden + contracted)
+
+    def _attend(
+        self, queries: jax.Array, keys: jax.Array, values: jax.Array, layout: Layout
+    ) -> jax.Array:
+        """Attention within each row of [shards, rows, width, hidden] arrays."""
+        spec, shape, kernel = self.spec, queries.shape, self.spec.compute.attention_kernel
+        queries, keys, values = (
+            rows.reshape(*rows.shape[:3], spec.heads, -1) for rows in (queries, keys, values)
+        )
+        if kernel and spec.dropout == 0 and queries.shape == keys.shape:
+            return attend_fused(queries, keys, values, layout.is_token, kernel).reshape(shape)
+        return attend(queries, keys, values, layout.is_token, Dropout(spec.dropout)).reshape(shape)
+
+
+class Bert(Transformer):
+    embeddings_class = _Embeddings
+    layer_class = _Layer

@@ -1,1 +1,0 @@
-"""Studies of many runs: sweeps, their reports, and analyses of trained models."""

@@ -1,0 +1,43 @@
+"""A run's data: loaded, split, checked and hashed, before any encoder is fetched."""
+
+import dataclasses
+
+from mscl_jax.adaptation.texts import TargetTexts, load_target_texts
+from mscl_jax.config.root import Config
+from mscl_jax.config.train import SelectionMetric
+from mscl_jax.data.splits import Splits, make_splits
+from mscl_jax.errors import require
+from mscl_jax.methods import Method
+from mscl_jax.pipeline.inputs import Inputs
+from mscl_jax.runs.fingerprint import Fingerprint
+from mscl_jax.tasks.base import Task
+from mscl_jax.tasks.single_label import SingleLabel
+
+
+@dataclasses.dataclass(frozen=True)
+class PreparedData:
+    splits: Splits
+    target: TargetTexts
+    task: Task
+    fingerprint: Fingerprint
+
+    @classmethod
+    def load(cls, config: Config, method: Method, inputs: Inputs) -> "PreparedData":
+        adaptation, examples = method.adaptation, inputs.examples(config)
+        splits = make_splits(examples, config.data, bool(adaptation))
+        target = load_target_texts(config, splits.targets, adaptation)
+        task = SingleLabel.of(splits.task, config.data.positive_label)
+        require(
+            bool(task.positive_label)
+            or config.train.selection_metric != SelectionMetric.POSITIVE_F1,
+            "Selecting on positive_f1 among more than two labels needs data.positive_label.",
+        )
+        used = examples.in_domains(splits.domains) + target.as_examples()
+        return cls(splits, target, task, Fingerprint.of(config, used, splits.train))
+
+
+def named_files(config: Config) -> list[str]:
+    """The paths that a config gives for its data, which another machine would need too."""
+    adapt = config.adapt
+    paths = [config.data.path, adapt.unlabelled, adapt.parallel, config.cnn.word_vectors]
+    return list(filter(None, paths))

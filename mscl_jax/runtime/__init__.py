@@ -1,0 +1,1 @@
+"""Devices, hosts, storage, locks, and the settings of the process."""

@@ -1,0 +1,57 @@
+"""A sweep's folder: `sweep.json` lists its runs, and `runs/` holds them."""
+
+import enum
+
+from etils import epath
+
+from mscl_jax.config.root import Config
+from mscl_jax.runtime.files import read_json, write_bytes, write_json
+from mscl_jax.runtime.storage import Location
+
+FORMAT_VERSION = 1
+MANIFEST, BASELINES = "sweep.json", "baselines.json"
+_UNTIDY = ".untidy"
+
+
+class Keep(enum.StrEnum):
+    """What stays of a finished run. Each includes those before it."""
+
+    RECORD = enum.auto()
+    MODEL = enum.auto()
+    CHECKPOINTS = enum.auto()
+
+
+def write_manifest(sweep: Location, runs: dict[str, Config], is_part: bool) -> None:
+    """A part of a sweep adds to the list, so that the other parts' runs still show as missing."""
+    configs = {name: config.to_json() for name, config in runs.items()}
+    if is_part and (sweep / MANIFEST).exists():
+        configs = read_json(sweep / MANIFEST, FORMAT_VERSION)["runs"] | configs
+    write_json(sweep / MANIFEST, {"runs": configs}, FORMAT_VERSION)
+
+
+def run_folder(sweep: Location, name: str) -> Location:
+    return sweep / "runs" / name
+
+
+def failure_file(sweep: Location, name: str) -> Location:
+    return sweep / "failures" / f"{name}.txt"
+
+
+def is_finished(sweep: Location, name: str) -> bool:
+    return (run_folder(sweep, name) / "results.json").exists()
+
+
+def mark_untidy(run: Location) -> None:
+    write_bytes(run / _UNTIDY, b"")
+
+
+def tidy(sweep: Location, name: str, keep: Keep) -> None:
+    """Once for each finished run, so that a rerun never drops what an earlier one kept."""
+    if not (marker := run_folder(sweep, name) / _UNTIDY).exists():
+        return
+    dropped = {Keep.RECORD: ["checkpoints", "model"], Keep.MODEL: ["checkpoints"]}.get(keep, [])
+    places = [marker.parent, *marker.parent.glob("stages/*")]
+    for path in [place / part for place in places for part in dropped]:
+        epath.Path(path).rmtree(missing_ok=True)
+    failure_file(sweep, name).unlink(missing_ok=True)
+    marker.unlink(missing_ok=True)

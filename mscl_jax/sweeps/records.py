@@ -1,0 +1,137 @@
+"""Reads what runs have left in a folder, and what a sweep meant them to leave."""
+
+import dataclasses
+import json
+from collections.abc import Iterable
+from typing import Any, cast
+
+from mscl_jax.config.root import Config, fields_marked, flatten
+from mscl_jax.data.config import comma_separated
+from mscl_jax.errors import require
+from mscl_jax.methods import sees_target_text
+from mscl_jax.roles import Role, Trait
+from mscl_jax.runs import run_folder
+from mscl_jax.runs.results import Results, Scored
+from mscl_jax.runtime.files import read_json
+from mscl_jax.runtime.storage import Location
+from mscl_jax.sweeps import folder
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    name: str
+    settings: dict[str, Any]  # The config, by dotted names; and `soup`, the runs in one, or 0.
+    results: Results | None = None  # None for a run that is missing.
+    baselines: dict[str, Scored] = dataclasses.field(default_factory=dict)
+    log: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    data_hashes: dict[str, str] = dataclasses.field(default_factory=dict)
+    file_hashes: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def domains(self) -> list[str]:
+        """What the run is judged on: its targets, or without any the sources' test rows."""
+        targets = comma_separated(self.settings["data.target"])
+        return (
+            list(self.results["targets"] or self.results["source_test"])
+            if self.results
+            else targets
+        )
+
+    @property
+    def finished(self) -> Results:
+        assert self.results, f"The run {self.name} is missing."
+        return self.results
+
+    def logged(self, name: str) -> list[float]:
+        return [row[name] for row in self.log if name in row]
+
+
+def settings_of(config_json: dict[str, Any], soup_size: int = 0) -> dict[str, Any]:
+    settings = flatten(Config().to_json()) | flatten(config_json)
+    settings |= {"objectives": json.dumps(settings["objectives"]), "soup": soup_size}
+    return settings | {"seed": -1} if soup_size else settings  # It pairs with no single seed.
+
+
+def finished_runs(place: Location) -> list[Location]:
+    """The run that `place` is, or those within it, up to a folder of sweeps."""
+    patterns = ["*" + "/*" * depth + "/results.json" for depth in range(3)]
+    found = [path.parent for pattern in patterns for path in sorted(place.glob(pattern))]
+    return [place] if (place / "results.json").exists() else found
+
+
+def read_record(place: Location) -> Record:
+    stored = read_json(place / "config.json", run_folder.FORMAT_VERSION)
+    baselines, log = place / folder.BASELINES, place / "metrics.jsonl"
+    return Record(
+        place.name,
+        settings_of(stored["config"], len(stored.get("soup_seeds", []))),
+        cast(Results, read_json(place / "results.json", run_folder.FORMAT_VERSION)),
+        read_json(baselines, folder.FORMAT_VERSION)["baselines"] if baselines.exists() else {},
+        [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else [],
+        stored["data_hashes"],
+        stored.get("file_hashes", {}),
+    )
+
+
+def read_records(place: Location) -> list[Record]:
+    """In the order of the sweep's file."""
+    records: dict[str, Record] = {}
+    for manifest in [*place.glob(folder.MANIFEST), *sorted(place.glob(f"*/{folder.MANIFEST}"))]:
+        for name, config in read_json(manifest, folder.FORMAT_VERSION)["runs"].items():
+            records[str(folder.run_folder(manifest.parent, name))] = Record(
+                name, settings_of(config)
+            )
+    records |= {str(run): read_record(run) for run in finished_runs(place)}
+    require(bool(records), f"{place} holds no sweep and no finished run.")
+
+    # Two sweeps may hold the same run, which must not count as two seeds.
+    distinct = []
+    for same in group(records.values(), result_fields(next(iter(records.values())).settings)):
+        finished = [record for record in reversed(same) if record.results]
+        by_data = {repr(sorted(record.data_hashes.items())): record for record in finished}
+        distinct += [*by_data.values()] or same[:1]
+    return distinct
+
+
+def result_fields(settings: dict[str, Any]) -> list[str]:
+    idle = {*fields_marked(Trait.FREE)} - {*fields_marked(Role.DATA)}
+    return [name for name in settings if name not in idle]
+
+
+def varying(settings: list[dict[str, Any]]) -> list[str]:
+    """The fields that tell these runs apart."""
+    return [f for f in result_fields(settings[0]) if any(s[f] != settings[0][f] for s in settings)]
+
+
+def group(records: Iterable[Record], fields: Iterable[str]) -> list[list[Record]]:
+    groups: dict[tuple[Any, ...], list[Record]] = {}
+    names = list(fields)
+    for record in records:
+        groups.setdefault(tuple(record.settings[name] for name in names), []).append(record)
+    return list(groups.values())
+
+
+def saw_target_text(settings: dict[str, Any]) -> bool:
+    return sees_target_text(settings["method"], settings["model.domain_choice"])
+
+
+def _describe_objective(objective: dict[str, Any]) -> str:
+    parts = [f"{name}={value}" for name, value in objective["settings"].items()]
+    code = [f"code {objective['code'][-6:]}"] if "code" in objective else []
+    return f"{objective['name']}({', '.join(parts + code)})"
+
+
+def describe(settings: dict[str, Any], fields: Iterable[str]) -> str:
+    def one(field: str) -> str:
+        value = settings[field]
+        if field == "method":
+            return value + " (saw target text)" * saw_target_text(settings)
+        if field == "objectives":
+            return " + ".join(map(_describe_objective, json.loads(value)))
+        if field == "soup":
+            return f"soup of {value}" if value else ""
+        if field == "encoder.name":
+            return str(value).rstrip("/").rpartition("/")[2]
+        return f"{field.removeprefix('train.').removeprefix('data.')}={value}"
+
+    return ", ".join(filter(None, map(one, fields)))

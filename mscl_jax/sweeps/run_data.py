@@ -1,0 +1,26 @@
+"""Loads again the data that a finished run was trained on."""
+
+from mscl_jax.adaptation.texts import UNLABELLED
+from mscl_jax.data.config import DataConfig
+from mscl_jax.data.examples import Examples
+from mscl_jax.data.loading import load_examples
+from mscl_jax.data.splits import Splits, make_splits
+from mscl_jax.errors import require
+from mscl_jax.methods import adapts
+from mscl_jax.sweeps.records import Record
+
+
+def load_run_data(record: Record, moved_to: str) -> tuple[Examples, Splits]:
+    """The rows of the run's domains, and its splits of them."""
+    stored = {k.removeprefix("data."): v for k, v in record.settings.items() if k[:5] == "data."}
+    config = DataConfig(**stored)
+    config.path = moved_to or config.path
+    examples = load_examples(config)
+    splits = make_splits(examples, config, adapts(record.settings["method"]))
+    used = examples.in_domains(splits.domains)
+    hashes = {name: digest for name, digest in record.data_hashes.items() if name != UNLABELLED}
+    require(
+        {name: part.digest() for name, part in used.by_domain().items()} == hashes,
+        f"The data is not what run {record.name} was trained on. Give that as --data.",
+    )
+    return used, splits

@@ -1,0 +1,65 @@
+"""Uniform soups (Wortsman et al. 2022): the mean weights of runs that differ only in seed."""
+
+import dataclasses
+import hashlib
+
+import optax
+from jax.sharding import Mesh
+
+from mscl_jax.errors import require
+from mscl_jax.inference.bundle import Bundle
+from mscl_jax.inference.evaluation import score_validation
+from mscl_jax.runs import run_folder
+from mscl_jax.runs.results import Results
+from mscl_jax.runtime.files import read_json, write_json
+from mscl_jax.runtime.storage import Location
+from mscl_jax.sweeps.records import Record, result_fields, saw_target_text
+from mscl_jax.sweeps.run_data import load_run_data
+from mscl_jax.training.fitting import Fitted
+
+Ingredients = dict[Location, Record]
+
+
+def find_ingredients(runs: Ingredients) -> dict[str, Ingredients]:
+    """Each set of runs that can be mixed, under a name that further seeds do not change."""
+    sets: dict[str, Ingredients] = {}
+    for place, run in runs.items():
+        if run.settings["train.init_seed"] >= 0 and not run.settings["soup"]:
+            shared = [run.settings[name] for name in result_fields(run.settings) if name != "seed"]
+            key = repr([shared, sorted((run.data_hashes | run.file_hashes).items())])
+            same = sets.setdefault(hashlib.sha256(key.encode()).hexdigest()[:12], {})
+            if all(other.settings["seed"] != run.settings["seed"] for other in same.values()):
+                same[place] = run
+    found = {name: same for name, same in sets.items() if len(same) > 1}
+    require(
+        bool(found),
+        "A soup needs finished runs that differ only in seed and began with the same weights. "
+        "Sweep with --grid seed=0,1,2 --config.train.init_seed=0.",
+    )
+    return found
+
+
+def make_soup(runs: Ingredients, folder: Location, data_path: str, mesh: Mesh) -> Results:
+    """Writes a run folder with the model, calibrated and scored afresh. Returns its results."""
+    (first, record), *others = runs.items()
+    require(
+        "teacher_agreement" not in record.finished,
+        f"{first} is a cldfa student, and no labelled text in its language can calibrate a soup.",
+    )
+    _, splits = load_run_data(record, data_path)
+    bundle = Bundle.load(first).on(mesh)
+    total = bundle.params
+    for place, _ in others:
+        total = optax.tree.add(total, Bundle.load(place).on(mesh).params)
+    soup = dataclasses.replace(bundle, params=optax.tree.scale(1 / len(runs), total), temperature=1)
+
+    steps = record.finished["total_steps"]
+    fitted = Fitted.calibrating(soup, steps, steps, score_validation(soup, splits.validation))
+    results = fitted.results(splits)
+    results["saw_target_text"] = saw_target_text(record.settings)
+    seeds = sorted(run.settings["seed"] for run in runs.values())
+    described = read_json(first / "config.json", run_folder.FORMAT_VERSION) | {"soup_seeds": seeds}
+    write_json(folder / "config.json", described, run_folder.FORMAT_VERSION)
+    run_folder.write_model(folder, fitted.bundle)
+    run_folder.write_results(folder, results)
+    return results

@@ -1,0 +1,85 @@
+"""The interface of a task, and the scores that it gives."""
+
+import abc
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, NotRequired, Self, TypedDict
+
+import jax
+import numpy as np
+
+from mscl_jax.types import Array, TaskSpec
+
+_BINS = 15
+
+
+class Scores(TypedDict):
+    """Shares are fractions."""
+
+    n: int
+    accuracy: float
+    macro_f1: float
+    positive_f1: float | None
+    positive_label: NotRequired[str | None]  # The first release did not store it.
+    loss: float | None
+    calibration_error: float | None
+    coverage: NotRequired[float]  # With a threshold: the share of rows that are answered,
+    covered_accuracy: NotRequired[float | None]  # and the accuracy on those.
+
+
+def metric_of(scores: Scores, name: str) -> Any:
+    """For a metric that the user names. None if it was not measured."""
+    return scores.get(name)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task(TaskSpec, abc.ABC):
+    """Its array functions take NumPy's arrays and JAX's, with the classes on the last axis."""
+
+    positive_label: str | None = None  # The class that `positive_f1` is about.
+
+    @abc.abstractmethod
+    def encode(self, labels: Iterable[str]) -> np.ndarray:
+        """The targets that a loss takes."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def row_losses(logits: jax.Array, targets: Array, class_weights: Array | None) -> jax.Array: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def log_probabilities(logits: Any) -> Any:
+        """Log-probabilities are logits too, so this also renormalises them after a scaling."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def entropies(log_probabilities: Any) -> Any: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def guess(logits: Any) -> Any:
+        """The likeliest targets."""
+
+    @abc.abstractmethod
+    def decide(
+        self, log_probabilities: np.ndarray, threshold: float = 0.0
+    ) -> tuple[list[Any], np.ndarray]:
+        """Each row's answer and its confidence. Below `threshold`, the answer is None."""
+
+    @abc.abstractmethod
+    def calibration_loss(self, log_probabilities: np.ndarray, targets: np.ndarray) -> float:
+        """What fitting a temperature minimises."""
+
+    @abc.abstractmethod
+    def score(self, labels: np.ndarray, log_probabilities: np.ndarray) -> Scores: ...
+
+    def renamed(self, labels: tuple[str, ...]) -> Self:
+        """With new names for its classes, in order."""
+        positive = self.positive_label and labels[self.labels.index(self.positive_label)]
+        return dataclasses.replace(self, labels=labels, positive_label=positive)
+
+
+def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over 15 bins of equal width."""
+    bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
+    return float(abs(np.bincount(bins, confidence - is_right)).sum() / len(bins))

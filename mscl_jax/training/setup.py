@@ -1,0 +1,55 @@
+"""What is decided once for a run, and then handed down."""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Callable, Iterator
+
+from jax.sharding import Mesh
+
+from mscl_jax.config.root import Config
+from mscl_jax.data.packing import BatchShapes
+from mscl_jax.data.summary import Summary
+from mscl_jax.encoders.base import EncoderRequest, EncoderSpec
+from mscl_jax.methods import Method, resolve_method
+from mscl_jax.runtime.hardware import Chip
+
+_logger = logging.getLogger(__name__)
+Report = Callable[[int, dict[str, float]], None]  # Of a finished step, and what was logged for it.
+
+
+class Observer:
+    """Is told how a run goes. This one only logs."""
+
+    def describe(self, summary: Summary) -> None:
+        """Before training."""
+
+    @contextlib.contextmanager
+    def progress(self, start: int, total: int) -> Iterator[Report]:
+        yield lambda step, row: _logger.info("Step %d of %d: %s", step, total, row) if row else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    config: Config
+    method: Method
+    mesh: Mesh
+    chip: Chip  # Of the mesh's devices, or of those that they stand in for.
+    observer: Observer = dataclasses.field(default_factory=Observer)
+
+    @classmethod
+    def of(cls, config: Config, mesh: Mesh, chip: Chip | None = None) -> "Setup":
+        return cls(config, resolve_method(config), mesh, chip or Chip.of(mesh.devices.flat[0]))
+
+    @property
+    def encoder_request(self) -> EncoderRequest:
+        return EncoderRequest(self.config.encoder, self.config.cnn, self.method.has_one_encoder)
+
+    @property
+    def shards(self) -> int:
+        """Of a microbatch."""
+        return self.mesh.size * self.config.train.chunks
+
+    def batch_shapes(self, spec: EncoderSpec) -> BatchShapes:
+        sizes = self.config.train.sizes_per_doubling
+        return BatchShapes.choose(self.chip.is_accelerator, spec.pays_for_width, sizes)
