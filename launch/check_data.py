@@ -18,7 +18,7 @@ import tempfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-REMEDY = "Put the data in a bucket, and pass --config.data.path=gs://BUCKET/FILE."
+REMEDY = "Put data in a bucket, as --config.data.path=gs://BUCKET/FILE, and the rest in git."
 
 
 class LaunchError(Exception):
@@ -62,9 +62,10 @@ def check_data(python: str, arguments: list[str]) -> None:
         )
         if result.returncode:
             raise LaunchError(f"A rented machine would stop at the error above. {REMEDY}")
-        for name in re.findall(r"^Reads (.+)$", result.stdout, re.MULTILINE):
-            is_sent = (copy / Path(name).expanduser()).resolve().is_relative_to(copy)
-            if not (is_sent or name.startswith("gs://")):
+        configs = [a.removeprefix("--config=") for a in arguments if a.startswith("--config=/")]
+        for name in re.findall(r"^Reads (.+)$", result.stdout, re.MULTILINE) + configs:
+            path = (copy / Path(name).expanduser()).resolve()
+            if not ((path.is_relative_to(copy) and path.exists()) or name.startswith("gs://")):
                 raise LaunchError(f"{name} would not reach a rented machine. {REMEDY}")
 
 

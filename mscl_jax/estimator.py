@@ -58,6 +58,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn(f"y lacks the config's positive label, {label!r}.", stacklevel=3)
         config.data.positive_label = numbers.get(label, "")
         pairs = [pair.rpartition(":") for pair in config.train.class_weights.split(",")]
+        for name, colon, _ in pairs:
+            if colon and name.strip() not in {*numbers, *numbers.values()}:
+                raise unknown("label in train.class_weights", name.strip(), numbers)
         config.train.class_weights = ",".join(
             numbers.get(name.strip(), name) + colon + weight for name, colon, weight in pairs
         )

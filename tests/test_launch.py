@@ -179,6 +179,7 @@ def test_slurm_submits_only_after_the_data_is_checked(outcome, cloud, monkeypatc
         (["--config=custom", "--config.data.path=sent.csv"], ""),
         (["--config=custom", "--config.data.path=secret"], "does not exist"),
         (["sweep", "--config=leave_one_domain_out", "--config.data.path={}/here.csv"], "not reach"),
+        (["--config=quickstart", "--config.cnn.word_vectors=secret"], "not reach"),
         (["--config=cl"], "ask at https://zenodo.org"),
     ],
 )

@@ -8,11 +8,9 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from pathlib import Path
 
 import jax
 
-from mscl_jax.config.loading import run_file
 from mscl_jax.errors import RunError, Stopped, UserError
 from mscl_jax.runtime.process import configure_process
 
@@ -34,8 +32,6 @@ def run_command(command: Callable[[list[str]], None], arguments: list[str]) -> i
     """Returns the exit status: 2 for a user's mistake, 1 for a failed run, 128 + a signal's."""
     configure_process()
     try:
-        for file in filter(None, os.environ.get("MSCL_ENCODERS", "").split(os.pathsep)):
-            run_file(Path(file))  # Defining a family registers it.
         command(arguments)
     except Stopped as stopped:
         print(stopped, file=sys.stderr)

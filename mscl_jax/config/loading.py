@@ -2,13 +2,12 @@
 
 import copy
 import functools
-import runpy
-import traceback
 from pathlib import Path
 from typing import Any
 
 from mscl_jax.config.root import Config, flatten
 from mscl_jax.errors import UserError, unknown
+from mscl_jax.runtime.files import run_file
 
 FIELDS = [name for name in flatten(Config().to_json()) if name != "objectives"]
 
@@ -26,17 +25,6 @@ def find_file(name: str, kind: str, subfolder: str = "") -> Path:
     if path is None:
         raise unknown(f"{kind} file or name", name, shipped)
     return path
-
-
-def run_file(path: Path, function_name: str = "") -> Any:
-    """Runs a user's file. Returns the result of that function in it, or None if it has none."""
-    try:
-        function = runpy.run_path(str(path)).get(function_name)
-        return function() if function else None
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        line = "".join([f", line {f.lineno}" for f in frames if f.filename == str(path)][-1:])
-        raise UserError(f"{path}{line}: {type(error).__name__}: {error}") from error
 
 
 def read_config_file(name: str) -> Config:

@@ -1,7 +1,10 @@
 """What an encoder family is, and the registry of families."""
 
 import dataclasses
+import functools
+import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import flax.linen as nn
@@ -15,6 +18,7 @@ from mscl_jax.encoders.config import CnnConfig, EncoderConfig
 from mscl_jax.errors import require
 from mscl_jax.ops.attention import Kernel
 from mscl_jax.ops.packing import Layout
+from mscl_jax.runtime.files import run_file
 from mscl_jax.types import Array, PyTree, Tokens
 
 _FAMILIES: dict[str, type["EncoderSpec"]] = {}
@@ -111,18 +115,30 @@ class EncoderSpec:
         return {"kind": self.kind} | {k: v for k, v in vars(self).items() if k != "compute"}
 
 
+@functools.cache
+def _run_plugins(files: str) -> None:
+    for file in filter(None, files.split(os.pathsep)):
+        run_file(Path(file).expanduser())
+
+
+def _families() -> dict[str, type[EncoderSpec]]:
+    # No sooner than needed: a user's file may start the devices, which must wait for the hosts.
+    _run_plugins(os.environ.get("MSCL_ENCODERS", ""))
+    return _FAMILIES
+
+
 def spec_from_json(stored: dict[str, Any]) -> EncoderSpec:
     fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
     require(
-        (kind := fields.pop("kind")) in _FAMILIES,
+        (kind := fields.pop("kind")) in _families(),
         f"This model's encoder family, {kind!r}, is not built in. Import the file that defines "
-        "it, or for a command name that file in the environment variable MSCL_ENCODERS.",
+        "it, or name that file in the environment variable MSCL_ENCODERS.",
     )
     return _FAMILIES[kind](**fields)
 
 
 def _named_family(config: EncoderConfig) -> type[EncoderSpec] | None:
-    return next((family for family in _FAMILIES.values() if config.name in family.names), None)
+    return next((family for family in _families().values() if config.name in family.names), None)
 
 
 def is_checkpoint(config: EncoderConfig) -> bool:
@@ -142,7 +158,7 @@ def configure_encoder(request: EncoderRequest) -> EncoderSpec:
     )
     if family := _named_family(request.config):
         return family.configure(request)
-    by_type = {kind: family for family in _FAMILIES.values() for kind in family.model_types}
+    by_type = {kind: family for family in _families().values() for kind in family.model_types}
     model_type = checkpoint_files.read_config(request.config.location).get("model_type")
     require(
         model_type in by_type,

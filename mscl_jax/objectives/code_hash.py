@@ -1,6 +1,8 @@
 """A hash of what a user's objective computes, so that an edited one is another run."""
 
+import copy
 import dataclasses
+import dis
 import functools
 import hashlib
 import inspect
@@ -21,6 +23,7 @@ _LIBRARIES = (
     "<frozen",
 )
 _CONSTANTS = (bool, int, float, complex, str, bytes, types.NoneType)
+_FIRST_SEEN: dict[int, tuple[Any, Any]] = {}  # Holding the original keeps its id taken.
 
 
 def code_hash(objective: Objective) -> str:
@@ -82,18 +85,27 @@ def _describe(value: Any, seen: set[int], is_own: bool = False) -> Any:
 
 def _function(function: types.FunctionType, seen: set[int]) -> Any:
     seen.add(id(function))
-    names, scopes = sorted(_names(function.__code__)), [function.__globals__]
-    modules = [scopes[0].get(name) for name in names]
-    scopes += [vars(m) for m in modules if inspect.ismodule(m) and not _is_library(m)]
-    named = [scope[name] for scope in scopes for name in names if name in scope]
-    closure = inspect.getclosurevars(function).nonlocals
+    code, scope = function.__code__, function.__globals__
+    named = [scope[name] for name in _names(code, "LOAD_GLOBAL") if name in scope]
+    for module in [vars(v) for v in named if inspect.ismodule(v) and not _is_library(v)]:
+        named += [module[name] for name in _names(code, "LOAD_") if name in module]
+    named += inspect.getclosurevars(function).nonlocals.values()
     defaults = function.__defaults__, function.__kwdefaults__
-    return _describe([function.__code__, defaults, closure, named], seen)
+    return _describe([code, defaults, [*map(_as_first_seen, named)]], seen)
 
 
-def _names(code: types.CodeType) -> set[str]:
-    inner = [_names(value) for value in code.co_consts if isinstance(value, types.CodeType)]
-    return {name for name in code.co_names if not name.startswith("__")}.union(*inner)
+def _names(code: types.CodeType, operation: str) -> list[str]:
+    """Those that such operations read, here or in the functions within."""
+    own = [i.argval for i in dis.get_instructions(code) if i.opname.startswith(operation)]
+    inner = [_names(v, operation) for v in code.co_consts if isinstance(v, types.CodeType)]
+    return sorted({name for name in own if name in code.co_names}.union(*inner))
+
+
+def _as_first_seen(value: Any) -> Any:
+    """Training may fill a cache or a list of the user's, and that is no edit."""
+    if not isinstance(value, list | dict | set):
+        return value
+    return _FIRST_SEEN.setdefault(id(value), (value, copy.copy(value)))[1]
 
 
 def _is_library(module: types.ModuleType | None) -> bool:

@@ -1,6 +1,7 @@
 """A run's data: loaded, split, checked and hashed, before any encoder is fetched."""
 
 import dataclasses
+from pathlib import Path
 
 from mscl_jax.adaptation.texts import TargetTexts, load_target_texts
 from mscl_jax.config.root import Config
@@ -37,7 +38,8 @@ class PreparedData:
 
 
 def named_files(config: Config) -> list[str]:
-    """The paths that a config gives for its data, which another machine would need too."""
+    """The paths that a config gives, which another machine would need too."""
     adapt = config.adapt
     paths = [config.data.path, adapt.unlabelled, adapt.parallel, config.cnn.word_vectors]
+    paths += [config.encoder.name] * Path(config.encoder.location).is_dir()
     return list(filter(None, paths))

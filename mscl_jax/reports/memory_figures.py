@@ -66,8 +66,12 @@ def heat_map(study: Study) -> Drawn:
     for axes, (title, settings) in zip(panels, shown.items(), strict=True):
         queues, batches = _queues(settings), _batches(settings)
         grid = np.full((len(batches), len(queues)), np.nan)
-        for runs in settings:
-            row, column = batches.index(runs[0].settings[_BATCH]), queues.index(_queue(runs))
+        # Where settings share a cell, the best on validation comes last, and takes it.
+        ranked = reversed(study.best_first(settings))
+        by_cell = {
+            (batches.index(r[0].settings[_BATCH]), queues.index(_queue(r))): r for r in ranked
+        }
+        for (row, column), runs in by_cell.items():
             text, is_dark = "missing", False
             if mean := study.mean(runs):
                 grid[row, column] = value = 100 * mean.mean

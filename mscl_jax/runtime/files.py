@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
+import runpy
 import shutil
+import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -67,3 +69,14 @@ def read_json(path: Path | epath.Path, format_version: int) -> dict[str, Any]:
         "Upgrade mscl_jax.",
     )
     return content
+
+
+def run_file(path: Path, function_name: str = "") -> Any:
+    """Runs a user's file. Returns the result of that function in it, or None if it has none."""
+    try:
+        function = runpy.run_path(str(path)).get(function_name)
+        return function() if function else None
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = "".join([f", line {f.lineno}" for f in frames if f.filename == str(path)][-1:])
+        raise UserError(f"{path}{line}: {type(error).__name__}: {error}") from error

@@ -1,5 +1,6 @@
 """A sweep's folder: `sweep.json` lists its runs, and `runs/` holds them."""
 
+import contextlib
 import enum
 
 from etils import epath
@@ -52,6 +53,7 @@ def tidy(sweep: Location, name: str, keep: Keep) -> None:
     dropped = {Keep.RECORD: ["checkpoints", "model"], Keep.MODEL: ["checkpoints"]}.get(keep, [])
     places = [marker.parent, *marker.parent.glob("stages/*")]
     for path in [place / part for place in places for part in dropped]:
-        epath.Path(path).rmtree(missing_ok=True)
+        with contextlib.suppress(OSError):  # What stays only takes room.
+            epath.Path(path).rmtree()
     failure_file(sweep, name).unlink(missing_ok=True)
     marker.unlink(missing_ok=True)

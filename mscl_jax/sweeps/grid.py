@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mscl_jax.config.loading import configure, find_file, read_config_file, run_file
+from mscl_jax.config.loading import configure, find_file, read_config_file
 from mscl_jax.config.root import Config, flatten
 from mscl_jax.data.protocols import choose_domains
 from mscl_jax.errors import UserError, require
 from mscl_jax.methods import Method, resolve_method
 from mscl_jax.pipeline.inputs import SharedInputs
 from mscl_jax.runs.run_folder import config_hash
+from mscl_jax.runtime.files import run_file
 from mscl_jax.runtime.storage import Location
 from mscl_jax.sweeps.folder import run_folder
 

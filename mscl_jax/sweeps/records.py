@@ -38,6 +38,11 @@ class Record:
         )
 
     @property
+    def inputs(self) -> str:
+        """Equal for runs that read the same."""
+        return repr(sorted((self.data_hashes | self.file_hashes).items()))
+
+    @property
     def finished(self) -> Results:
         assert self.results, f"The run {self.name} is missing."
         return self.results
@@ -81,14 +86,19 @@ def read_records(place: Location) -> list[Record]:
             records[str(folder.run_folder(manifest.parent, name))] = Record(
                 name, settings_of(config)
             )
-    records |= {str(run): read_record(run) for run in finished_runs(place)}
+    for run in finished_runs(place):
+        record = read_record(run)
+        # A run of the first release has no hash of its objectives' code, and its sweep's list may.
+        if planned := records.get(str(run)):
+            record.settings["objectives"] = planned.settings["objectives"]
+        records[str(run)] = record
     require(bool(records), f"{place} holds no sweep and no finished run.")
 
     # Two sweeps may hold the same run, which must not count as two seeds.
     distinct = []
     for same in group(records.values(), result_fields(next(iter(records.values())).settings)):
         finished = [record for record in reversed(same) if record.results]
-        by_data = {repr(sorted(record.data_hashes.items())): record for record in finished}
+        by_data = {record.inputs: record for record in finished}
         distinct += [*by_data.values()] or same[:1]
     return distinct
 

@@ -20,14 +20,21 @@ from mscl_jax.training.fitting import Fitted
 Ingredients = dict[Location, Record]
 
 
+def _recipe(run: Record) -> str:
+    shared = [
+        run.settings[name] for name in result_fields(run.settings) if name not in {"seed", "soup"}
+    ]
+    return hashlib.sha256(repr([shared, run.inputs]).encode()).hexdigest()[:12]
+
+
 def find_ingredients(runs: Ingredients) -> dict[str, Ingredients]:
     """Each set of runs that can be mixed, under a name that further seeds do not change."""
     sets: dict[str, Ingredients] = {}
+    # A soup that exists keeps its folder, whatever this release would call it.
+    names = {_recipe(run): place.name for place, run in runs.items() if run.settings["soup"]}
     for place, run in runs.items():
         if run.settings["train.init_seed"] >= 0 and not run.settings["soup"]:
-            shared = [run.settings[name] for name in result_fields(run.settings) if name != "seed"]
-            key = repr([shared, sorted((run.data_hashes | run.file_hashes).items())])
-            same = sets.setdefault(hashlib.sha256(key.encode()).hexdigest()[:12], {})
+            same = sets.setdefault(names.get(_recipe(run), _recipe(run)), {})
             if all(other.settings["seed"] != run.settings["seed"] for other in same.values()):
                 same[place] = run
     found = {name: same for name, same in sets.items() if len(same) > 1}

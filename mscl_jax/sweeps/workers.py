@@ -108,6 +108,9 @@ def serve(pipe: Connection, request: Request, sweep: Location, observer: Observe
     configs, inputs = {run.name: run.config for run in request.expand(sweep)}, SharedInputs()
     with contextlib.suppress(EOFError, BrokenPipeError):
         while name := pipe.recv():
+            if name not in configs:
+                pipe.send("The sweep's file now gives other runs. Seed anything random in it.")
+                continue
             pipe.send(_attempt(configs[name], folder.run_folder(sweep, name), inputs, observer))
             bound_compiled_programs()
 

@@ -59,7 +59,7 @@ def fit_model(trainer: Trainer, validation: Examples, folder: Location) -> Fitte
         def encode_again(origins: np.ndarray) -> np.ndarray:
             return current.predict(trainer.batches.texts_at(origins)).features
 
-        measured = {}
+        measured: dict[str, float] = {}
         for objective in trainer.learner.objectives:
             own = objective.validation_metrics(states[objective.name], encode_again)
             measured |= {f"{objective.name}/{name}": value for name, value in own.items()}

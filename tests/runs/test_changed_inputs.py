@@ -96,7 +96,7 @@ objective = Mine(shift=shifted(7))
 @pytest.mark.parametrize(
     ("old", "new", "is_same"),
     [
-        ("class Mine", "# A remark.\n\n\nUNUSED = 1\nclass Mine", True),
+        ("class Mine", "# A remark.\n\n\nlogits = 1\nclass Mine", True),
         (".mean()", ".max()", False),
         ("outputs.logits", "outputs.features", False),
         ("jnp.abs", "jnp.exp", False),
@@ -113,6 +113,13 @@ def test_an_objectives_hash_follows_what_it_computes(old, new, is_same, tmp_path
         (tmp_path / name).write_text(text)
         hashes.append(code_hash(runpy.run_path(str(tmp_path / name))["objective"]))
     assert (hashes[0] == hashes[1]) == is_same
+
+
+def test_what_an_objective_stores_while_it_runs_is_no_edit(tmp_path):
+    (tmp_path / "mine.py").write_text(OBJECTIVE)
+    names = runpy.run_path(str(tmp_path / "mine.py"))
+    before, names["SCALES"]["cached"] = code_hash(names["objective"]), 1
+    assert code_hash(names["objective"]) == before
 
 
 def test_an_edited_objective_is_another_run(tiny_flags, tmp_path, capsys):

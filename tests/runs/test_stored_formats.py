@@ -84,7 +84,12 @@ def test_a_sweep_with_the_users_objective_resumes_to_the_same_losses(release, ca
     loss = helpers.results(resumed)["targets"]["toys"]["loss"]
     assert loss == pytest.approx(release["target_loss"], abs=1e-4)
     assert helpers.command("report", "--workdir=sweep") == 0
-    assert "over 2 seeds" in capsys.readouterr().out
+    (row,) = [
+        c
+        for c in helpers.read_csv(Path("sweep/report/report.csv"))
+        if c["column"] == "toys" and c["table"] == "reviews.csv" and "scl" in c["row"]
+    ]
+    assert row["n"] == "2"
 
 
 def test_a_fresh_run_has_the_first_releases_losses(release):

@@ -48,7 +48,7 @@ class TableOptions:
 class Table:
     name: str
     header: list[str]
-    rows: Callable[[], Iterator[Row]]  # Residual them, from the start each time.
+    rows: Callable[[], Iterator[Row]]  # Streams them, from the start each time.
     options: TableOptions
     unit: str = "line"
 
