@@ -4,8 +4,7 @@ import shutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from mscl_jax import Config
-from mscl_jax.sweeps.folder import run_folder
+from mscl_jax.runtime import locks
 from tests import helpers
 from tests.helpers import logged, results, toy_rows, train, weights, write_csv
 
@@ -122,7 +121,7 @@ def test_a_run_that_never_began_does_not_block_its_folder(flags, tmp_path, monke
 def test_a_folder_in_use_and_a_changed_tokenizer_are_refused(flags, tmp_path, monkeypatch, capsys):
     encoder, folder = shutil.copytree(flags["encoder.name"], tmp_path / "encoder"), tmp_path / "run"
     flags = flags | {"encoder.name": encoder}
-    with run_folder.claim(folder, Config(), {}, ""):
+    with locks.locked(folder):
         assert train(folder, flags) == 2
     assert "Another process" in capsys.readouterr().err
 

@@ -113,4 +113,4 @@ def test_mean_pooling_is_not_passed_off_as_berts_classifier(encoder_flags, tmp_p
 
 def test_a_cnn_is_refused(encoder_flags, tmp_path, capsys):
     assert export(tmp_path, encoder_flags["byte_cnn"])[0] == 2
-    assert "no CNN" in capsys.readouterr().err and not (tmp_path / "hf").exists()
+    assert "no cnn" in capsys.readouterr().err and not (tmp_path / "hf").exists()
