@@ -2,7 +2,7 @@
 
     python -m mscl_jax.sweep --config=small_fdu_mtl
 
-The settings were fixed before any run, to fit a CPU.
+The settings were fixed before any run. One takes from five to twelve minutes on a slow CPU core.
 """
 
 from typing import Any

@@ -8,7 +8,7 @@ from results.page.studies import Arm, gain, published_gain
 
 # A title, the study, the method, what it is said to beat, and under what condition.
 _CLAIMS: list[tuple[str, str, str, str, dict[str, Any]]] = [
-    ("PHEME, released head", "released_pheme", "scl_memory", "erm", {}),
+    ("One PHEME event, released head", "released_pheme", "scl_memory", "erm", {}),
     ("Webis books, released head", "small_webis/webis, cl", "scl_memory", "erm", {}),
     ("PHEME", "small_pheme", "scl_memory", "erm", {}),
     ("PHEME", "small_pheme", "scl_memory", "scl", {}),

@@ -11,7 +11,7 @@ from mscl_jax.reports.estimates import Estimate
 from mscl_jax.reports.published import find_published
 from mscl_jax.reports.study import Runs, Study
 from mscl_jax.runtime.files import read_json
-from mscl_jax.sweeps.records import finished_runs, read_record
+from mscl_jax.sweeps.records import finished_runs, group, read_record
 
 RECORDS = Path(__file__).parents[1]
 BEST = "best"  # No method, but erm with the settings of configs/best.py.
@@ -44,6 +44,14 @@ def matching(runs: Runs, settings: dict[str, Any]) -> Runs:
     return [run for run in runs if settings.items() <= run.settings.items()]
 
 
+def _on_shared_targets(study: Study) -> Study:
+    """Without the targets that some method has yet to finish."""
+    methods = len(group(study.records, ["method"]))
+    by_target = group(study.records, ["data.target"])
+    shared = [run for runs in by_target if len(group(runs, ["method"])) == methods for run in runs]
+    return dataclasses.replace(study, records=shared)
+
+
 @dataclasses.dataclass(frozen=True)
 class Arm:
     """One method's runs under one condition."""
@@ -58,7 +66,7 @@ class Arm:
         A folder with several data sets is named as in `small_webis/webis, cl`.
         """
         folder, _, data = folder.partition("/")
-        study = studies(folder)[data] if data else only_study(folder)
+        study = _on_shared_targets(studies(folder)[data] if data else only_study(folder))
         name, averaging = ("erm", "ema") if method == BEST else (method, "none")
         settings = {"method": name, "averaging.kind": averaging, **(condition or {})}
         runs = matching(study.records, settings)

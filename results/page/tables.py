@@ -93,7 +93,8 @@ def _methods(folder: str) -> Table:
             seeds = Cell(str(len(study.mean_by_seed(arm.runs))))
             rows.append([Cell(method), seeds, *_scores(study, arm.runs), *_gains(arm, base)])
     rows.append([Cell("TF-IDF"), Cell(), *_scores(study, study.baselines()["TF-IDF"])])
-    return _table(["Method", "Seeds", "Sources", *sorted(study.domains), "Mean", *_GAINS], rows)
+    mean = ["Mean"] * (len(study.domains) > 1)
+    return _table(["Method", "Seeds", "Sources", *sorted(study.domains), *mean, *_GAINS], rows)
 
 
 def _few_shot() -> Table:
