@@ -23,7 +23,7 @@ _CLAIMS: list[tuple[str, str, str, str, dict[str, Any]]] = [
     ("FDU-MTL", "small_fdu_mtl", "cond_d", "erm", {}),
     ("FDU-MTL", "small_fdu_mtl", "gen_dg", "erm", {}),
 ]
-_LEAST_SEEDS = 3
+LEAST_SEEDS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Claim:
 
     @property
     def verdict(self) -> str:
-        if self.seeds < _LEAST_SEEDS or not (interval := self.measured.interval):
+        if self.seeds < LEAST_SEEDS or not (interval := self.measured.interval):
             return "undecided"
         low, high = interval
         if low > 0:

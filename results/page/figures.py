@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from mscl_jax.analysis.figures import tsne_maps
 from mscl_jax.reports import drawing
 from mscl_jax.reports.formats import Picture
-from results.page.claims import claims
+from results.page.claims import LEAST_SEEDS, claims
 from results.page.studies import analyses
 
 
@@ -23,6 +23,13 @@ def _claims() -> Figure:
         color=drawing.colour(0),
         label="Measured at small scale, with a 95% interval",
     )
+    few = [
+        (100 * claim.measured.mean, at)
+        for at, claim in enumerate(rows)
+        if claim.seeds < LEAST_SEEDS
+    ]
+    hollow = {"color": drawing.colour(0), "markerfacecolor": "white", "zorder": 3}
+    axes.plot(*zip(*few, strict=True), "o", **hollow, label="Too few seeds for a verdict")
     axes.plot(published, places, "D", color=drawing.colour(1), label="Published, at full size")
     axes.set_yticks(places, [claim.title for claim in rows])
     axes.set(xlabel="Gain on unseen domains (points)", ylim=(len(rows) - 0.5, -0.5))
