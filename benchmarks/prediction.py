@@ -80,14 +80,13 @@ def _compare(config_name: str, count: int, rounds: int, folder: Path) -> dict[st
     from mscl_jax.commands.flags import parse_config
     from mscl_jax.data.loading import load_examples
     from mscl_jax.data.splits import make_splits
-    from mscl_jax.inference.bundle import Bundle
 
     overrides = ["--config.data.target=udhr"] * (config_name == "langid")
     config = parse_config(config_name, overrides)
     splits = make_splits(load_examples(config.data), config.data)
     trainer = make_trainer(config_name, overrides)
     params = trainer.initial_state().params["model"]
-    Bundle(trainer.learner.scoring_model, params, trainer.encoder.tokenizer).save(folder)
+    trainer.bundle(params).save(folder)
 
     texts = list(splits.targets.texts[:: max(len(splits.targets) // count, 1)][:count])
     contenders: dict[str, tuple[Any, ...]] = {

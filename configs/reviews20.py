@@ -24,7 +24,6 @@ def get_config() -> Config:
     config.train.warmup_steps = 0
     config.train.linear_decay = False
     config.train.clip_norm = 0.0
-    config.train.checkpoint_every = 1000
     config.train.log_every = 100
     config.train.sizes_per_doubling = 4
     return config

@@ -25,6 +25,8 @@ if [[ -z "${SLURM_JOB_ID:-}" ]]; then
 fi
 
 status=0
+# From Slurm 22.05 to 23.11, srun does not inherit this from sbatch.
+export SRUN_CPUS_PER_TASK="${SLURM_CPUS_PER_TASK:-1}"
 srun mscl train --distributed "$@" || status=$?
 # 143 means that training saved on SIGTERM, which comes five minutes before the time limit.
 if ((status == 143)); then

@@ -35,7 +35,7 @@ RUNTIMES = {
     "v5litepod": "v2-alpha-tpuv5-lite",
 }
 OLDER_RUNTIME = "tpu-ubuntu2204-base"
-ABSENT = "ABSENT"
+ABSENT, DELETING = "ABSENT", "DELETING"
 LOST = {"PREEMPTED", "TERMINATED", "STOPPED", "SUSPENDED"}
 INTERRUPTED = {"idle", "exited 143"}  # The worker rebooted, or training saved on SIGTERM.
 MAX_FAILED_POLLS = 10
@@ -82,13 +82,16 @@ class Tpu:
         return self.describe("queued-resources", "state.state")
 
     def is_lost(self) -> bool:
-        return self.node_state() in {*LOST, ABSENT}
+        return self.node_state() in {*LOST, DELETING, ABSENT}
 
     def pause(self) -> None:
         time.sleep(self.options.poll_seconds)
 
     def create(self) -> None:
-        node, queue = self.node_state(), self.queue_state()
+        while DELETING in (states := (self.node_state(), self.queue_state())):
+            print(f"Waiting until the old {self.name} is deleted.", flush=True)
+            self.pause()
+        node, queue = states
         if node in LOST or queue in {"SUSPENDING", "SUSPENDED", "FAILED"}:
             self.delete()  # A preempted TPU cannot be started again.
             node = queue = ABSENT
@@ -96,7 +99,8 @@ class Tpu:
             self._request()
         while not self.options.dry_run and (node := self.node_state()) != "READY":
             queue = self.queue_state()
-            if node in LOST or queue in {"SUSPENDED", "FAILED"} or node == queue == ABSENT:
+            is_gone = node in {*LOST, DELETING} or queue in {"SUSPENDED", "FAILED", DELETING}
+            if is_gone or node == queue == ABSENT:
                 raise LaunchError(f"{self.name} did not come up: TPU {node}, queue {queue}.")
             print(f"Waiting: TPU {node}, queue {queue}.", flush=True)
             self.pause()
@@ -140,9 +144,11 @@ class Tpu:
             self.worker("status")
 
     def delete(self) -> None:
-        if self.queue_state() != ABSENT or (self.options.dry_run and self.options.queued):
+        if (queue := self.queue_state()) == DELETING:
+            return
+        if queue != ABSENT or (self.options.dry_run and self.options.queued):
             self.gcloud("queued-resources", "delete", self.name, "--force", "--quiet")
-        elif self.node_state() != ABSENT or self.options.dry_run:
+        elif self.node_state() not in {ABSENT, DELETING} or self.options.dry_run:
             self.gcloud("tpu-vm", "delete", self.name, "--quiet")
 
     def run(self) -> None:

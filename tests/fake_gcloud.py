@@ -38,7 +38,12 @@ elif verb == "describe":
     if state == "WAITING_FOR_RESOURCES":
         queue.write_text("ACTIVE")
         bring_up()
+    if state == "DELETING" and (cloud / "deleted").exists():
+        record.unlink()
+        for home in workers:
+            shutil.rmtree(home, ignore_errors=True)
 elif verb == "delete":
+    assert not node.exists() or node.read_text() != "DELETING"
     assert (resource == "queued-resources") == queue.exists()
     node.unlink(missing_ok=True)
     queue.unlink(missing_ok=True)

@@ -29,7 +29,7 @@ STAND_INS = {
             [ "$(cat "$FAKE_CLOUD/node")" = READY ] || exit 1
             sleep 0.05
         done""",
-    "srun": 'printf "%s\\n" "$@" > "$FAKE_CLOUD/srun_arguments"; exit "$OUTCOME"',
+    "srun": 'printf "%s\\n" "$SRUN_CPUS_PER_TASK" "$@" > "$FAKE_CLOUD/srun.log"; exit "$OUTCOME"',
     "sbatch": 'printf "%s\\n" "$@" > "$FAKE_CLOUD/sbatch_arguments"',
     "scontrol": 'echo "$@" > "$FAKE_CLOUD/scontrol_arguments"',
 }
@@ -117,6 +117,19 @@ def test_a_whole_life_with_an_outage_a_preemption_and_a_shortage(queued, cloud):
     assert "TPU ABSENT, queue ABSENT" in launch("status")
 
 
+def test_a_tpu_that_is_being_deleted_is_waited_for_and_replaced(cloud):
+    watcher = begin("run", "--type=v4-8", "--spot", "--", *TRAIN)
+    wait_until(lambda: is_training(cloud))
+    (cloud / "node").write_text("DELETING")
+    assert any("Waiting until the old" in line for line in watcher.stdout)
+    assert len(calls(cloud, "create")) == 1
+    (cloud / "deleted").touch()
+    wait_until(lambda: is_training(cloud, starts=2))
+    (cloud / "outcome").write_text("0")
+    finish(watcher)
+    assert (len(calls(cloud, "create")), calls(cloud, "delete")) == (2, [])
+
+
 def test_step_by_step_starts_once_and_stops(cloud):
     launch("create", "--type=v5e-8")
     assert "--accelerator-type=v5litepod-8" in calls(cloud, "create")[0]
@@ -159,8 +172,10 @@ def test_a_spot_run_must_keep_its_folder_in_a_bucket(cloud):
 @pytest.mark.parametrize("outcome", [0, 1, 143])
 def test_slurm_requeues_only_a_run_that_saved_on_sigterm(outcome, cloud):
     environment = os.environ | {"OUTCOME": str(outcome), "SLURM_JOB_ID": "7"}
+    environment["SLURM_CPUS_PER_TASK"] = "6"
     assert subprocess.run([LAUNCH / "slurm.sh", *TRAIN], env=environment).returncode == outcome
-    assert (cloud / "srun_arguments").read_text().splitlines()[3:] == TRAIN
+    cpus, _, _, _, *arguments = (cloud / "srun.log").read_text().splitlines()
+    assert (cpus, arguments) == ("6", TRAIN)
     assert (cloud / "scontrol_arguments").exists() == (outcome == 143)
 
 

@@ -3,7 +3,8 @@
     python -m mscl_jax.sweep --config=configs/sweeps/tan_table3.py
 
 For accelerators. The paper's SCL row is left out: in its batches of two the loss is always 0, so
-that row is erm again.
+that row is erm again. A batch of two keeps at most two devices busy, so each run should get one.
+On GPUs that is the default. On TPUs, rent single-chip VMs, and give each a --shard.
 """
 
 from typing import Any

@@ -1,7 +1,8 @@
 """What the architectures share: their interface, and the projection to z."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import flax.linen as nn
 import jax
@@ -10,6 +11,7 @@ from flax import traverse_util
 
 from mscl_jax.architectures.config import Head, ModelConfig
 from mscl_jax.encoders.base import EncoderSpec
+from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.layers import NORM_EPSILON, Dropout
 from mscl_jax.ops.reductions import l2_normalize
 from mscl_jax.tasks.base import Task
@@ -36,6 +38,11 @@ class Architecture(nn.Module):
     def place_encoder_params(self, encoder_params: PyTree) -> PyTree:
         """The part of this model's parameters that starts as `encoder_params`."""
         raise NotImplementedError
+
+    @nn.nowrap
+    def computing(self, compute: Compute) -> Self:
+        """The same function, computed in another way."""
+        return self.clone(encoder_spec=dataclasses.replace(self.encoder_spec, compute=compute))
 
     @nn.nowrap
     def depths(self, params: PyTree) -> PyTree:

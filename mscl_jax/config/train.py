@@ -7,20 +7,13 @@ from mscl_jax import roles
 from mscl_jax.data.sampling import Balance
 from mscl_jax.errors import require
 from mscl_jax.roles import Trait
-from mscl_jax.runtime.hardware import Chip
+from mscl_jax.runtime.hardware import Chip, Precision
 
 
 class SelectionMetric(enum.StrEnum):
     ACCURACY = enum.auto()
     MACRO_F1 = enum.auto()
     POSITIVE_F1 = enum.auto()
-
-
-class Precision(enum.StrEnum):
-    AUTO = enum.auto()  # The fastest that the device has.
-    FLOAT32 = enum.auto()
-    BFLOAT16 = enum.auto()
-    FLOAT16 = enum.auto()  # With dynamic loss scaling.
 
 
 @dataclasses.dataclass(slots=True)
@@ -51,8 +44,8 @@ class TrainConfig:
     selection_metric: SelectionMetric = roles.tuning(SelectionMetric.ACCURACY)
     # Steps between validations; 0 means once an epoch.
     eval_every: int = roles.tuning(0, Trait.BY_BATCH)
-    # 0 leaves only the checkpoint at each validation.
-    checkpoint_every: int = roles.execution(100, Trait.FREE)
+    # If set, a checkpoint is saved every so many steps, and at each validation.
+    checkpoint_every: int = roles.execution(0, Trait.FREE)
     log_every: int = roles.execution(10, Trait.FREE, within=roles.POSITIVE)
     # More sizes of packed batch: less padding, more compiling.
     sizes_per_doubling: int = roles.execution(0)
@@ -64,13 +57,17 @@ class TrainConfig:
     # If set, gradient caching: a microbatch is encoded this many at a time.
     chunk_size: int = roles.execution(0, Trait.BY_BATCH)
     expects_accelerator: bool = roles.execution(False, Trait.FREE)  # Warns if there is only a CPU.
+    # The most work that a crash may cost.
+    checkpoint_minutes: float = roles.execution(10.0, Trait.FREE, within=roles.POSITIVE)
+    # Leaves out of training the embeddings of tokens that no training text holds.
+    compact_embeddings: bool = roles.execution(True, Trait.FREE)
 
     @property
     def chunks(self) -> int:
         return -(-self.batch_size // self.chunk_size) if self.chunk_size else 1
 
     def dtype(self, chip: Chip) -> str:
-        return chip.fastest_dtype if self.precision == Precision.AUTO else str(self.precision)
+        return Precision(self.precision).dtype(chip)
 
     def validate(self) -> None:
         require(-1 <= self.init_seed < 2**32, "train.init_seed is a seed, or -1 to follow seed.")

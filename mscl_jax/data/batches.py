@@ -1,5 +1,6 @@
 """Training batches. Batch t is a pure function of the seed and t, so resuming needs only t."""
 
+import collections
 import functools
 
 import jax
@@ -7,12 +8,13 @@ import numpy as np
 
 from mscl_jax.data.augmentation import AugmentConfig, augment
 from mscl_jax.data.examples import Examples, to_ids
-from mscl_jax.data.packing import PADDING_ROW, BatchShapes, pack
+from mscl_jax.data.packing import PADDING_ROW, BatchShapes, Shape, lengths_of, pack
 from mscl_jax.data.sampling import Balance, epoch_order
 from mscl_jax.data.tokenizers import Encoded, Tokenizer
 from mscl_jax.types import Batch, Unlabelled
 
 _AUGMENTATION_STREAM = 1  # Keeps its random numbers apart from the shuffle's.
+_MOST_PLANNED_STEPS = 10_000
 
 
 def _places(is_real: np.ndarray) -> np.ndarray:
@@ -45,8 +47,8 @@ class Batches:
         last_rows = {text: row for row, text in enumerate(self._texts)}
         self._text_ids = np.array([last_rows[text] for text in self._texts], np.int32)
         self._tokenizer, self._augmentation = tokenizer, augmentation
-        self._encoded = None if augmentation.is_on else tokenizer.encode(self._texts)
-        longest = self._encoded.lengths.max() if self._encoded else tokenizer.max_length
+        self.encoded = None if augmentation.is_on else tokenizer.encode(self._texts)
+        longest = self.encoded.lengths.max() if self.encoded else tokenizer.max_length
         self.width = shapes.width(longest, tokenizer.max_length)  # Of the widest batch.
         labels, domains = targets, to_ids(examples.domains, domain_names)
         self._labels, self._domains = (np.pad(v, (0, len(more_texts))) for v in [labels, domains])
@@ -58,6 +60,19 @@ class Batches:
         self._seed, self._batch_size, self._microbatches = seed, batch_size, microbatches
         self._shards, self._shapes = shards, shapes
         self.steps_per_epoch = -(-len(self._texts) // (batch_size * microbatches))
+        self._planned: dict[Shape, Shape] = {}
+
+    def plan_shapes(self, total_steps: int, chunks: int) -> None:
+        """From now on, takes only the shapes that a run of this length pays to compile."""
+        if not (self._shapes.compile_tokens and self.encoded):
+            return
+        sampled = min(total_steps, _MOST_PLANNED_STEPS)
+        rows = np.stack([self.rows(step) for step in range(sampled)])
+        lengths = lengths_of(self.encoded, rows.reshape(*rows.shape[:2], self._shards, -1))
+        counts = collections.Counter(self._shapes.least(update, self.width) for update in lengths)
+        share = self._microbatches * chunks * total_steps / sampled
+        uses = {shape: count * share for shape, count in counts.items()}
+        self._planned = self._shapes.worth_compiling(uses, lengths.shape[-1])
 
     def rows(self, step: int) -> np.ndarray:
         """Example indices, [microbatches, rows], padded so that the shards divide the rows."""
@@ -72,7 +87,8 @@ class Batches:
         rows = self.rows(step)
         encoded, places = self._encode(rows, step)
         by_shard = places.reshape(self._microbatches, self._shards, -1)
-        tokens = pack(encoded, by_shard, self._shapes, self.width)
+        least = self._shapes.least(lengths_of(encoded, by_shard), self.width)
+        tokens = pack(encoded, by_shard, self._planned.get(least, least))
         # Places count real rows only, so they do not depend on the devices' padding.
         is_real = rows != PADDING_ROW
         origins = np.stack([np.full_like(rows, step), _places(is_real)], axis=-1, dtype=np.int32)
@@ -104,6 +120,6 @@ class Batches:
 
     def _encode(self, rows: np.ndarray, step: int) -> tuple[Encoded, np.ndarray]:
         """Encoded texts, and where among them each of `rows` is."""
-        if self._encoded:
-            return self._encoded, rows
+        if self.encoded:
+            return self.encoded, rows
         return self._tokenizer.encode(self.texts(step)), _places(rows != PADDING_ROW)

@@ -1,7 +1,8 @@
 """Packs texts into `Tokens`, in shapes of a few sizes, so that few steps are compiled."""
 
 import dataclasses
-from collections.abc import Iterator
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,10 +10,13 @@ from mscl_jax.data.tokenizers import Encoded
 from mscl_jax.types import Tokens
 
 PADDING_ROW = -1
-_MIN_CAPACITY_STEP = 64
+_MIN_CAPACITY_STEP, _PLANNED_CAPACITY_STEP = 64, 32
 _MIN_WIDTH_STEP = 16
 _WIDTHS_PER_DOUBLING = 2
 _TILE_ROWS, _TILE_COLUMNS = 8, 128  # Of a TPU's vector registers; a GPU's tiles divide them.
+# Roughly what a device computes while one train step is compiled.
+_CPU_COMPILE_OPERATIONS, _ACCELERATOR_COMPILE_OPERATIONS = 1.5e12, 2e15
+_ATTENTION_CELLS_PER_TOKEN = 1000  # So many pairs of positions take about a token's time.
 
 
 def round_up(size: int, sizes_per_doubling: int, min_step: int) -> int:
@@ -26,6 +30,14 @@ def _width(longest: int, max_length: int) -> int:
     return min(round_up(longest, _WIDTHS_PER_DOUBLING, _MIN_WIDTH_STEP), max_length)
 
 
+class Shape(NamedTuple):
+    capacity: int
+    width: int
+
+    def joined(self, other: "Shape") -> "Shape":
+        return Shape(max(self.capacity, other.capacity), max(self.width, other.width))
+
+
 @dataclasses.dataclass(frozen=True)
 class BatchShapes:
     """The shapes that training batches take."""
@@ -33,17 +45,52 @@ class BatchShapes:
     sizes_per_doubling: int
     has_one_width: bool = False
     is_aligned: bool = False
+    compile_tokens: float = 0.0  # If set, one more shape costs the time of so many tokens.
 
     @classmethod
     def choose(
-        cls, is_accelerator: bool, pays_for_width: bool, sizes_per_doubling: int
+        cls,
+        is_accelerator: bool,
+        pays_for_width: bool,
+        sizes_per_doubling: int,
+        token_operations: int = 0,
     ) -> "BatchShapes":
-        """An accelerator compiles for as long as it takes hundreds of steps, so it gets few."""
+        """`token_operations` are those of the forward pass, or 0 if they are not known."""
+        is_planned = token_operations and not sizes_per_doubling
+        budget = _ACCELERATOR_COMPILE_OPERATIONS if is_accelerator else _CPU_COMPILE_OPERATIONS
         return cls(
-            sizes_per_doubling or (2 if is_accelerator else 8),
+            sizes_per_doubling or (2 if is_accelerator else 16 if is_planned else 8),
             has_one_width=is_accelerator or not pays_for_width,
             is_aligned=is_accelerator,
+            compile_tokens=budget / (3 * token_operations) if is_planned else 0.0,
         )
+
+    def least(self, lengths: np.ndarray, widest: int) -> Shape:
+        """For texts of these `lengths`, [..., shards, rows]."""
+        width = widest if self.has_one_width else self.width(lengths.max(), widest)
+        return Shape(self.capacity(lengths.sum(axis=-1).max(), lengths.shape[-1] * width), width)
+
+    def worth_compiling(self, uses: dict[Shape, float], rows: int) -> dict[Shape, Shape]:
+        """What to run each shape as. Two are merged while their padding costs less than compiling.
+
+        `uses` counts the shards, of so many `rows`, that one device runs in each shape.
+        """
+        chosen, uses = {shape: shape for shape in uses}, dict(uses)
+
+        def cost(shape: Shape) -> float:
+            return shape.capacity + rows * shape.width**2 / _ATTENTION_CELLS_PER_TOKEN
+
+        def padding(pair: tuple[Shape, Shape]) -> float:
+            return sum(uses[shape] * (cost(Shape.joined(*pair)) - cost(shape)) for shape in pair)
+
+        while len(uses) > 1:
+            pair = min(itertools.combinations(sorted(uses), 2), key=padding)
+            if padding(pair) > self.compile_tokens:
+                break
+            joined, count = Shape.joined(*pair), sum(uses.pop(shape) for shape in pair)
+            uses[joined] = uses.get(joined, 0) + count
+            chosen = {own: joined if used in pair else used for own, used in chosen.items()}
+        return chosen
 
     def width(self, longest: int, max_length: int) -> int:
         width = _width(longest, max_length)
@@ -51,49 +98,21 @@ class BatchShapes:
 
     def capacity(self, tokens: int, most: int) -> int:
         """For a shard of `tokens` tokens, whose rows could hold `most`."""
-        capacity = min(round_up(tokens, self.sizes_per_doubling, _MIN_CAPACITY_STEP), most)
+        step = _PLANNED_CAPACITY_STEP if self.compile_tokens else _MIN_CAPACITY_STEP
+        capacity = min(round_up(tokens, self.sizes_per_doubling, step), most)
         return capacity + -capacity % _TILE_COLUMNS if self.is_aligned else capacity
 
 
-def _lengths(encoded: Encoded, rows: np.ndarray) -> np.ndarray:
+def lengths_of(encoded: Encoded, rows: np.ndarray) -> np.ndarray:
     return np.where(rows == PADDING_ROW, 0, encoded.lengths[rows]).astype(np.int32)
 
 
-def _pack(encoded: Encoded, rows: np.ndarray, capacity: int, width: int) -> Tokens:
-    lengths = _lengths(encoded, rows)
+def pack(encoded: Encoded, rows: np.ndarray, shape: Shape) -> Tokens:
+    """Packs the texts that `rows` [..., shards, rows] indexes."""
+    lengths = lengths_of(encoded, rows)
     flat = lengths.ravel()
     shifts = encoded.starts[rows].ravel() - (np.cumsum(flat) - flat)
-    ids = np.zeros((*rows.shape[:-1], capacity), np.int32)
-    is_used = np.arange(capacity) < lengths.sum(axis=-1, keepdims=True)
+    ids = np.zeros((*rows.shape[:-1], shape.capacity), np.int32)
+    is_used = np.arange(shape.capacity) < lengths.sum(axis=-1, keepdims=True)
     ids[is_used] = encoded.ids[np.arange(flat.sum()) + np.repeat(shifts, flat)]
-    return Tokens(ids, lengths, width)
-
-
-def pack(encoded: Encoded, rows: np.ndarray, shapes: BatchShapes, widest: int) -> Tokens:
-    """Packs the texts that `rows` [..., shards, rows] indexes, in the least shape that fits."""
-    lengths = _lengths(encoded, rows)
-    width = widest if shapes.has_one_width else shapes.width(lengths.max(), widest)
-    capacity = shapes.capacity(lengths.sum(axis=-1).max(), rows.shape[-1] * width)
-    return _pack(encoded, rows, capacity, width)
-
-
-def pack_by_length(
-    encoded: Encoded, max_length: int, shards: int, capacity: int
-) -> Iterator[tuple[np.ndarray, Tokens]]:
-    """Covers every text once, longest first, with one shape for each width: for prediction.
-
-    Yields each batch's text indices, with `PADDING_ROW` for unused rows, and its tokens.
-    """
-    capacity = max(capacity, max_length)
-    order = np.argsort(-encoded.lengths, kind="stable")
-    start = 0
-    while start < len(order):
-        width = _width(encoded.lengths[order[start]], max_length)
-        # Texts are shorter than the width, so spare rows let them fill the capacity.
-        rows = np.full((shards, capacity * 5 // (4 * width)), PADDING_ROW)
-        for shard in rows:
-            candidates = order[start : start + len(shard)]
-            chosen = candidates[np.cumsum(encoded.lengths[candidates]) <= capacity]
-            shard[: len(chosen)] = chosen
-            start += len(chosen)
-        yield rows.ravel(), _pack(encoded, rows, capacity, width)
+    return Tokens(ids, lengths, shape.width)

@@ -37,6 +37,7 @@ class EncoderSource:
     tokenizer: Tokenizer
     # The parameters that do not start random, or None. Lazy, since a resumed run needs none.
     load_params: Callable[[], PyTree] = lambda: None
+    commit: str = ""  # Of a model from the hub.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,7 @@ class EncoderSpec:
     character_level: ClassVar[tuple[str, ...]] = ()  # Those of its `names` that see no words.
     prediction_tokens: ClassVar[int] = 2048  # In a batch, for each device.
     pays_for_width: ClassVar[bool] = True  # Whether the longest text sets part of the cost.
+    table_path: ClassVar[tuple[str, ...]] = ()  # Of a pretrained table with a row for each id.
 
     dropout: float
     compute: Compute = dataclasses.field(default_factory=Compute)
@@ -81,6 +83,19 @@ class EncoderSpec:
     def depth(self, path: tuple[str, ...]) -> int:
         """Of the parameter at `path`: 1 for the last layer, and most for the embeddings."""
         return 1
+
+    @property
+    def token_operations(self) -> int:
+        """Roughly, the forward pass's multiplications and additions for a token; 0 if unknown."""
+        return 0
+
+    @property
+    def table_size(self) -> int:
+        """The rows of the table at `table_path`, or 0 if there is none."""
+        return 0
+
+    def with_table_size(self, rows: int) -> Self:
+        raise NotImplementedError
 
     @property
     def hub_activation(self) -> Callable[[jax.Array], jax.Array] | None:
@@ -156,10 +171,15 @@ def configure_encoder(request: EncoderRequest) -> EncoderSpec:
         name == "word_cnn" or not request.cnn.word_vectors,
         "cnn.word_vectors needs encoder.name=word_cnn.",
     )
+    require(
+        not request.config.revision
+        or (is_checkpoint(request.config) and not Path(request.config.location).is_dir()),
+        f"encoder.revision is for models from the hub, and {name} is none. Unset it.",
+    )
     if family := _named_family(request.config):
         return family.configure(request)
     by_type = {kind: family for family in _families().values() for kind in family.model_types}
-    model_type = checkpoint_files.read_config(request.config.location).get("model_type")
+    model_type = checkpoint_files.read_config(request.config.checkpoint).get("model_type")
     require(
         model_type in by_type,
         f"{name} has the unsupported model type {model_type!r}. Supported: {', '.join(by_type)}.",

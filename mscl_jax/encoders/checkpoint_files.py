@@ -1,6 +1,8 @@
 """Reads the files of a Hugging Face checkpoint, from the hub or a folder. Never a pickle."""
 
+import functools
 import json
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +12,47 @@ import safetensors
 from flax import serialization, traverse_util
 from huggingface_hub import errors as hub_errors
 
+from mscl_jax.encoders.config import Checkpoint
 from mscl_jax.errors import UserError, require
 
 # Flax leaf names, and the names of TensorFlow-era checkpoints, as PyTorch has them today.
 _LEAF_NAMES = dict.fromkeys(["kernel", "embedding", "scale", "gamma"], "weight") | {"beta": "bias"}
 
 
-def _fetch(name: str, filename: str) -> Path | None:
+def _fetch(checkpoint: Checkpoint, filename: str) -> Path | None:
     """The local path of one of the checkpoint's files, or None if it has no such file."""
+    name, revision = checkpoint.name, checkpoint.revision or None
     if Path(name).is_dir():
         path = Path(name, filename)
         return path if path.is_file() else None
     try:
-        return Path(huggingface_hub.hf_hub_download(name, filename))
-    except hub_errors.EntryNotFoundError:
+        return Path(huggingface_hub.hf_hub_download(name, filename, revision=revision))
+    except hub_errors.RemoteEntryNotFoundError:
         return None
+    except hub_errors.RevisionNotFoundError as error:
+        raise UserError(f"{name} has no revision {revision!r}. Check encoder.revision.") from error
     except (OSError, ValueError) as error:
+        if not _is_outage(error):
+            raise UserError(
+                f"encoder.name {name!r} is not a folder, and the Hugging Face hub did not serve "
+                f"it ({type(error).__name__}). Check the spelling and your access."
+            ) from error
+        # The cache also remembers which files the hub has said that a model lacks.
+        cached = huggingface_hub.try_to_load_from_cache(name, filename, revision=revision)
+        if cached is huggingface_hub._CACHED_NO_EXIST:
+            return None
         raise UserError(
-            f"encoder.name {name!r} is not a folder, and the Hugging Face hub did not serve it "
-            f"({type(error).__name__}). Check the spelling and your access."
+            f"The Hugging Face hub is out of reach or is limiting requests, and {filename} of "
+            f"{name} is not in the cache ({str(error.__cause__ or error).splitlines()[0]}). "
+            "Try again later, or give a checkpoint's folder as encoder.name."
         ) from error
+
+
+def _is_outage(error: Exception) -> bool:
+    response = getattr(error.__cause__, "response", getattr(error, "response", None))
+    if response is None:
+        return isinstance(error, hub_errors.LocalEntryNotFoundError)
+    return response.status_code == HTTPStatus.TOO_MANY_REQUESTS or response.status_code >= 500
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -39,28 +62,38 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is damaged ({error}). Fetch the checkpoint again.") from error
 
 
-def read_config(name: str) -> dict[str, Any]:
-    if path := _fetch(name, "config.json"):
-        return _read_json(path)
+def _config_file(checkpoint: Checkpoint) -> Path:
+    if path := _fetch(checkpoint, "config.json"):
+        return path
     raise UserError(
-        f"Found no config.json for encoder.name {name!r}. Give a checkpoint's folder, or a hub "
-        "name while the Hugging Face hub can be reached."
+        f"Found no config.json for encoder.name {checkpoint.name!r}. Give the folder or the hub "
+        "name of a transformers checkpoint."
     )
 
 
-def _weight_files(name: str) -> list[Path]:
+def read_config(checkpoint: Checkpoint) -> dict[str, Any]:
+    return _read_json(_config_file(checkpoint))
+
+
+def commit_of(checkpoint: Checkpoint) -> str:
+    """Empty for a folder. The hub's cache names each snapshot's folder by its commit."""
+    return "" if Path(checkpoint.name).is_dir() else _config_file(checkpoint).parent.name
+
+
+def _weight_files(checkpoint: Checkpoint) -> list[Path]:
+    fetch = functools.partial(_fetch, checkpoint)
     for filename in ["model.safetensors", "flax_model.msgpack"]:
-        if whole := _fetch(name, filename):
+        if whole := fetch(filename):
             return [whole]
-        if index := _fetch(name, f"{filename}.index.json"):
-            shards = {s: _fetch(name, s) for s in set(_read_json(index)["weight_map"].values())}
+        if index := fetch(f"{filename}.index.json"):
+            shards = {s: fetch(s) for s in set(_read_json(index)["weight_map"].values())}
             missing = sorted(shard for shard, path in shards.items() if path is None)
-            require(not missing, f"{name} lacks the shards {missing}. Fetch it again.")
+            require(not missing, f"{checkpoint.name} lacks the shards {missing}. Fetch it again.")
             return sorted(path for path in shards.values() if path)
     raise UserError(
-        f"{name} has neither model.safetensors nor flax_model.msgpack, or the hub is out of "
-        "reach. A pytorch_model.bin is a pickle and is never loaded: convert it with "
-        "save_pretrained in transformers."
+        f"{checkpoint.name} has neither model.safetensors nor flax_model.msgpack. A "
+        "pytorch_model.bin is a pickle and is never loaded: convert it with save_pretrained in "
+        "transformers."
     )
 
 
@@ -76,10 +109,10 @@ def _read_file(path: Path) -> dict[str, np.ndarray]:
         raise UserError(f"{path} is damaged ({error}). Fetch the checkpoint again.") from error
 
 
-def read_weights(name: str) -> dict[str, np.ndarray]:
+def read_weights(checkpoint: Checkpoint) -> dict[str, np.ndarray]:
     """Every tensor, under PyTorch's names and in PyTorch's layout."""
     weights = {}
-    for path in _weight_files(name):
+    for path in _weight_files(checkpoint):
         for key, value in _read_file(path).items():
             module, _, leaf = key.rpartition(".")
             renamed = f"{module}.{_LEAF_NAMES.get(leaf, leaf)}"

@@ -3,10 +3,12 @@
 import dataclasses
 import enum
 from pathlib import Path
+from typing import NamedTuple
 
 from mscl_jax import roles
 from mscl_jax.data.config import comma_separated
 from mscl_jax.errors import require
+from mscl_jax.roles import Trait
 
 
 class Pooling(enum.StrEnum):
@@ -14,6 +16,11 @@ class Pooling(enum.StrEnum):
 
     FIRST = enum.auto()
     MEAN = enum.auto()
+
+
+class Checkpoint(NamedTuple):
+    name: str  # On the hub, or a folder.
+    revision: str = ""
 
 
 @dataclasses.dataclass(slots=True)
@@ -26,11 +33,16 @@ class EncoderConfig:
     # Everywhere in the model, the head included.
     dropout: float = roles.tuning(0.1, within=roles.BELOW_ONE)
     pooling: Pooling = roles.tuning(Pooling.FIRST)
+    revision: str = roles.model("", Trait.VARIANT)  # Of a hub model: a branch, a tag or a commit.
 
     @property
     def location(self) -> str:
         """Of a checkpoint: its hub name, or its folder."""
         return str(Path(self.name).expanduser())
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.location, self.revision)
 
     def validate(self) -> None:
         require(bool(self.name), "encoder.name is empty. Give a hub name or a folder.")

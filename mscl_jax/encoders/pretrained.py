@@ -14,7 +14,7 @@ from flax import traverse_util
 from mscl_jax.data.tokenizers import VocabularyTokenizer
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
-from mscl_jax.encoders.config import EncoderConfig, Pooling
+from mscl_jax.encoders.config import Checkpoint, EncoderConfig, Pooling
 from mscl_jax.errors import UserError, require
 from mscl_jax.types import PyTree, Tokens
 
@@ -31,6 +31,8 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TransformerSpec(EncoderSpec):
+    table_path = "embeddings", "words", "embedding"
+
     model_type: str  # As Hugging Face names it.
     vocab_size: int
     hidden_size: int
@@ -77,6 +79,17 @@ class TransformerSpec(EncoderSpec):
         """That classifier's, from the parameters of a model with one encoder."""
         raise NotImplementedError
 
+    @property
+    def token_operations(self) -> int:
+        return 4 * self.layers * self.hidden_size * (2 * self.hidden_size + self.feed_forward_size)
+
+    @property
+    def table_size(self) -> int:
+        return self.vocab_size
+
+    def with_table_size(self, rows: int) -> Self:
+        return dataclasses.replace(self, vocab_size=rows)
+
     def depth(self, path: tuple[str, ...]) -> int:
         block = path[-3]
         return self.layers - (-1 if block == "embeddings" else int(block.removeprefix("layer_")))
@@ -84,7 +97,7 @@ class TransformerSpec(EncoderSpec):
     @classmethod
     def configure(cls, request: EncoderRequest) -> Self:
         config, name = request.config, request.config.name
-        stored = checkpoint_files.read_config(config.location)
+        stored = checkpoint_files.read_config(config.checkpoint)
         require(not stored.get("is_decoder"), f"{name} is a decoder. Use an encoder checkpoint.")
         hub = _transformers().AutoConfig.for_model(**stored)
         spec = cls(
@@ -110,8 +123,11 @@ class TransformerSpec(EncoderSpec):
         return spec
 
     def load(self, request: EncoderRequest, training_texts: Iterable[str] = ()) -> EncoderSource:
-        load_weights = functools.partial(load_params, request.config.location, self)
-        return EncoderSource(self, load_tokenizer(request.config, self), load_weights)
+        # Every file comes from one commit, even if the branch moves meanwhile.
+        commit = checkpoint_files.commit_of(request.config.checkpoint)
+        config = dataclasses.replace(request.config, revision=commit)
+        load_weights = functools.partial(load_params, config.checkpoint, self)
+        return EncoderSource(self, load_tokenizer(config, self), load_weights, commit)
 
 
 def _transformers() -> Any:
@@ -126,7 +142,7 @@ def load_tokenizer(config: EncoderConfig, spec: TransformerSpec) -> VocabularyTo
     remedy = "Put the checkpoint's own tokenizer.json beside its weights."
     try:
         loaded = _transformers().AutoTokenizer.from_pretrained(
-            config.location, trust_remote_code=False
+            config.location, revision=config.revision or None, trust_remote_code=False
         )
         backend = loaded.backend_tokenizer
     except (OSError, ValueError, AttributeError, ImportError) as error:
@@ -140,13 +156,16 @@ def load_tokenizer(config: EncoderConfig, spec: TransformerSpec) -> VocabularyTo
     return VocabularyTokenizer(backend, config.max_length, config.tail_length)
 
 
-def load_params(name: str, spec: TransformerSpec) -> PyTree:
-    """The encoder's float32 parameters. Every one must be in the checkpoint, in its shape."""
-    prefix = spec.hub_names[1] + "."
-    weights = {k.removeprefix(prefix): v for k, v in checkpoint_files.read_weights(name).items()}
+def load_params(checkpoint: Checkpoint, spec: TransformerSpec) -> PyTree:
+    """The encoder's float32 parameters, on the host. Each must be in the checkpoint, in shape."""
+    name, prefix = checkpoint.name, spec.hub_names[1] + "."
+    weights = {
+        key.removeprefix(prefix): value
+        for key, value in checkpoint_files.read_weights(checkpoint).items()
+    }
     expected = jax.eval_shape(spec.build().init, jax.random.key(0), Tokens.placeholder())["params"]
 
-    def load(path: tuple[str, ...], parameter: jax.ShapeDtypeStruct) -> jax.Array:
+    def load(path: tuple[str, ...], parameter: jax.ShapeDtypeStruct) -> np.ndarray:
         key = spec.checkpoint_name(path)
         require(key in weights, f"{name} lacks the weight {key}. Use a complete checkpoint.")
         is_transposed = path[-1] == "kernel"
@@ -155,8 +174,7 @@ def load_params(name: str, spec: TransformerSpec) -> PyTree:
             weight.shape == shape,
             f"{name}: the weight {key} has shape {weight.shape}, and config.json implies {shape}.",
         )
-        # Moved one at a time, so that the host never holds a second copy of the model.
-        return jax.device_put(np.asarray(weight.T if is_transposed else weight, np.float32))
+        return np.asarray(weight.T if is_transposed else weight, np.float32)
 
     flat = traverse_util.flatten_dict(expected)
     return traverse_util.unflatten_dict({path: load(path, value) for path, value in flat.items()})

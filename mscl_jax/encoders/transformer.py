@@ -76,5 +76,6 @@ class Transformer(nn.Module):
             body = jax.checkpoint(lambda *inputs: (apply(*inputs), None), prevent_cse=False)
             hidden, _ = jax.lax.scan(body, hidden, jax.tree.map(lambda *v: jnp.stack(v), *inner))
         else:
-            hidden = functools.reduce(apply, inner, hidden)
+            # Jitted, one layer is traced and differentiated for all.
+            hidden = functools.reduce(jax.jit(apply), inner, hidden)
         return self.output_of(apply(hidden, last, first_token_only))

@@ -18,12 +18,14 @@ from mscl_jax.architectures import ARCHITECTURES, Architecture
 from mscl_jax.architectures.config import DomainChoice, Head, ModelConfig
 from mscl_jax.data.tokenizers import TOKENIZERS, Tokenizer
 from mscl_jax.encoders.base import spec_from_json
+from mscl_jax.encoders.compute import Compute
 from mscl_jax.errors import UserError, require
 from mscl_jax.inference.domain_choice import least_entropy
 from mscl_jax.inference.forward_pass import run_model
 from mscl_jax.inference.predictor import Predicted
 from mscl_jax.runtime.devices import put, replicated
 from mscl_jax.runtime.files import read_json, replacing, write_json
+from mscl_jax.runtime.hardware import Chip, Precision
 from mscl_jax.runtime.storage import Location, local_copy
 from mscl_jax.tasks.base import Task
 from mscl_jax.tasks.single_label import SingleLabel
@@ -80,8 +82,10 @@ class Bundle:
     def _calibrated(self, log_probabilities: Any) -> Any:
         return self.task.log_probabilities(log_probabilities / self.temperature)
 
-    def on(self, mesh: Mesh) -> "Bundle":
-        return dataclasses.replace(self, params=put(self.params, replicated(mesh)))
+    def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> "Bundle":
+        compute = Compute(precision.dtype(Chip.of(mesh.devices.flat[0])))
+        params = put(self.params, replicated(mesh))
+        return dataclasses.replace(self, model=self.model.computing(compute), params=params)
 
     def save(self, folder: Path) -> None:
         model = self.model

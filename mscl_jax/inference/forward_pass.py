@@ -1,5 +1,6 @@
 """Runs a model over any number of texts, on the devices that hold its parameters."""
 
+import dataclasses
 import functools
 from typing import cast
 
@@ -8,10 +9,14 @@ import numpy as np
 from jax.sharding import Mesh
 
 from mscl_jax.architectures import Architecture
-from mscl_jax.data.packing import pack_by_length
+from mscl_jax.data.prediction_batches import pack_by_length
 from mscl_jax.data.tokenizers import Encoded
 from mscl_jax.runtime.devices import put, replicated, split_along
+from mscl_jax.runtime.hardware import Chip
 from mscl_jax.types import Prediction, PyTree, Tokens
+
+_BRIEF_OPERATIONS = 2e12  # A CPU does these in less time than it compiles a few more shapes.
+_ACCELERATOR_BATCH_FACTOR = 4
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -23,8 +28,21 @@ def _predict(model: Architecture, mesh: Mesh, params: PyTree, tokens: Tokens) ->
 
 def run_model(model: Architecture, params: PyTree, encoded: Encoded, max_length: int) -> Prediction:
     """For one text or more, in their order, as NumPy arrays. The logits are log-probabilities."""
-    mesh = jax.tree.leaves(params)[0].sharding.mesh
-    batches = pack_by_length(encoded, max_length, mesh.size, model.encoder_spec.prediction_tokens)
+    prediction, compute = _run(model, params, encoded, max_length), model.encoder_spec.compute
+    if compute.dtype == "float16" and not np.isfinite(prediction.logits).all():
+        wider = model.computing(dataclasses.replace(compute, dtype="float32"))
+        return _run(wider, params, encoded, max_length)
+    return prediction
+
+
+def _run(model: Architecture, params: PyTree, encoded: Encoded, max_length: int) -> Prediction:
+    mesh, spec = jax.tree.leaves(params)[0].sharding.mesh, model.encoder_spec
+    is_accelerator = Chip.of(mesh.devices.flat[0]).is_accelerator
+    is_brief = 0 < spec.token_operations * len(encoded.ids) < _BRIEF_OPERATIONS
+    capacity = spec.prediction_tokens * (_ACCELERATOR_BATCH_FACTOR if is_accelerator else 1)
+    batches = pack_by_length(
+        encoded, max_length, mesh.size, capacity, is_accelerator or is_brief, is_accelerator
+    )
     rows, pending = [], []
     for batch_rows, tokens in batches:
         rows.append(batch_rows)

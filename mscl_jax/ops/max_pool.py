@@ -75,14 +75,27 @@ def _responses(
     texts: Texts, offsets: jax.Array, embedding: jax.Array, kernel: jax.Array
 ) -> jax.Array:
     """Each filter's response to the one window at `offsets` [rows, filters]."""
-    _, width, _, filters = kernel.shape
-    ids = texts.read(jnp.arange(len(offsets))[:, None], offsets, width)
-    copies = texts.copies[:, None, None]
+    ids = texts.read(jnp.arange(len(offsets))[:, None], offsets, kernel.shape[1])
     if texts.blank > _MAX_TABLE_SYMBOLS:
         taps = kernel.transpose(0, 3, 1, 2)[texts.copies]
-        return (_embed(embedding, copies, ids) * taps).sum(axis=(2, 3))
-    table = _response_table(embedding, kernel)
-    return table[copies, jnp.arange(width), ids, jnp.arange(filters)[:, None]].sum(axis=-1)
+        return (_embed(embedding, texts.copies[:, None, None], ids) * taps).sum(axis=(2, 3))
+    inputs = _response_table(embedding, kernel), texts.copies, ids
+    return jax.lax.platform_dependent(*inputs, tpu=sum_by_masks, default=sum_by_look_up)
+
+
+def sum_by_look_up(table: jax.Array, copies: jax.Array, ids: jax.Array) -> jax.Array:
+    """Each window's response, from `_response_table` and `ids` [rows, filters, width]."""
+    _, filters, width = ids.shape
+    taps = table[copies[:, None, None], jnp.arange(width), ids, jnp.arange(filters)[:, None]]
+    return taps.sum(axis=-1)
+
+
+def sum_by_masks(table: jax.Array, copies: jax.Array, ids: jax.Array) -> jax.Array:
+    """The same. Its gradient is a dense sum, where a TPU would scatter one number at a time."""
+    is_copy = jax.nn.one_hot(copies, len(table))
+    own = table if len(table) == 1 else jnp.tensordot(is_copy, table, 1, precision="highest")
+    is_symbol = ids.swapaxes(1, 2)[:, :, None] == jnp.arange(table.shape[2])[:, None]
+    return jnp.where(is_symbol, own, 0).sum(axis=(1, 2))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))

@@ -6,6 +6,7 @@ import logging
 
 from mscl_jax.adaptation import SYSTEMS
 from mscl_jax.adaptation.stages import Stages
+from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config, flatten
 from mscl_jax.data.splits import Splits
 from mscl_jax.data.summary import summarise
@@ -47,16 +48,20 @@ def run(
         _logger.info("%s has finished already.", folder)
         return finished
 
+    fixed = hosts.on_primary(lambda: run_folder.fixed_at_start(folder))
+    setup = dataclasses.replace(setup, config=configure(config, fixed))
+
     def make_trainer() -> Trainer:
         setup.method.check(data.task, config.train.batch_size)  # Before any download.
         encoder = loader.encoder(setup, splits.train + target.as_examples())
         return Trainer(setup, data.task, splits.train, encoder)
 
     trainer = hosts.on_every_host(make_trainer)
+    commit = trainer.encoder.commit
     token_ids = trainer.encoder.tokenizer.encode(splits.train.texts[:_HASHED_TEXTS]).ids
     token_hash = hashlib.sha256(token_ids.tobytes()).hexdigest()
-    hosts.require_same({"the tokenizer": token_hash})
-    with run_folder.claim(folder, config, fingerprint, token_hash, setup.mesh):
+    hosts.require_same({"the tokenizer": token_hash, "the encoder's commit": commit})
+    with run_folder.claim(folder, config, fingerprint, token_hash, commit, setup.mesh):
         hosts.on_primary(lambda: _describe(trainer, splits, folder))
         first = run_folder.stage_folder(folder, "source_only") if adaptation else folder
         fitted = fit_model(trainer, splits.validation, first)
@@ -84,6 +89,12 @@ def _describe(trainer: Trainer, splits: Splits, folder: Location) -> None:
         "Training on %d texts from %s and validating on %d, in %s.",
         len(splits.train), ", ".join(splits.task.domains), len(splits.validation), folder,
     )  # fmt: skip
+    if idle := trainer.setup.idle_devices:
+        _logger.warning(
+            "%d of the %d devices compute only padding, since train.batch_size is %d. Make it a "
+            "multiple of %d and lower train.accumulation_steps to match, or use fewer devices.",
+            idle, mesh.size, trainer.setup.config.train.batch_size, mesh.size,
+        )  # fmt: skip
     for purpose, part in [("training", splits.train), ("validation", splits.validation)]:
         absent = sorted(set(splits.domains) - {*part.domains, *splits.targets.domains})
         if absent and not trainer.setup.config.data.validation_domain:

@@ -13,6 +13,7 @@ from jax.sharding import Mesh
 from mscl_jax.errors import require, unknown
 from mscl_jax.runtime.devices import data_mesh
 from mscl_jax.runtime.hardware import Chip, installed_version, visible_gpus
+from mscl_jax.runtime.process import share_gpus
 
 GIB = 2**30
 
@@ -81,7 +82,7 @@ def _mesh(name: str, kind: Kind, count: int) -> Mesh:
         if kind.chip.platform == "tpu" or not visible_gpus():
             jax.config.update("jax_platforms", "cpu")
         else:
-            os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+            share_gpus()
 
     if kind.topologies and installed_version("libtpu"):
         # Cloud TPU joins a chip's cores into one device.

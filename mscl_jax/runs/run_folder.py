@@ -115,15 +115,30 @@ def differences(folder: Location, config: Config, fingerprint: Fingerprint) -> l
     return settings or code + fingerprint.changes_since(Fingerprint.from_json(stored))
 
 
+def fixed_at_start(folder: Location) -> dict[str, Any]:
+    """The settings that a run keeps once it has begun, since its checkpoints depend on them."""
+    if not has_begun(folder):
+        return {}
+    stored = read_json(folder / "config.json", FORMAT_VERSION)
+    fixed = {"train.compact_embeddings": stored["config"]["train"].get("compact_embeddings", False)}
+    return fixed | ({"encoder.revision": commit} if (commit := stored.get("commit")) else {})
+
+
 @contextlib.contextmanager
 def claim(
-    folder: Location, config: Config, fingerprint: Fingerprint, token_hash: str, mesh: Mesh
+    folder: Location,
+    config: Config,
+    fingerprint: Fingerprint,
+    token_hash: str,
+    commit: str,
+    mesh: Mesh,
 ) -> Iterator[None]:
     """Keeps other runs out of the folder, and records this one in it if it is new."""
     record = {
         "config": config.to_json(),
         **dataclasses.asdict(fingerprint),
         "token_hash": token_hash,
+        "commit": commit,  # Of the encoder, if it came from the hub.
         "versions": {"python": platform.python_version()}
         | {name: installed_version(name) for name in _LIBRARIES},
         "devices": [device.device_kind for device in mesh.devices.flat],

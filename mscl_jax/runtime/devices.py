@@ -5,7 +5,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from mscl_jax.types import PyTree
+from mscl_jax.types import Array, PyTree
 
 
 def data_mesh(device_count: int | None = None) -> Mesh:
@@ -21,10 +21,10 @@ def split_along(mesh: Mesh, axis: int) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(*[None] * axis, "data"))
 
 
-def put(tree: PyTree, sharding: NamedSharding) -> PyTree:
+def put(tree: PyTree, sharding: NamedSharding, may_alias: bool | None = None) -> PyTree:
     """Every host holds the same `tree`, and feeds its own devices their share of it."""
     if sharding.is_fully_addressable:
-        return jax.device_put(tree, sharding)
+        return jax.device_put(tree, sharding, may_alias=may_alias)
 
     def put_share(values: np.ndarray) -> jax.Array:
         return jax.make_array_from_callback(values.shape, sharding, lambda share: values[share])
@@ -35,7 +35,9 @@ def put(tree: PyTree, sharding: NamedSharding) -> PyTree:
 def to_host(tree: PyTree) -> PyTree:
     """Whole NumPy arrays, however they are sharded. Every host must call it."""
 
-    def gather(leaf: jax.Array) -> np.ndarray:
+    def gather(leaf: jax.Array) -> Array:
+        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            return leaf.copy()  # NumPy has no such type.
         if leaf.is_fully_addressable or leaf.is_fully_replicated:
             return np.asarray(leaf)
         return multihost_utils.process_allgather(leaf, tiled=True)

@@ -1,6 +1,7 @@
 """What a kind of chip can do, and whether the installed libraries can drive it."""
 
 import dataclasses
+import enum
 import importlib.metadata
 import logging
 import os
@@ -12,7 +13,7 @@ import jax
 from mscl_jax.errors import require
 
 _logger = logging.getLogger(__name__)
-_VOLTA, _AMPERE = 7.0, 8.0
+_VOLTA, _TURING, _AMPERE = 7.0, 7.5, 8.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +42,16 @@ class Chip:
         return "float16" if self.capability >= _VOLTA else "float32"
 
 
+class Precision(enum.StrEnum):
+    AUTO = enum.auto()  # The fastest that the device has.
+    FLOAT32 = enum.auto()
+    BFLOAT16 = enum.auto()
+    FLOAT16 = enum.auto()  # With dynamic loss scaling.
+
+    def dtype(self, chip: Chip) -> str:
+        return chip.fastest_dtype if self == Precision.AUTO else str(self)
+
+
 def is_out_of_memory(error: Exception) -> bool:
     """XLA gives this no type of its own."""
     return "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
@@ -53,8 +64,8 @@ def installed_version(package: str) -> str | None:
         return None
 
 
-def _gpu_names() -> list[str]:
-    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+def _query_gpus(fields: str) -> list[str]:
+    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     try:
         listing = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True)
     except (OSError, subprocess.SubprocessError):
@@ -69,10 +80,10 @@ def visible_gpus() -> list[str]:
         return []
     if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return [name.strip() for name in chosen.split(",") if name.strip() not in {"", "-1"}]
-    return [str(index) for index in range(len(_gpu_names()))]
+    return [str(index) for index in range(len(_query_gpus("name")))]
 
 
-def _volta_problem() -> str | None:
+def _old_gpu_problem() -> str | None:
     if installed_version("jax-cuda13-plugin"):
         return "CUDA 13 dropped it, and jax-cuda13-plugin is installed"
     cudnn = installed_version("nvidia-cudnn-cu12")
@@ -82,16 +93,17 @@ def _volta_problem() -> str | None:
 
 
 def check_gpu_libraries() -> None:
-    """Call before JAX starts its devices: on a V100, the wrong libraries fail obscurely."""
-    if os.environ.get("JAX_PLATFORMS") == "cpu" or not (problem := _volta_problem()):
+    """Call before JAX starts its devices: before Turing, the wrong libraries fail obscurely."""
+    if os.environ.get("JAX_PLATFORMS") == "cpu" or not (problem := _old_gpu_problem()):
         return
-    is_volta = [bool(re.search(r"V100|TITAN V\b", name)) for name in _gpu_names()]
-    if any(is_volta):
+    gpus = [line.rpartition(", ")[::2] for line in _query_gpus("name,compute_cap")]
+    old = [name for name, level in gpus if level[:1].isdecimal() and float(level) < _TURING]
+    if old:
         message = (
-            f"This machine has a V100, which JAX cannot use: {problem}. "
+            f"This machine has a {old[0]}, which JAX cannot use: {problem}. "
             'Install the project with pip install ".[v100]" in a new environment.'
         )
-        require(not all(is_volta), message)
+        require(len(old) < len(gpus), message)
         _logger.warning(message)
 
 

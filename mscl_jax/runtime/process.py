@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import logging
+import os
 import platform
 from pathlib import Path
 
@@ -11,22 +12,40 @@ import jax
 from mscl_jax.runtime.files import cache_folder
 
 _MOST_MEMORY_MAPS = 40_000  # Each compiled program holds hundreds, and Linux allows 65,530.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
 
 
 def configure_process() -> None:
-    """What a command sets up: messages on standard error, and a cache of compiled programs."""
+    """What a command sets up: messages on standard error, a cache of programs, and memory."""
     logger = logging.getLogger("mscl_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
     # Orbax logs a traceback for each error that it goes on to raise.
     logging.getLogger("absl").filters = [lambda record: not record.exc_info]
     enable_compilation_cache()
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    keep_freed_memory()
 
 
 def enable_compilation_cache() -> None:
     """Keeps compiled programs between runs, unless the user has given JAX a cache already."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+
+
+def keep_freed_memory() -> None:
+    """On a CPU, a step then reuses the last one's working memory, and faults no page in afresh.
+
+    glibc can keep so large a block for the main thread alone, so steps must be dispatched there.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def share_gpus() -> None:
+    """Call before JAX starts its devices, or this process claims three quarters of each GPU."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def release_compiler_memory() -> None:

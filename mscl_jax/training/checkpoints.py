@@ -15,10 +15,11 @@ from orbax.checkpoint import v1 as ocp
 from mscl_jax.errors import RunError, require
 from mscl_jax.inference.evaluation import OverallScores
 from mscl_jax.runtime import hosts
+from mscl_jax.runtime.devices import to_host
 from mscl_jax.runtime.storage import Location, is_remote
 from mscl_jax.training.state import TrainState
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # A reader of version 1 would take a compact table for damage.
 _logger = logging.getLogger(__name__)
 
 
@@ -45,9 +46,13 @@ class _Keep:
 class Checkpoints:
     """Every host must make the same calls. Call `resume` before the first `save`."""
 
-    def __init__(self, folder: Location, abstract_state: TrainState) -> None:
+    def __init__(
+        self, folder: Location, abstract_state: TrainState, table_digest: str = ""
+    ) -> None:
+        """`table_digest` says which rows a compact embedding table holds."""
         self._folder = folder if is_remote(folder) else folder.absolute()
-        self._abstract_state = abstract_state
+        self._abstract_state, self._table_digest = abstract_state, table_digest
+        self._held: tuple[int, dict[str, Any]] | None = None
         self._fallback: set[int] = set()  # What resuming from the last save would need.
         self._keep = _Keep(set())
         self._writer: ocp.training.Checkpointer | None = None
@@ -79,12 +84,31 @@ class Checkpoints:
 
     def save(self, step: int, state: TrainState, progress: Progress, is_last: bool) -> None:
         """Returns once `state` may be donated; the files are written in the background."""
+        held, self._held = self._held, None
+        if held and held[0] == progress.selected_step:
+            self._write(*held, {held[0]})
+        needed = {step, progress.selected_step}
+        self._write(step, self._contents(state, progress), needed, is_last)
+
+    def hold(self, step: int, state: TrainState, progress: Progress) -> None:
+        """Keeps a selected step in the host's memory. The next `save` writes it, if it still is."""
+        self._held = None
+        contents = self._contents(state, progress)
+        self._held = step, contents | {"state": to_host(contents["state"])}
+
+    def _contents(self, state: TrainState, progress: Progress) -> dict[str, Any]:
         record = {
-            "format_version": FORMAT_VERSION,
+            "format_version": 1,
             "checksum": int(_checksum(state)),
             "progress": dataclasses.asdict(progress),
         }
-        needed = {step, progress.selected_step}
+        if self._table_digest:
+            record |= {"format_version": FORMAT_VERSION, "table": self._table_digest}
+        return {"state": _as_stored(state), "record": record}
+
+    def _write(
+        self, step: int, contents: dict[str, Any], needed: set[int], is_last: bool = False
+    ) -> None:
         with self._explaining_failure():
             self._writer = self._writer or ocp.training.Checkpointer(
                 self._folder,
@@ -94,7 +118,6 @@ class Checkpoints:
             )
             self._writer.wait()
             self._keep.steps = needed if is_last else needed | self._fallback
-            contents = {"state": _as_stored(state), "record": record}
             self._writer.save_checkpointables_async(step, contents, force=True)
         self._fallback = needed
 
@@ -129,6 +152,11 @@ class Checkpoints:
             record["format_version"] <= FORMAT_VERSION,
             f"{path} has format version {record['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade mscl_jax.",
+        )
+        require(
+            record.get("table", "") == self._table_digest,
+            f"{path} holds the embeddings of other tokens than this run's texts do, so the "
+            "tokenizer has changed. Restore it to resume, or use another --workdir.",
         )
         leaves = jax.tree.leaves(load("state", _as_stored(self._abstract_state)))
         return {

@@ -50,11 +50,8 @@ class Fitted:
 def fit_model(trainer: Trainer, validation: Examples, folder: Location) -> Fitted:
     """Trains or resumes in `folder`."""
 
-    def bundle_of(params: PyTree) -> Bundle:
-        return Bundle(trainer.learner.scoring_model, params, trainer.encoder.tokenizer)
-
     def validate(params: PyTree, states: PyTree) -> tuple[OverallScores, dict[str, float]]:
-        current = bundle_of(params)
+        current = trainer.bundle(params)
 
         def encode_again(origins: np.ndarray) -> np.ndarray:
             return current.predict(trainer.batches.texts_at(origins)).features
@@ -66,7 +63,7 @@ def fit_model(trainer: Trainer, validation: Examples, folder: Location) -> Fitte
         return score_validation(current, validation), measured
 
     params, progress = fit(trainer, validate, folder)
-    bundle, scores = bundle_of(params), progress.selected_scores
+    bundle, scores = trainer.bundle(params), progress.selected_scores
     # SWAD's average was never validated in training, and a checkpoint need not hold a temperature.
     if not scores or "temperature" not in scores:
         scores = score_validation(bundle, validation)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import optax
 
-from mscl_jax.data.batches import Batches
+from mscl_jax.encoders.compute import Compute
 from mscl_jax.objectives.risk import Risk
 from mscl_jax.runtime.devices import put, split_along
 from mscl_jax.training.forward import forward
@@ -25,25 +25,28 @@ def gradient_ratios(trainer: Trainer, state: TrainState, step: int) -> dict[str,
     """Each weighted objective's gradient norm over cross-entropy's, on the batches due next."""
     if len(trainer.learner.objectives) == 1:
         return {}
-    learner = trainer.learner.replace(model=trainer.learner.scoring_model)
+    # In float32, since a weak objective's gradient would round to zero in float16.
+    compute = Compute(batch_sharding=trainer.learner.compute.batch_sharding)
+    learner = trainer.learner.replace(model=trainer.learner.model.computing(compute))
     count = math.ceil(_MEASURED_TEXTS / trainer.setup.config.train.batch_size)
     measured = [
         _squared_norms(learner, state, put(batch, split_along(trainer.setup.mesh, 0)))
-        for batch in itertools.islice(_upcoming(trainer.batches, step), count)
+        for batch in itertools.islice(_upcoming(trainer, step), count)
     ]
     norms = jax.tree.map(lambda *squares: math.sqrt(sum(squares)), *jax.device_get(measured))
     reference = norms.pop(Risk.name)
     return {f"{name}/gradient_ratio": norm / reference for name, norm in norms.items() if reference}
 
 
-def _upcoming(batches: Batches, first_step: int) -> Iterator[Batch]:
+def _upcoming(trainer: Trainer, first_step: int) -> Iterator[Batch]:
     """Microbatches, all padded to the largest shape, so that one program measures them."""
+    width = trainer.batches.width
     for step in itertools.count(first_step):
-        update = batches[step]
+        update = trainer.batch(step)
         ids, lengths = update.tokens.ids, update.tokens.lengths
-        capacity = lengths.shape[-1] * batches.width
+        capacity = lengths.shape[-1] * width
         ids = np.pad(ids, [(0, 0), (0, 0), (0, capacity)])[..., :capacity]
-        update = update.replace(tokens=update.tokens.replace(ids=ids, width=batches.width))
+        update = update.replace(tokens=update.tokens.replace(ids=ids, width=width))
         for index in range(len(ids)):
             yield jax.tree.map(functools.partial(np.take, indices=index, axis=0), update)
 

@@ -44,13 +44,6 @@ class Learner(struct.PyTreeNode):
     def compute(self) -> Compute:
         return self.model.encoder_spec.compute
 
-    @property
-    def scoring_model(self) -> Architecture:
-        """The model in float32, so that it scores what its saved form will predict."""
-        compute = Compute(batch_sharding=self.compute.batch_sharding)
-        spec = dataclasses.replace(self.model.encoder_spec, compute=compute)
-        return self.model.clone(encoder_spec=spec)
-
     def transformation(self, params: PyTree) -> optax.GradientTransformationExtraArgs:
         depths = jax.tree.map(lambda _: 0, params) | {"model": self.model.depths(params["model"])}
         return self.optimizer.chain(depths, freezes_encoders=self.is_probing)

@@ -14,8 +14,9 @@ from mscl_jax.runtime.storage import Location
 from mscl_jax.training.checkpoints import Checkpoints, Progress
 from mscl_jax.training.gradient_ratios import gradient_ratios
 from mscl_jax.training.monitor import Monitor
+from mscl_jax.training.pauses import Pause, Pauses
 from mscl_jax.training.selection import selection_rule
-from mscl_jax.training.stopping import StopRequests
+from mscl_jax.training.state import TrainState
 from mscl_jax.training.trainer import Trainer
 from mscl_jax.types import PyTree
 
@@ -27,66 +28,75 @@ Validate = Callable[[PyTree, PyTree], tuple[OverallScores, dict[str, float]]]
 
 def fit(trainer: Trainer, validate: Validate, folder: Location) -> tuple[PyTree, Progress]:
     """Trains or resumes in `folder`. Returns the selected model's parameters, and the choice."""
-    checkpoints = Checkpoints(folder / "checkpoints", trainer.compiled.abstract_state)
+    digest = trainer.table.digest if trainer.table else ""
+    checkpoints = Checkpoints(folder / "checkpoints", trainer.compiled.abstract_state, digest)
     try:
-        selected_step = _train(trainer, validate, folder, checkpoints)
+        state, progress = _train(trainer, validate, folder, checkpoints)
     finally:
         # After a failure, the other hosts may never come to finish a save.
         if jax.process_count() == 1:
             checkpoints.close()
-    state, progress = checkpoints.restore(selected_step)
+    if progress.selected_step != trainer.total_steps:
+        del state  # A device may have no room for two.
+        state, progress = checkpoints.restore(progress.selected_step)
     selection_rule(trainer.setup.config).review(progress)
     return state.final_params, progress
 
 
-def _train(trainer: Trainer, validate: Validate, folder: Location, checkpoints: Checkpoints) -> int:
+def _train(
+    trainer: Trainer, validate: Validate, folder: Location, checkpoints: Checkpoints
+) -> tuple[TrainState, Progress]:
     start, state, progress = checkpoints.resume() or (0, trainer.initial_state(), Progress())
     if start:
         _logger.info("Resuming from step %d.", start)
-    total, config, rule = (
-        trainer.total_steps,
-        trainer.setup.config.train,
-        selection_rule(trainer.setup.config),
-    )
+    setup, total = trainer.setup, trainer.total_steps
+    config, rule = setup.config.train, selection_rule(setup.config)
     eval_every = config.eval_every or rule.usual_interval(trainer.batches.steps_per_epoch, total)
+
+    def validated(step: int, state: TrainState) -> tuple[TrainState, dict[str, float]]:
+        scores, measured = validate(rule.validated_params(state), state.objective_states)
+        measured |= gradient_ratios(trainer, state, step)
+        measured |= {f"validation/{k}": v for k, v in scores.items() if type(v) is float}
+        # A penalty's warm-up would win on the sources, by the very features it forbids.
+        if step > trainer.last_restart:
+            state = rule.note(progress, step, scores, state)
+        return state, measured
 
     with contextlib.ExitStack() as stack:
         log = None
         if hosts.is_primary():
             log = stack.enter_context(contextlib.closing(MetricsLog(folder, start)))
-        report = stack.enter_context(trainer.setup.observer.progress(start, total))
-        stop = stack.enter_context(StopRequests(trainer.setup.mesh))
+        report = stack.enter_context(setup.observer.progress(start, total))
+        pauses = stack.enter_context(Pauses(setup))
         monitor = Monitor(trainer, progress.unlogged, log, report, config.log_every)
 
         for step in range(start + 1, total + 1):
             state, metrics = trainer.step(state, step - 1)
             monitor.queue(step, metrics)
-            is_stopping = stop.poll(metrics["loss"])
-
+            pause = pauses.poll(metrics["loss"])
             is_validated = step % eval_every == 0 or step == total
-            is_due = config.checkpoint_every > 0 and step % config.checkpoint_every == 0
-            if is_validated or is_due or is_stopping:
-                monitor.catch_up(state.params)
-                measured: dict[str, float] = {}
-                if is_validated:
-                    scores, measured = validate(
-                        rule.validated_params(state), state.objective_states
-                    )
-                    measured |= gradient_ratios(trainer, state, step)
-                    # A penalty's warm-up would win on the sources, by the very features it forbids.
-                    if step > trainer.last_restart:
-                        state = rule.note(progress, step, scores, state)
-                    measured |= {
-                        f"validation/{k}": v for k, v in scores.items() if type(v) is float
-                    }
-                monitor.record(step, measured)
+            is_due = bool(pause) or step == total
+            if config.checkpoint_every:
+                is_due |= is_validated or step % config.checkpoint_every == 0
+            if not (is_validated or is_due):
+                continue
+
+            monitor.catch_up(state.params)
+            with monitor.validating():
+                state, measured = validated(step, state) if is_validated else (state, {})
+            monitor.record(step, measured)
+            is_selected = progress.selected_step == step
+            # An accelerator is soon at a better step. A CPU is not, and has no memory to spare.
+            if is_selected and setup.chip.is_accelerator and not is_due:
+                checkpoints.hold(step, state, progress)
+            elif is_selected or is_due:
                 if log:
                     log.sync()
                 checkpoints.save(step, state, progress, is_last=step == total)
-                monitor.restart_clock()
-            if is_stopping:
+                pauses.restart_timer()
+            if pause == Pause.STOP:
                 break
         checkpoints.close()
-        if signal_number := stop.signal_number():
+        if signal_number := pauses.signal_number():
             raise Stopped(signal_number, f"Saved step {state.step} and stopped.")
-    return progress.selected_step
+    return state, progress

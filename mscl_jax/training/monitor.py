@@ -1,9 +1,11 @@
 """Follows the devices from a few steps behind: checks each step's metrics, and logs their means."""
 
 import collections
+import contextlib
 import math
 import statistics
 import time
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +17,6 @@ from mscl_jax.training.setup import Report
 from mscl_jax.training.trainer import Trainer
 from mscl_jax.types import Metrics, PyTree
 
-# A step's metrics are read only when this many later steps are queued, so devices never idle.
-_STEPS_AHEAD = 2
 _MAX_OVERFLOWS = 30  # In a row. By then the loss scale has fallen as far as it can.
 
 
@@ -34,15 +34,18 @@ class Monitor:
         self._log, self._report, self._log_every = log, report, log_every
         self._queued: collections.deque[tuple[int, Metrics]] = collections.deque()
         self._examples, self._seconds = 0, 0.0
-        self.restart_clock()
-
-    def restart_clock(self) -> None:
-        """Leaves the time since the last step out of the throughput."""
         self._clock = time.perf_counter()
 
+    @contextlib.contextmanager
+    def validating(self) -> Iterator[None]:
+        """Leaves its time out of the throughput. The time spent on checkpoints stays in."""
+        start = time.perf_counter()
+        yield
+        self._clock += time.perf_counter() - start
+
     def queue(self, step: int, metrics: Metrics) -> None:
-        self._queued.append((step, metrics))
-        if len(self._queued) > _STEPS_AHEAD:
+        self._queued.append((step, jax.copy_to_host_async(metrics)))
+        if len(self._queued) > self._trainer.setup.steps_ahead:
             self.record(self._read_oldest())
 
     def catch_up(self, params: PyTree) -> None:
@@ -76,8 +79,8 @@ class Monitor:
         values = {name: float(value) for name, value in jax.device_get(metrics).items()}
         self._unlogged.append(_checked(values, step))
         self._examples += int((self._trainer.batches.rows(step - 1) != PADDING_ROW).sum())
-        self._seconds += time.perf_counter() - self._clock
-        self.restart_clock()
+        now = time.perf_counter()
+        self._seconds, self._clock = self._seconds + now - self._clock, now
         return step
 
 

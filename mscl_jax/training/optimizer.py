@@ -65,13 +65,22 @@ class Adam(struct.PyTreeNode):
 
         decay = self.weight_decay
         return optax.chain(
-            optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity(),
+            _clipping(self.clip_norm) if self.clip_norm else optax.identity(),
             _restarting(optax.scale_by_adam(), self.restarts),
             optax.identity() if decay is None else optax.add_decayed_weights(decay, _decays),
             optax.scale_by_learning_rate(self.rate),
             optax.stateless(by_depth),
             optax.freeze(jax.tree.map(lambda depth: freezes_encoders and depth > 0, depths)),
         )
+
+
+def _clipping(max_norm: float) -> optax.GradientTransformation:
+    """As Optax's, but by one factor, which fuses into Adam where its division does not."""
+
+    def clip(updates: PyTree, _: PyTree) -> PyTree:
+        return optax.tree.scale(jnp.minimum(max_norm / optax.tree.norm(updates), 1), updates)
+
+    return optax.stateless(clip)
 
 
 def _decays(params: PyTree) -> PyTree:

@@ -50,6 +50,20 @@ class Setup:
         """Of a microbatch."""
         return self.mesh.size * self.config.train.chunks
 
+    @property
+    def idle_devices(self) -> int:
+        """Those whose share of every microbatch is all padding."""
+        train = self.config.train
+        rows_each = -(-train.batch_size // self.shards) * train.chunks
+        return self.mesh.size - -(-train.batch_size // rows_each)
+
+    @property
+    def steps_ahead(self) -> int:
+        """A step's results are read this many steps later, so that no device waits for the host."""
+        return 8 if self.chip.is_accelerator else 2
+
     def batch_shapes(self, spec: EncoderSpec) -> BatchShapes:
         sizes = self.config.train.sizes_per_doubling
-        return BatchShapes.choose(self.chip.is_accelerator, spec.pays_for_width, sizes)
+        return BatchShapes.choose(
+            self.chip.is_accelerator, spec.pays_for_width, sizes, spec.token_operations
+        )

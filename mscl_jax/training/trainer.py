@@ -1,23 +1,29 @@
 """Joins the source data to the compiled step."""
 
 import dataclasses
+import functools
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from mscl_jax.data.batches import Batches
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.sampling import Balance
 from mscl_jax.encoders.base import EncoderSource
+from mscl_jax.encoders.compute import Compute
+from mscl_jax.inference.bundle import Bundle
 from mscl_jax.objectives.class_weights import class_weights
 from mscl_jax.runtime.devices import put, replicated, split_along
 from mscl_jax.tasks.base import Task
+from mscl_jax.training.compact_table import CompactTable
 from mscl_jax.training.compiled_step import CompiledStep
 from mscl_jax.training.learner import Learner, make_learner
+from mscl_jax.training.prefetching import Prefetcher
 from mscl_jax.training.setup import Setup
 from mscl_jax.training.sharding import shardings_of
 from mscl_jax.training.state import TrainState, initial_state
-from mscl_jax.types import Metrics, PyTree, Unlabelled
+from mscl_jax.types import Batch, Metrics, PyTree, Unlabelled
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,30 +64,58 @@ class Trainer:
             unlabelled=(continuation.texts, continuation.rows) if continuation else None,
         )
         self.total_steps = train.max_steps or train.epochs * self.batches.steps_per_epoch
+        self.batches.plan_shapes(self.total_steps, train.chunks)
         kernel = weights = None
         if setup.chip.has_fused_attention:
             kernel = spec.fused_attention(train.dtype(setup.chip), self.batches.width)
         if train.class_weights and len(examples):
             weights = class_weights(train.class_weights, task, examples.labels)
-        learner = make_learner(setup, task, spec, self.total_steps, kernel, weights)
+        self.table: CompactTable | None = None
+        # Augmented texts may hold any token, and a continued model's tables differ from each other.
+        if train.compact_embeddings and self.batches.encoded and not continuation:
+            self.table = CompactTable.of(encoder, self.batches.encoded.ids)
+        trained_spec = self.table.spec if self.table else spec
+        learner = make_learner(setup, task, trained_spec, self.total_steps, kernel, weights)
         self.learner: Learner = put(learner, replicated(setup.mesh))
         self._prober = put(learner.probing(train.probe_learning_rate), replicated(setup.mesh))
         self._probe_steps = learner.optimizer.first_step
         self.last_restart = max(learner.optimizer.restarts, default=0)
         self.compiled = CompiledStep(self.learner, setup.mesh)
+        prepare = functools.partial(_on_devices, self.batches, self.table, setup.mesh)
+        self._prefetched = Prefetcher(prepare, self.total_steps)
 
     def initial_state(self) -> TrainState:
         shardings = shardings_of(self.compiled.abstract_state)
         initialize = jax.jit(initial_state, out_shardings=shardings, donate_argnums=1)
         if self._continuation:
             return initialize(self.learner, None, self._continuation.params)
-        return initialize(
-            self.learner, put(self.encoder.load_params(), replicated(self.setup.mesh))
-        )
+        params = (self.table or self.encoder).load_params()
+        return initialize(self.learner, put(params, replicated(self.setup.mesh)))
 
     def step(self, state: TrainState, step: int) -> tuple[TrainState, Metrics]:
         """Starts update number `step`, counted from 0, without waiting. Consumes `state`."""
-        batches = put(self.batches[step], split_along(self.setup.mesh, 1))
-        return self.compiled(
-            self._prober if step < self._probe_steps else self.learner, state, batches
+        learner = self._prober if step < self._probe_steps else self.learner
+        return self.compiled(learner, state, self._prefetched[step])
+
+    def batch(self, step: int) -> Batch:
+        """With the token ids that the state's parameters expect."""
+        return _renumbered(self.batches, self.table, step)
+
+    def bundle(self, params: PyTree) -> Bundle:
+        """The whole model, from the state's parameters for it. It computes as `predict` would."""
+        setup, compute = self.setup, self.learner.compute
+        dtype = compute.dtype if setup.chip.is_accelerator else "float32"
+        model = self.learner.model.clone(encoder_spec=self.encoder.spec)
+        return Bundle(
+            model.computing(Compute(dtype, batch_sharding=compute.batch_sharding)),
+            self.table.put_back(params, setup.mesh) if self.table else params,
+            self.encoder.tokenizer,
         )
+
+
+def _renumbered(batches: Batches, table: CompactTable | None, step: int) -> Batch:
+    return table.renumbered(batches[step]) if table else batches[step]
+
+
+def _on_devices(batches: Batches, table: CompactTable | None, mesh: Mesh, step: int) -> Batch:
+    return put(_renumbered(batches, table, step), split_along(mesh, 1))

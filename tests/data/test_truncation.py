@@ -5,7 +5,6 @@ import pytest
 
 import mscl_jax
 from mscl_jax.data.tokenizers import ByteTokenizer
-from mscl_jax.inference.bundle import Bundle
 from tests import helpers
 
 LONG = "Great " + "the " * 5000 + "poor Doll was"
@@ -28,7 +27,7 @@ def test_the_head_and_tail_are_kept_and_saved(
     np.testing.assert_array_equal(*np.split(tokenizer.encode([LONG, equivalent]).ids, 2))
 
     params = trainer.initial_state().params["model"]
-    Bundle(trainer.learner.scoring_model, params, tokenizer).save(tmp_path / "model")
+    trainer.bundle(params).save(tmp_path / "model")
     vectors = mscl_jax.load(tmp_path).embed([LONG, equivalent, LONG[:999]])
     np.testing.assert_allclose(vectors[0], vectors[1], atol=1e-6)
     assert abs(vectors[0] - vectors[2]).max() > 1e-4

@@ -21,7 +21,7 @@ def load(folder, max_length=16):
     config = EncoderConfig(str(folder), max_length)
     spec = configure_encoder(EncoderRequest(config))
     pretrained.load_tokenizer(config, spec)
-    return pretrained.load_params(config.name, spec)
+    return pretrained.load_params(config.checkpoint, spec)
 
 
 @pytest.fixture

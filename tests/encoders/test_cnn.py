@@ -58,7 +58,11 @@ def dense_cnn(spec, params, texts):
 @pytest.fixture(params=["byte_cnn", "byte_cnn as on an accelerator", "word_cnn"])
 def spec(request, monkeypatch):
     if "accelerator" in request.param:
-        monkeypatch.setattr(jax.lax, "platform_dependent", lambda *a, cpu, default: default(*a))
+
+        def as_on_a_tpu(*arguments, default, **branches):
+            return branches.get("tpu", default)(*arguments)
+
+        monkeypatch.setattr(jax.lax, "platform_dependent", as_on_a_tpu)
         # Or one platform's trace would serve the other.
         monkeypatch.setattr(max_pool, "_search", max_pool._search.__wrapped__)
     return WORD_CNN if request.param == "word_cnn" else BYTE_CNN
@@ -109,6 +113,21 @@ def test_only_accelerators_convolve_and_none_does_so_backwards(platform, convolv
     gradient = jax.jit(jax.grad(lambda p: BYTE_CNN.build().apply({"params": p}, tokens).sum()))
     lowered = gradient.trace(random_params(BYTE_CNN)).lower(lowering_platforms=(platform,))
     assert lowered.as_text().count("stablehlo.convolution") == convolves * len(BYTE_CNN.widths)
+
+
+@pytest.mark.parametrize(("platform", "scatters"), [("cuda", True), ("tpu", False)])
+def test_a_tpu_scatters_no_gradient(platform, scatters):
+    tokens, params = packed(byte_texts(AWKWARD)), random_params(BYTE_CNN)
+
+    def count(function):
+        lowered = jax.jit(function).trace(params).lower(lowering_platforms=(platform,))
+        return lowered.as_text().count('"stablehlo.scatter"')
+
+    def total(params):
+        return BYTE_CNN.build().apply({"params": params}, tokens).sum()
+
+    biases = len(BYTE_CNN.widths)  # Each is scattered a whole row at a time.
+    assert (count(jax.grad(total)) > count(total) + biases) == scatters
 
 
 def test_short_texts_do_not_pay_for_the_longest_allowed(encoder_flags):

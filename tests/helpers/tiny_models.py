@@ -22,7 +22,7 @@ def save_tiny_model(folder, model_type, head="AutoModel", max_shard_size="1GB", 
     wide = "hidden_dim" if model_type == "distilbert" else "intermediate_size"
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, wide: 24}
     config = transformers.AutoConfig.for_model(
-        model_type, vocab_size=40, max_position_embeddings=50, **(sizes | settings)
+        model_type, max_position_embeddings=50, **(sizes | {"vocab_size": 40} | settings)
     )
     torch.manual_seed(0)
     model = getattr(transformers, head).from_config(config)
@@ -42,4 +42,4 @@ def save_tiny_tokenizer(folder):
 def load_transformer(name, dropout=0.1):
     config = EncoderConfig(str(name), max_length=40, dropout=dropout)
     spec = configure_encoder(EncoderRequest(config))
-    return config, spec, pretrained.load_params(config.name, spec)
+    return config, spec, pretrained.load_params(config.checkpoint, spec)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mscl_jax.data.packing import BatchShapes, pack
+from mscl_jax.data.packing import BatchShapes, lengths_of, pack
 from mscl_jax.data.tokenizers import Encoded
 
 
@@ -19,9 +19,8 @@ def encoded(texts):
 
 
 def packed(texts, shards=1, max_length=1000):
-    return pack(
-        encoded(texts), np.arange(len(texts)).reshape(shards, -1), BatchShapes(8), max_length
-    )
+    joined, rows = encoded(texts), np.arange(len(texts)).reshape(shards, -1)
+    return pack(joined, rows, BatchShapes(8).least(lengths_of(joined, rows), max_length))
 
 
 def unpacked(tokens, values=None):

@@ -24,7 +24,7 @@ def export(tmp_path, flags):
         params["projection"] = jax.tree.map(
             lambda v: v + np.arange(v.shape[-1]) / 99, params["projection"]
         )
-    bundle = Bundle(trainer.learner.scoring_model, params, trainer.encoder.tokenizer)
+    bundle = trainer.bundle(params)
     dataclasses.replace(bundle, temperature=1.7).save(tmp_path / "model")
     status = helpers.command(
         "export", f"--model={tmp_path}", "--format=huggingface", f"--output={tmp_path}/hf"

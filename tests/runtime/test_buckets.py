@@ -71,7 +71,7 @@ def bucket(tmp_path, monkeypatch):
     monkeypatch.setattr(backend.fsspec_backend, "_get_filesystem", lambda _: buckets)
     monkeypatch.setattr(
         "mscl_jax.training.loop.Checkpoints",
-        lambda folder, state: Checkpoints(buckets.local(str(folder)), state),
+        lambda folder, *rest: Checkpoints(buckets.local(str(folder)), *rest),
     )
     monkeypatch.setattr(locks, "RENEWAL_SECONDS", 0.2)
     (tmp_path / "bucket").mkdir()

@@ -1,30 +1,40 @@
-"""Turns SIGTERM and Ctrl-C into a step at which every host saves and stops."""
+"""Turns the clock, SIGTERM and Ctrl-C into steps at which every host saves, or saves and stops."""
 
 import collections
+import enum
 import os
 import signal
 import threading
+import time
 from types import FrameType
 from typing import Any, Self
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
 from mscl_jax.runtime import hosts
 from mscl_jax.runtime.devices import put, replicated, split_along
+from mscl_jax.training.setup import Setup
 
-_VOTES_AHEAD = 2  # A vote is read this many steps later, when reading it makes no device wait.
+
+class Pause(enum.IntEnum):
+    """Of several hosts' wishes, the greatest holds."""
+
+    NONE = 0
+    SAVE = 1
+    STOP = 2
 
 
-class StopRequests:
+class Pauses:
     """Handles the signals within a `with` block."""
 
-    def __init__(self, mesh: Mesh) -> None:
-        self._mesh, self._received = mesh, 0
+    def __init__(self, setup: Setup) -> None:
+        self._mesh, self._received = setup.mesh, 0
+        self._steps_ahead, self._minutes = setup.steps_ahead, setup.config.train.checkpoint_minutes
+        self.restart_timer()
         self._votes: collections.deque[jax.Array] = collections.deque()
         self._count = jax.jit(
-            lambda ballots, _: ballots.max(), out_shardings=replicated(mesh), keep_unused=True
+            lambda ballots, _: ballots.max(), out_shardings=replicated(setup.mesh), keep_unused=True
         )
         self._earlier_handlers: dict[int, Any] = {}
 
@@ -38,14 +48,21 @@ class StopRequests:
         for number, handler in self._earlier_handlers.items():
             signal.signal(number, handler)
 
-    def poll(self, step_output: jax.Array) -> bool:
-        """Whether to stop after this step. Every host gets the same answer."""
+    def restart_timer(self) -> None:
+        self._due = time.monotonic() + 60 * self._minutes
+
+    def poll(self, step_output: jax.Array) -> Pause:
+        """What to do after this step. Every host gets the same answer."""
+        wish = Pause.STOP if self._received else Pause.NONE
+        if not wish and hosts.is_primary() and time.monotonic() >= self._due:
+            wish = Pause.SAVE
+            self.restart_timer()
         if jax.process_count() == 1:
-            return bool(self._received)
-        ballots = np.full(self._mesh.size, self._received, np.int32)
+            return wish
+        ballots = np.full(self._mesh.size, wish, np.int32)
         # Waiting for the output puts the vote after the step's collectives on every host.
         self._votes.append(self._count(put(ballots, split_along(self._mesh, 0)), step_output))
-        return len(self._votes) > _VOTES_AHEAD and bool(self._votes.popleft())
+        return Pause(int(self._votes.popleft()) if len(self._votes) > self._steps_ahead else 0)
 
     def signal_number(self) -> int:
         """What any host has received so far, or 0."""
