@@ -10,7 +10,8 @@ from benchmarks.long_texts import write_long_texts
 
 def main() -> None:
     # Each contender's process imports this module, and must not load the other's framework.
-    from benchmarks.jax_contender import make_trainer, plain_batches
+    from benchmarks.jax_contender import make_trainer
+    from mscl_jax.selfchecks.speed import plain_batches
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=10)
@@ -26,9 +27,10 @@ def main() -> None:
             len(trainer.learner.model.task.labels),
         )
         assert all([len(text) for text in texts] == [1000] * 32 for texts, _ in batches)
+        sizes = trainer.encoder.spec.to_json()
         contenders = {
             "mscl_jax": (JAX_CONTENDER, "langid", flags, options.steps),
-            "pytorch": ("benchmarks.torch_contenders.TorchByteCnn", classes, batches),
+            "pytorch": ("benchmarks.torch_contenders.TorchByteCnn", sizes, classes, batches),
         }
         results = race(contenders, options.steps)
     publish(results | against_pytorch(results), options.output)

@@ -9,6 +9,7 @@ from mscl_jax.data.loading import load_examples
 from mscl_jax.data.splits import make_splits
 from mscl_jax.pipeline.inputs import Inputs
 from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.process import configure_process
 from mscl_jax.tasks.single_label import SingleLabel
 from mscl_jax.training.setup import Setup
 from mscl_jax.training.trainer import Trainer
@@ -21,24 +22,12 @@ def make_trainer(config_name: str, overrides: list[str]) -> Trainer:
     return Trainer(setup, task, splits.train, Inputs().encoder(setup, splits.train))
 
 
-def plain_batches(trainer: Trainer, steps: int) -> list[tuple[list[list[int]], list[int]]]:
-    """The trainer's first batches as lists of token ids and labels, for a peer to train on."""
-    batches = []
-    for step in range(steps):
-        batch = jax.tree.map(lambda stacked: stacked[0], trainer.batches[step])
-        texts = [
-            ids[end - length : end].tolist()
-            for ids, lengths in zip(batch.tokens.ids, batch.tokens.lengths, strict=True)
-            for length, end in zip(lengths, lengths.cumsum(), strict=True)
-        ]
-        batches.append((texts, batch.labels.tolist()))
-    return batches
-
-
 class JaxContender:
     def __init__(self, config_name: str, overrides: list[str], steps: int) -> None:
         # transformers imports PyTorch wherever it is installed; the product's install has none.
         sys.modules["torch"] = None  # type: ignore[assignment]
+        configure_process()
+        jax.config.update("jax_enable_compilation_cache", False)  # Compiling is timed.
         self.trainer, self.steps = make_trainer(config_name, overrides), steps
         self.state = self.trainer.initial_state()
 

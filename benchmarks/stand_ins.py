@@ -1,44 +1,22 @@
 """Offline stand-ins: encoders of the true shapes with random weights, and texts of real lengths."""
 
 import csv
-import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-_LARGE = {
-    "hidden_size": 1024,
-    "num_hidden_layers": 24,
-    "num_attention_heads": 16,
-    "intermediate_size": 4096,
-}
-_ROBERTA = {"max_position_embeddings": 514, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
-# What each published config.json changes in its model type's defaults.
-SHAPES: dict[str, dict[str, Any]] = {
-    "distilbert": {"model_type": "distilbert"},
-    "roberta-base": {"model_type": "roberta", "vocab_size": 50265, **_ROBERTA},
-    "roberta-large": {"model_type": "roberta", "vocab_size": 50265, **_ROBERTA, **_LARGE},
-    "xlm-roberta-base": {"model_type": "xlm-roberta", "vocab_size": 250002, **_ROBERTA},
-    "xlm-roberta-large": {"model_type": "xlm-roberta", "vocab_size": 250002, **_ROBERTA, **_LARGE},
-}
 # The median length in tokens, and the deviation of its logarithm. Cut at 180, the first has
 # Amazon's mean of 114 with 30% at full length, and the second PHEME's mean of 38.
 _LENGTHS = {"cd": (112, 0.9), "pheme": (37, 0.23)}
 _WORDS, _TEXTS = 20_000, 8000
 
 
-def write_shape(folder: Path, shape: str) -> Path:
-    """A checkpoint folder with a config alone, which is all that `mscl plan` reads."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(SHAPES[shape]))
-    return folder
-
-
 def write_encoder(folder: Path, shape: str) -> list[str]:
     """Returns the flags that select it."""
     import tokenizers
     import transformers
+
+    from mscl_jax.selfchecks.stand_ins import write_shape
 
     config = transformers.AutoConfig.from_pretrained(write_shape(folder, shape))
     transformers.AutoModel.from_config(config).save_pretrained(folder)

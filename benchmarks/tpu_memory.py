@@ -12,11 +12,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from benchmarks.stand_ins import write_shape
 from mscl_jax.commands.flags import parse_config
 from mscl_jax.planning.catalogue import GIB, find_target
 from mscl_jax.planning.memory import Step
 from mscl_jax.runtime.devices import program_bytes
+from mscl_jax.selfchecks.stand_ins import write_shape
 from mscl_jax.tasks.single_label import SingleLabel
 from mscl_jax.training.setup import Setup
 

@@ -38,14 +38,16 @@ def _contrastive_seconds(trainer: "Trainer") -> float:
     )
 
 
-def _compare(config_name: str, overrides: list[str], steps: int) -> dict[str, Any]:
+def _compare(config_name: str, overrides: list[str], steps: int, more: list[str]) -> dict[str, Any]:
     # Each contender's process imports this module, and must not load the other's framework.
     import jax
 
-    from benchmarks.jax_contender import make_trainer, plain_batches
-    from benchmarks.matrix_rate import measured_rate, needed_operations
+    from benchmarks.jax_contender import make_trainer
+    from benchmarks.matrix_rate import best_rate
     from benchmarks.torch_contenders import DEVICE
     from mscl_jax.commands.flags import parse_config
+    from mscl_jax.selfchecks.operations import transformer_operations
+    from mscl_jax.selfchecks.speed import plain_batches
 
     config, trainer = parse_config(config_name, overrides), make_trainer(config_name, overrides)
     if config.method != "scl_memory" or config.train.accumulation_steps * config.train.chunks > 1:
@@ -57,16 +59,20 @@ def _compare(config_name: str, overrides: list[str], steps: int) -> dict[str, An
     peer = _TORCH_CONTENDER, config.to_json(), batches, precision
     contenders = {
         "mscl_jax": (JAX_CONTENDER, config_name, overrides, steps),
-        "pytorch": (*peer, "dynamic"),
-        "pytorch_padded": (*peer, "padded"),
+        "pytorch": (*peer, "eager"),
     }
+    if "padded" in more:
+        contenders["pytorch_padded"] = (*peer, "padded")
+    if "kept_memory" in more:
+        kept = "benchmarks.torch_contenders.with_kept_memory"
+        contenders["pytorch_kept_memory"] = (kept, *peer[1:], "eager")
     if DEVICE != "cpu":
         contenders["pytorch_compiled"] = (*peer, "compiled")
     results = race(contenders, steps)
 
     lengths = [len(text) for texts, _ in batches for text in texts]
-    operations = needed_operations(trainer.encoder.spec, lengths) / steps
-    rate = measured_rate(precision)
+    operations = 3 * transformer_operations(trainer.encoder.spec, lengths) / steps
+    rate = best_rate(precision)
     for result in results.values():
         result["examples_per_second"] = round(len(lengths) / steps / result["mean_seconds"], 2)
         result["share_of_matrix_rate"] = round(operations / result["mean_seconds"] / rate, 3)
@@ -75,6 +81,7 @@ def _compare(config_name: str, overrides: list[str], steps: int) -> dict[str, An
         "device": jax.devices()[0].device_kind,
         "precision": precision,
         "encoder": Path(config.encoder.name).name,
+        "embedding_rows": trainer.learner.model.encoder_spec.vocab_size,
         "mean_tokens": round(sum(lengths) / len(lengths), 1),
         "matrix_gigaflops": round(rate / 1e9),
         **results,
@@ -84,12 +91,15 @@ def _compare(config_name: str, overrides: list[str], steps: int) -> dict[str, An
 
 
 def main() -> None:
+    from mscl_jax.selfchecks.stand_ins import SHAPES
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", choices=["cd", "pheme"], default="cd")
+    parser.add_argument("--also", nargs="+", choices=["padded", "kept_memory"], default=[])
     parser.add_argument("--steps", type=int, default=16)
     parser.add_argument(
         "--offline",
-        choices=stand_ins.SHAPES,
+        choices=SHAPES,
         help="random weights of this encoder's shapes, and random texts of the corpus's lengths",
     )
     parser.add_argument("--output", type=Path)
@@ -101,7 +111,7 @@ def main() -> None:
         if options.offline:
             flags += stand_ins.write_encoder(Path(folder, options.offline), options.offline)
             flags += stand_ins.write_texts(Path(folder, "texts.csv"), options.config)
-        record |= _compare(options.config, flags + overrides, options.steps)
+        record |= _compare(options.config, flags + overrides, options.steps, options.also)
     publish(record, options.output)
 
 

@@ -11,8 +11,9 @@ from mscl_jax.encoders.base import EncoderSpec, configure_encoder
 from mscl_jax.runtime.devices import program_bytes, replicated, split_along
 from mscl_jax.tasks.base import Task
 from mscl_jax.training.compiled_step import CompiledStep
-from mscl_jax.training.learner import make_learner
+from mscl_jax.training.learner import Learner, make_learner
 from mscl_jax.training.setup import Setup
+from mscl_jax.training.state import TrainState
 from mscl_jax.types import Batch, Tokens
 
 _ANY_RUN_LENGTH = 1000
@@ -40,6 +41,10 @@ class Step:
         whole, split = replicated(setup.mesh), split_along(setup.mesh, 1)
         self._learner = jax.tree.map(lambda leaf: _abstract(leaf, whole), learner)
         self._batches = jax.tree.map(lambda leaf: _abstract(leaf, split), _fullest(setup, spec))
+
+    @property
+    def inputs(self) -> tuple[Learner, TrainState, Batch]:
+        return self._learner, self._step.abstract_state, self._batches
 
     @property
     def state_bytes(self) -> int:
