@@ -14,13 +14,14 @@ import numpy as np
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Examples
-from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_rows
-from mscl_jax.data.tables.table import Table, cell_text
+from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_examples
+from mscl_jax.data.python_values import table_of, texts_of
 from mscl_jax.errors import require
-from mscl_jax.inference.bundle import Bundle
+from mscl_jax.inference.bundle import DESCRIPTION, Bundle
 from mscl_jax.pipeline.inputs import GivenExamples
 from mscl_jax.runs.results import Results
 from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.files import filling
 from mscl_jax.runtime.storage import locate
 
 
@@ -48,7 +49,7 @@ class Model:
         """Each text's label.
 
         Args:
-            texts: A list, an array or a column of a DataFrame.
+            texts: Strings, in a list, an array, a column or a DataFrame of one column.
             threshold: The answer is None where the confidence is below this.
         """
         return self._bundle.task.decide(self._predict(texts)[0], threshold)[0]
@@ -62,25 +63,14 @@ class Model:
         return self._predict(texts)[1]
 
     def _predict(self, texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
-        listed = [cell_text(text) for text in _cells(texts)]
+        listed = texts_of(texts)
         predicted = self._bundle.predict(listed or [""])
         return predicted.log_probabilities[: len(listed)], predicted.features[: len(listed)]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes the model to a new folder."""
-        path = Path(folder).expanduser()
-        require(not path.exists(), f"{path} exists already. Give a new folder.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._bundle.save(path)
-
-
-def _cells(column: Any) -> list[Any]:
-    """Plain Python values, with None for each of pandas's ways to be missing."""
-    is_column = not isinstance(column, str | bytes | dict) and getattr(column, "ndim", 1) == 1
-    require(is_column, "Give a list or a column, such as [text] or frame['text'].")
-    if hasattr(column, "isna"):
-        return [None if gone else v for v, gone in zip(column.tolist(), column.isna(), strict=True)]
-    return column.tolist() if hasattr(column, "tolist") else list(column)
+        """Writes the model to a new or empty folder."""
+        with filling(Path(folder).expanduser().resolve(), last=DESCRIPTION) as scratch:
+            self._bundle.save(scratch)
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
@@ -113,33 +103,29 @@ def fit(
     Example:
         model = mscl_jax.fit("custom", frame, settings={"data.target": "hotels"})
     """
+    config = configure(config, settings or {})
+    return fit_examples(config, None if data is None else examples_of(data, config), workdir)
+
+
+def examples_of(data: Any, config: Config) -> Examples:
+    parts = [(table_of(data, config.data.table_options()), ONLY_DOMAIN, "")]
+    examples = labelled_examples(parts, config.data.case_sensitive_names, config.data.label_map)
+    require(len(examples) > 0, "The data has no rows.")
+    return examples
+
+
+def fit_examples(
+    config: Config, examples: Examples | None, workdir: str | os.PathLike[str] | None = None
+) -> Model:
+    """Without `examples`, it reads the config's own data."""
     from mscl_jax.pipeline.running import run  # Orbax is slow to import, and prediction needs none.
 
-    config = configure(config, settings or {})
     inputs = None
-    if data is not None:
+    if examples is not None:
         config.data.corpus, config.data.path = "", "(given in Python)"
-        inputs = GivenExamples(_examples(data, config))
+        inputs = GivenExamples(examples)
 
     with contextlib.ExitStack() as stack:
         name = os.fspath(workdir or stack.enter_context(tempfile.TemporaryDirectory()))
         results = run(config, folder := locate(name), inputs)
         return Model(Bundle.load(folder), results)
-
-
-def _examples(data: Any, config: Config) -> Examples:
-    is_table = isinstance(data, dict) or hasattr(data, "columns")
-    require(is_table, "data must be a DataFrame or a dict of columns. For a file, set data.path.")
-    names = list(getattr(data, "columns", data))
-    columns = [_cells(data[name]) for name in names]
-    require(len(set(map(len, columns))) == 1, "The data's columns differ in length.")
-
-    def rows() -> Any:
-        return enumerate(map(list, zip(*columns, strict=True)))
-
-    table = Table("The data", list(map(str, names)), rows, config.data.table_options(), "row")
-    examples = Examples.of(
-        labelled_rows([(table, ONLY_DOMAIN, "")], config.data.case_sensitive_names)
-    )
-    require(len(examples) > 0, "The data has no rows.")
-    return examples

@@ -1,5 +1,6 @@
 """What a run shows in the terminal: a summary of the data, a progress bar and scores."""
 
+import collections
 import contextlib
 import datetime
 import logging
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 from rich import box, progress
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -19,7 +21,9 @@ from mscl_jax.tasks.base import Scores, metric_of
 from mscl_jax.training.setup import Observer, Report
 
 _SPEED_WINDOW_SECONDS = 600
-_MOST_LABELS_SHOWN = 6
+_MOST_LABELS_SHOWN, _MOST_DOMAINS_SHOWN, _MOST_CONFLICTS_SHOWN = 6, 30, 3
+_PARTS = {"train": "train", "validation": "validation", "source_test": "test", "target": "target"}
+_COLUMN_GAP = 3
 _SCORES = {
     "accuracy": "accuracy",
     "macro_f1": "macro-F1",
@@ -95,23 +99,82 @@ def _cells(scores: Scores, names: Iterable[str]) -> list[str]:
     return [str(scores["n"]), *("-" if value is None else f"{value:.1%}" for value in values)]
 
 
+def _largest(sizes: dict[str, Any]) -> list[str]:
+    """As many domains as a screen holds, in their own order."""
+    shown = set(sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_DOMAINS_SHOWN])
+    return [name for name in sizes if name in shown]
+
+
+def _label_counts(counts: dict[str, int]) -> str:
+    labels = [f"{name} {count}" for name, count in collections.Counter(counts).most_common()]
+    if len(labels) > _MOST_LABELS_SHOWN:
+        labels = [f"{len(labels)} in all", labels[0], "…", labels[-1]]
+    return ", ".join(labels)
+
+
 def _print_summary(summary: Summary) -> None:
-    table = _table(["domain", "texts", "labels"], ["cut"])
-    for domain, entry in summary["domains"].items():
-        labels = [f"{name} {count}" for name, count in entry["labels"].most_common()]
-        if len(labels) > _MOST_LABELS_SHOWN:
-            labels = [f"{len(labels)} in all", labels[0], "…", labels[-1]]
-        parts = ", ".join(f"{name} {count}" for name, count in entry["parts"].items())
-        table.add_row(Text(domain), parts, Text(", ".join(labels)), f"{entry['truncated']:.0%}")
-    console = Console(stderr=True, highlight=False)
-    console.print(table)
-    if summary["duplicates"]["all"]:
+    console, domains = Console(stderr=True, highlight=False, markup=False), summary["domains"]
+    sizes = {n: ("target" in e["parts"], sum(e["parts"].values())) for n, e in domains.items()}
+    shown = _largest(sizes)
+    console.print(_domain_table({name: domains[name] for name in shown}, console.width))
+    labels: collections.Counter[str] = collections.Counter()
+    for entry in domains.values():
+        labels.update(entry["labels"])
+    if len(shown) < len(domains):
+        console.print(f"And {len(domains) - len(shown)} more domains: see data_summary.json.")
+    console.print(f"{labels.total()} texts. Labels: {_label_counts(labels)}.")
+    _print_duplicates(summary, console)
+
+
+def _domain_table(domains: dict[str, Any], width: int) -> Table:
+    """One line for each domain. Where its labels' counts do not fit, their number stands."""
+    entries = domains.values()
+    numbers = {
+        heading: [str(entry["parts"].get(part, "")) for entry in entries]
+        for part, heading in _PARTS.items()
+        if any(part in entry["parts"] for entry in entries)
+    } | {"cut": [f"{entry['truncated']:.0%}" for entry in entries]}
+
+    def needed(columns: dict[str, list[str]]) -> int:
+        widths = [max(map(cell_len, [heading, *cells])) for heading, cells in columns.items()]
+        return sum(widths) + _COLUMN_GAP * len(widths)
+
+    labels = [_label_counts(entry["labels"]) for entry in entries]
+    if needed({"domain": list(domains), "labels": labels, **numbers}) > width:
+        labels = [str(len(entry["labels"])) for entry in entries]
+    table = _table(["domain", "labels"], list(numbers))
+    room = width - needed({"labels": labels, **numbers}) - _COLUMN_GAP
+    for name, own_labels, *cells in zip(domains, labels, *numbers.values(), strict=True):
+        table.add_row(Text(_shortened(name, room)), Text(own_labels), *cells)
+    return table
+
+
+def _shortened(name: str, room: int) -> str:
+    """In the middle, since long names often differ only at one end."""
+    half = max(room - 1, 8) // 2
+    return name if len(name) <= max(room, 9) else f"{name[:half]}…{name[-half:]}"
+
+
+def _print_duplicates(summary: Summary, console: Console) -> None:
+    counts = summary["duplicates"]
+    if not counts["all"]:
+        return
+    console.print(
+        "{all} texts repeat an earlier one: {across_splits} across splits, {across_domains} "
+        "across domains and {with_another_label} with another label.".format(**counts)
+    )
+    for conflict in summary["conflicts"][:_MOST_CONFLICTS_SHOWN]:
+        console.print(f"  {conflict['text']!r}", soft_wrap=True)
+        for label, place in zip(conflict["labels"], conflict["places"], strict=True):
+            console.print(f"    is {label!r} at {place}", soft_wrap=True)
+    if counts["with_another_label"]:
         console.print(
-            "{all} texts repeat an earlier one: {across_splits} across splits, {across_domains} "
-            "across domains and {with_another_label} with another label.".format(
-                **summary["duplicates"]
-            )
+            "A model cannot get both labels right. Correct or remove those rows, which "
+            "data_summary.json lists under conflicts; merge labels that mean the same with "
+            "data.label_map; or, if a text can have several, list them and set data.multi_label."
         )
+    if counts["across_splits"]:
+        console.print("Copies across splits flatter the scores. Remove them from one side.")
 
 
 def print_scores(scores: OverallScores) -> None:
@@ -121,8 +184,11 @@ def print_scores(scores: OverallScores) -> None:
         else {}
     )
     table = _table(["domain"], ["n", *shown.values()])
-    for domain, own in scores["domains"].items() if len(scores["domains"]) > 1 else []:
-        table.add_row(Text(domain), *_cells(own, shown))
+    domains = scores["domains"] if len(scores["domains"]) > 1 else {}
+    for domain in _largest({name: own["n"] for name, own in domains.items()}):
+        table.add_row(Text(domain), *_cells(domains[domain], shown))
+    if len(domains) > _MOST_DOMAINS_SHOWN:
+        table.caption = f"The largest of {len(domains)} domains. --json gives them all."
     table.add_row("overall", *_cells(scores, shown))
     Console().print(table)
 
@@ -136,12 +202,20 @@ def print_results(results: Results, title: str = "") -> None:
     def add(domain: str, part: str, scores: Scores) -> None:
         table.add_row(Text(domain), part, *_cells(scores, _SCORES))
 
-    for domain, own in results["validation"]["domains"].items():
+    def largest(domains: dict[str, Any]) -> dict[str, Any]:
+        if len(domains) > _MOST_DOMAINS_SHOWN:
+            table.caption = "The largest domains. results.json has them all."
+        sizes = {name: scores["n"] for name, scores in domains.items()}
+        return {name: domains[name] for name in _largest(sizes)}
+
+    for domain, own in largest(results["validation"]["domains"]).items():
         add(domain, "validation", own)
-    for domain, scores in results["source_test"].items():
+    if table.caption:
+        add("overall", "validation", results["validation"])
+    for domain, scores in largest(results["source_test"]).items():
         add(domain, "source test", scores)
     table.add_section()
-    for domain, scores in results["targets"].items():
+    for domain, scores in largest(results["targets"]).items():
         add(domain, "target, all", scores)
         if scores["test_split"]:
             add(domain, "target, test", scores["test_split"])

@@ -6,8 +6,7 @@ import logging
 
 from mscl_jax.commands.console import print_scores
 from mscl_jax.commands.flags import add_input_flags, table_options
-from mscl_jax.data.examples import Examples
-from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_rows
+from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_examples
 from mscl_jax.data.tables.reading import open_table
 from mscl_jax.errors import require
 from mscl_jax.inference.bundle import Bundle
@@ -21,6 +20,7 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mscl evaluate", description=__doc__, allow_abbrev=False)
     parser.add_argument("--model", required=True, help="a run's model/ folder, local or gs://")
     add_input_flags(parser, ["text", "label", "domain"])
+    parser.add_argument("--label-map", default="", help="OLD:NEW,... as in data.label_map")
     parser.add_argument("--threshold", type=float, default=0, help="also score abstaining below it")
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
     parser.set_defaults(split_column="none")
@@ -30,7 +30,12 @@ def main(arguments: list[str]) -> None:
     check_gpu_libraries()
     bundle = Bundle.load(locate(options.model)).on(data_mesh())
     with open_table(options.input, table_options(options)) as table:
-        examples = Examples.of(labelled_rows([(table, ONLY_DOMAIN, "")], is_case_sensitive=True))
+        examples = labelled_examples(
+            [(table, ONLY_DOMAIN, "")],
+            is_case_sensitive=True,
+            label_map=options.label_map,
+            known_labels=bundle.task.labels,
+        )
     require(len(examples) > 0, f"{table.name} has no rows.")
     _check_labels(set(examples.labels), set(bundle.task.labels))
 

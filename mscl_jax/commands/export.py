@@ -7,7 +7,7 @@ from mscl_jax.encoders.pretrained import TransformerSpec
 from mscl_jax.errors import UserError, require
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.exporters.huggingface import head_obstacle, write_folder
-from mscl_jax.runtime.files import replacing
+from mscl_jax.runtime.files import filling, require_vacant
 from mscl_jax.runtime.storage import locate
 
 
@@ -20,8 +20,7 @@ def main(arguments: list[str]) -> None:
 
     output = Path(options.output).expanduser().resolve()
     require("://" not in options.output, "--output must be a local folder.")
-    is_free = not output.exists() or (output.is_dir() and not any(output.iterdir()))
-    require(is_free, f"{output} is in use. Give a new or empty folder as --output.")
+    require_vacant(output)
     bundle = Bundle.load(locate(options.model))
     spec = bundle.model.encoder_spec
     if not isinstance(spec, TransformerSpec):
@@ -30,8 +29,7 @@ def main(arguments: list[str]) -> None:
         )
 
     obstacle = head_obstacle(bundle, spec)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(output) as scratch:
+    with filling(output, last="config.json") as scratch:
         write_folder(bundle, spec, scratch, with_head=not obstacle)
     if obstacle:
         print(f"Wrote the fine-tuned encoder alone to {output}, for AutoModel.")

@@ -71,14 +71,15 @@ def parse_axes(given: list[str]) -> dict[str, list[Any]]:
 def add_input_flags(parser: argparse.ArgumentParser, roles: list[str]) -> None:
     parser.add_argument("--input", required=True, help="a table, or - for standard input")
     for role in roles:
-        parser.add_argument(f"--{role}-column", default="", help="if it has no usual name")
+        parser.add_argument(f"--{role}-column", default="", help="its name, or its position from 0")
     parser.add_argument("--encoding", default="", help="if it is not found rightly")
     parser.add_argument("--sheet", default="", help="of a workbook with texts in several")
+    parser.add_argument("--skip-damaged-lines", action="store_true", help="and list them")
 
 
 def table_options(options: argparse.Namespace) -> TableOptions:
     names = [field.name for field in dataclasses.fields(TableOptions)]
-    return TableOptions(**{name: getattr(options, name, "") for name in names})
+    return TableOptions(**{name: getattr(options, name) for name in names if name in options})
 
 
 def add_host_flags(parser: argparse.ArgumentParser) -> None:

@@ -11,6 +11,7 @@ from mscl_jax.errors import require
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.streaming import Predictions
 from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.files import unwinding_on_signals
 from mscl_jax.runtime.hardware import check_gpu_libraries
 from mscl_jax.runtime.storage import locate
 
@@ -35,13 +36,17 @@ def main(arguments: list[str]) -> None:
         not _is_input(options.output, options.input), "--output is the input. Give another name."
     )
     check_gpu_libraries()
-    with open_table(options.input, table_options(options), options.lines) as table:
-        table.column("text")
+    with (
+        unwinding_on_signals(),
+        open_table(options.input, table_options(options), options.lines) as table,
+    ):
+        _ = table.text_columns  # A missing column is refused before the model loads.
         bundle = Bundle.load(locate(options.model)).on(data_mesh())
         added = Predictions(
             bundle, table, options.threshold, options.probabilities, options.embeddings
         )
         write_table(options.output, added.header(options.prefix), added.rows(), options.raw)
+        table.damage.report()
 
 
 def _is_input(output: str, source: str) -> bool:

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 
 from mscl_jax import roles
+from mscl_jax.data.label_map import parse_label_map
 from mscl_jax.data.tables.table import TableOptions
 from mscl_jax.errors import require
 from mscl_jax.roles import Trait
@@ -21,7 +22,7 @@ class Protocol(enum.StrEnum):
 class DataConfig:
     # A named corpus, or tfds:NAME; empty when `path` is your own data.
     corpus: str = roles.data("", Trait.DATA_SET)
-    # A table, a folder, or a named corpus's archive.
+    # A table, a folder, a glob, or a named corpus's archive.
     path: str = roles.data("", Trait.DATA_SET, Trait.FREE)
     target: str = roles.data("", Trait.SPLIT)  # The held-out domains, separated by commas.
     # The domains to train on; by default, all that the protocol allows.
@@ -51,6 +52,9 @@ class DataConfig:
     sheet: str = roles.data("", Trait.READING)
     # Allows labels or domains that differ only in case.
     case_sensitive_names: bool = roles.data(False, Trait.READING)
+    # OLD:NEW pairs, separated by commas. Nothing after the colon drops the label's rows.
+    label_map: str = roles.data("", Trait.READING)
+    skip_damaged_lines: bool = roles.data(False, Trait.READING)  # And lists them.
 
     def table_options(self) -> TableOptions:
         names = [field.name for field in dataclasses.fields(TableOptions)]
@@ -68,6 +72,7 @@ class DataConfig:
             "data.folds and data.validation_domain are two ways to hold out. Keep one.",
         )
         require(0 <= self.fold < max(self.folds, 1), "data.fold must be from 0 to data.folds - 1.")
+        parse_label_map(self.label_map)
 
 
 def comma_separated(names: str) -> list[str]:

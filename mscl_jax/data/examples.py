@@ -9,21 +9,33 @@ from typing import NamedTuple
 import numpy as np
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Place:
+    table: str
+    unit: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.table}, {self.unit} {self.number}"
+
+
 class Example(NamedTuple):
     text: str
     label: str
     domain: str
     split: str = ""  # "train", "validation", "test", or empty when the data gives none.
+    place: Place | None = None  # For messages. It is in no hash.
 
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """One array of strings for each field of `Example`."""
+    """One array for each field of `Example`."""
 
     texts: np.ndarray
     labels: np.ndarray
     domains: np.ndarray
     splits: np.ndarray
+    places: np.ndarray
 
     @classmethod
     def of(cls, rows: Iterable[Example]) -> "Examples":
@@ -33,7 +45,7 @@ class Examples:
         return len(self.texts)
 
     def __getitem__(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.texts[rows], self.labels[rows], self.domains[rows], self.splits[rows])
+        return Examples(*(column[rows] for column in vars(self).values()))
 
     def __add__(self, other: "Examples") -> "Examples":
         return Examples(

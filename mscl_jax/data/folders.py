@@ -1,19 +1,28 @@
 """The layouts of a folder of labelled texts."""
 
 import logging
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath
 
 from mscl_jax.data.corpora.corpus import walk
-from mscl_jax.data.labelled import ONLY_DOMAIN, SPLITS, split_in_name
-from mscl_jax.data.tables.decoding import find_encoding, read_lines
+from mscl_jax.data.file_names import (
+    ONLY_DOMAIN,
+    SPLITS,
+    name_paths,
+    name_stems,
+    stem,
+    warn_of_missing_shards,
+)
+from mscl_jax.data.labelled import Part
+from mscl_jax.data.tables import limits
+from mscl_jax.data.tables.decoding import find_encoding, first_bytes, read_chunks, read_lines
+from mscl_jax.data.tables.fasttext import is_fasttext
 from mscl_jax.data.tables.reading import SUFFIXES, plain_name, read_table
 from mscl_jax.data.tables.table import Row, Table, TableOptions
 from mscl_jax.errors import UserError, require
 
 _logger = logging.getLogger(__name__)
-
-Part = tuple[Table, str, str]  # With its domain and its split.
+_MOST_NAMED = 10
 
 
 def is_table(path: Path) -> bool:
@@ -21,47 +30,77 @@ def is_table(path: Path) -> bool:
     return plain_name(path).suffix.lower() in SUFFIXES and not path.name.startswith("~$")
 
 
+def holds_rows(path: Path) -> bool:
+    """fastText's files have no suffix of their own."""
+    try:
+        return is_table(path) or (path.is_file() and is_fasttext(first_bytes(path)))
+    except (UserError, OSError):
+        return False  # It is then listed among the files that are not read.
+
+
 def folder_parts(root: Path, options: TableOptions) -> list[Part]:
     """A table for each domain; or `DOMAIN/SPLIT` files; or `DOMAIN/LABEL/DOCUMENT` files."""
     files = list(walk(root))
-    tables = [path for path in files if path.parent == root and is_table(path)]
+    tables = [path for path in files if path.parent == root and holds_rows(path)]
     below = [path for path in files if path.parent != root]
     require(
         not (tables and below),
         f"{root} holds both tables and folders, so which are the data is unclear. Name one table "
-        "as data.path, or move the tables or the folders away.",
+        f"as data.path, or several with a pattern such as '{root}/*.csv'.",
     )
     split_files = [path for path in below if _split_of(path) and path.parent.parent == root]
     # A file beside folders, such as a README, is in no label's folder.
     inner = {parent for path in below for parent in path.parent.parents}
     documents = [path for path in below if path.parent not in inner]
-    used = tables or split_files or documents
+    nested = {} if split_files else _nested_splits(root, documents)
+    used = tables or split_files or list(nested.values()) or documents
     require(bool(used), f"{root} holds no table ({', '.join(SUFFIXES)}) and no folders of texts.")
-    if others := sorted(str(path.relative_to(root)) for path in set(files) - set(used)):
-        _logger.warning("Not reading %d other files: %s.", len(others), ", ".join(others[:10]))
+    warn_of_unread(sorted(str(path.relative_to(root)) for path in set(files) - set(used)))
 
     if tables:
-        _logger.info("Reading %s from %s.", ", ".join(path.name for path in tables), root)
-        return [(read_table(path, options), *_domain_and_split(path, tables)) for path in tables]
+        return parts_in_one_folder({path: path for path in tables}, options)
     if split_files:
         return [(_split_table(p, options), p.parent.name, _split_of(p)) for p in split_files]
-    return [(_documents(root, documents, options), "", "")]
+    return parts_at(nested, options) if nested else [(_documents(root, documents, options), "", "")]
+
+
+def parts_in_one_folder(files: Mapping[PurePath, Path], options: TableOptions) -> list[Part]:
+    """Each file is under the name that gives its domain and split."""
+    names = [path.name for path in files.values()]
+    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    _logger.info("Reading %s%s.", ", ".join(names[:_MOST_NAMED]), more)
+    warn_of_missing_shards(list(files))
+    named = zip(files.values(), name_stems(list(map(stem, files))), strict=True)
+    return [(read_table(path, options), *naming) for path, naming in named]
+
+
+def parts_at(files: Mapping[PurePath, Path], options: TableOptions) -> list[Part]:
+    """The same for files in several folders."""
+    warn_of_missing_shards(list(files))
+    named = zip(files.values(), name_paths(list(files)), strict=True)
+    return [(read_table(path, options), *naming) for path, naming in named]
+
+
+def warn_of_unread(names: list[str]) -> None:
+    if names:
+        shown = ", ".join(names[:_MOST_NAMED])
+        _logger.warning("Not reading %d other files: %s.", len(names), shown)
+
+
+def _nested_splits(root: Path, paths: list[Path]) -> dict[PurePath, Path]:
+    """Tables such as `data/train-00000-of-00002.parquet`, as a dataset on the hub keeps them."""
+    tables: dict[PurePath, Path] = {p.relative_to(root): p for p in paths if is_table(p)}
+    return tables if tables and any(split for _, split in name_paths(list(tables))) else {}
 
 
 def _split_of(path: Path) -> str:
     return SPLITS.get(plain_name(path).stem.lower(), "")
 
 
-def _domain_and_split(path: Path, tables: list[Path]) -> tuple[str, str]:
-    """`books_train` is a split of `books` if that has another file; a lone `test_kits` is not."""
-    split, rest = split_in_name(name := plain_name(path).stem)
-    namesakes = [other for other in tables if split_in_name(plain_name(other).stem)[1] == rest]
-    return (rest or ONLY_DOMAIN, split) if len(namesakes) > 1 or not rest else (name, "")
-
-
 def _split_table(path: Path, options: TableOptions) -> Table:
     """A table, or lines of a label, a tab and a text, as the MSCL authors keep their data."""
-    if is_table(path) and plain_name(path).suffix.lower() != ".tsv":
+    is_other_table = is_table(path) and plain_name(path).suffix.lower() != ".tsv"
+    if is_other_table or options.positions("text") or is_fasttext(first_bytes(path)):
         return read_table(path, options)
     encoding = find_encoding(path, options.encoding)
     if options.is_header(next(read_lines(path, encoding), "").split("\t")):
@@ -71,10 +110,13 @@ def _split_table(path: Path, options: TableOptions) -> Table:
         for number, line in enumerate(read_lines(path, encoding), 1):
             label, tab, text = line.rstrip("\r\n").partition("\t")
             if line.strip() and not tab:
-                raise UserError(f"{path}, line {number}: expected a label, a tab and a text.")
-            yield number, [label, text]
+                table.damage.found(number, "expected a label, a tab and a text", "Mend that line.")
+            else:
+                yield number, [label, text]
 
-    return Table(str(path), ["label", "text"], rows, TableOptions())
+    own_columns = TableOptions(skip_damaged_lines=options.skip_damaged_lines)
+    table = Table(str(path), ["label", "text"], rows, own_columns)
+    return table
 
 
 def place_in_tree(root: Path, path: Path) -> tuple[str, str, str]:
@@ -86,11 +128,23 @@ def place_in_tree(root: Path, path: Path) -> tuple[str, str, str]:
 
 def _documents(root: Path, paths: list[Path], options: TableOptions) -> Table:
     if table := next(filter(is_table, paths), None):
-        raise UserError(f"{table} is a table among documents. Give its folder as data.path.")
+        pattern = Path(root, *["*"] * (len(table.relative_to(root).parts) - 1), f"*{table.suffix}")
+        raise UserError(
+            f"{table} is a table among documents. Give its folder as data.path, or a pattern "
+            f"such as '{pattern}'."
+        )
 
     def rows() -> Iterator[Row]:
         for number, path in enumerate(paths, 1):
-            text = "".join(read_lines(path, find_encoding(path, options.encoding)))
-            yield number, [text, *place_in_tree(root, path)]
+            yield number, [_document(path, options), *place_in_tree(root, path)]
 
     return Table(str(root), ["text", "label", "domain", "split"], rows, TableOptions(), "document")
+
+
+def _document(path: Path, options: TableOptions) -> str:
+    chunks, size = [], 0
+    for chunk in read_chunks(path, find_encoding(path, options.encoding)):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limits.MAX_CELL_CHARACTERS:
+            raise limits.cell_too_long(str(path))
+    return "".join(chunks)

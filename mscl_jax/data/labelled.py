@@ -1,130 +1,202 @@
-"""From tables to examples: tidy names, and refusals where a name is ambiguous."""
+"""From tables to examples. Every way to give labelled data passes through the checks here."""
 
+import collections
 import logging
-import re
-import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from mscl_jax.data.examples import Example
+import numpy as np
+
+from mscl_jax.data import label_lists
+from mscl_jax.data.examples import Example, Examples, Place
+from mscl_jax.data.file_names import ONLY_DOMAIN, SPLITS
+from mscl_jax.data.label_map import map_labels
+from mscl_jax.data.names import (
+    SPREADSHEET_ERROR,
+    first_places,
+    refuse_near_namesakes,
+    tidy_name,
+    without_decimal_comma,
+)
+from mscl_jax.data.placeholders import warn_of_placeholders, without_unlabelled
+from mscl_jax.data.tables.limits import MAX_BYTES
 from mscl_jax.data.tables.table import Table, cell_text, column_key, is_blank
+from mscl_jax.data.verdicts import accepted_rows
 from mscl_jax.errors import UserError
 
+__all__ = ["MAX_BYTES", "ONLY_DOMAIN", "Part", "labelled_examples", "too_large"]
+
 _logger = logging.getLogger(__name__)
-ONLY_DOMAIN = "all"
-MAX_NAMES, MAX_ROWS, MAX_BYTES = 10_000, 20_000_000, 8 * 2**30
-SPLITS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
+MAX_NAMES, MAX_ROWS = 10_000, 20_000_000
 _LONGEST_HEADING = 40
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+
+Part = tuple[Table, str, str]  # With the domain and the split of rows that have no column for them.
 
 
-def split_in_name(name: str) -> tuple[str, str]:
-    """The split that a name such as `books_train` or `test-2` gives, and the rest of the name."""
-    words = "|".join(SPLITS)
-    found = re.search(rf"(?:^|[-_. ])({words})$|^({words})[-_. ]", name, re.IGNORECASE)
-    if not found:
-        return "", name
-    return SPLITS[(found[1] or found[2]).lower()], name[: found.start()] + name[found.end() :]
+def labelled_examples(
+    parts: Iterable[Part],
+    is_case_sensitive: bool = False,
+    label_map: str = "",
+    known_labels: Collection[str] = (),
+) -> Examples:
+    """`known_labels` are those of a model that is to be scored, and are taken as they are."""
+    parts = list(parts)
+    tables = {table.name: table for table, _, _ in parts}
+    examples = Examples.of(_Reader(known_labels).rows(parts))
+    examples = map_labels(examples, label_map, needs_every_label=not known_labels)
+    examples = _without_damaged_labels(without_unlabelled(examples), tables)
+    for table in tables.values():
+        table.damage.report()
 
-
-def tidy_name(value: Any) -> str:
-    """Without stray spaces, and with 1.0 as 1 and TRUE as true."""
-    name = " ".join(unicodedata.normalize("NFC", cell_text(value)).translate(_INVISIBLE).split())
-    if name.lower() in {"true", "false"}:  # Each program spells a Boolean its own way.
-        return name.lower()
-    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+0\d", name):  # As NumPy writes numbers.
-        name = str(float(name))
-    return whole[1] if (whole := re.fullmatch(r"(-?\d+)(\.0+|,00?)", name)) else name
+    examples = _with_whole_numbers(examples, known_labels)
+    labels = first_places(examples.labels, examples.places)
+    if not is_case_sensitive:
+        refuse_near_namesakes("label", labels)
+        refuse_near_namesakes("domain", first_places(examples.domains, examples.places))
+    if not set(labels) <= set(known_labels):
+        label_lists.refuse_joined_labels(labels)
+        warn_of_placeholders(set(labels))
+    _warn_of_headers(examples, tables)
+    return examples
 
 
 class _Names:
     """The labels, or the domains, that have been met so far."""
 
-    def __init__(self, kind: str, is_case_sensitive: bool) -> None:
-        self._kind, self._is_case_sensitive = kind, is_case_sensitive
-        self._hint = ", or set the domain column to none" * (kind == "domain")
-        self._tidied: dict[str, str] = {}
-        self._first: dict[str, tuple[str, str]] = {}
+    def __init__(self, kind: str, known: Collection[str] = ()) -> None:
+        self._kind = kind
+        self._tidied = {name: name for name in known}
+        self._distinct: set[str] = set()
 
-    def read(self, value: Any, table: Table, number: int) -> str:
-        if isinstance(value, list | dict):
-            raise UserError(f"{table.place(number)}: the {self._kind} must be one value: {value}.")
-        text = cell_text(value)
-        if text not in self._tidied:
-            self._tidied[text] = self._admit(tidy_name(text), table.place(number))
-        return self._tidied[text]
-
-    def _admit(self, name: str, place: str) -> str:
-        if not name:
-            raise UserError(
-                f"{place}: the {self._kind} is empty. Fill it or drop the row{self._hint}."
-            )
-        if re.fullmatch(r"#(N/A|(REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)", name):
-            raise UserError(f"{place}: the {self._kind} is the spreadsheet error {name}. Mend it.")
-        key = (
-            name
-            if self._is_case_sensitive
-            else unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        )
-        other, other_place = self._first.setdefault(key, (name, place))
-        if other != name:
-            raise UserError(
-                f"{place}: the {self._kind} {name!r} is nearly the same as {other!r} at "
-                f"{other_place}. Spell them alike, or if they really differ, set "
-                "--config.data.case_sensitive_names=true."
-            )
-        if len(self._first) > MAX_NAMES:
+    def read(self, cell: Any, place: Place) -> str:
+        if isinstance(cell, str) and cell in self._tidied:
+            return self._tidied[cell]
+        name = self._label(cell, place) if self._kind == "label" else self._single(cell, place)
+        if isinstance(cell, str):
+            self._tidied[cell] = name
+        self._distinct.add(name)
+        if len(self._distinct) > MAX_NAMES:
             raise UserError(
                 f"{place}: more than {MAX_NAMES:,} different {self._kind}s, which is the limit. "
                 "Is that the right column?"
             )
         return name
 
+    def _label(self, cell: Any, place: Place) -> str:
+        if (listed := label_lists.listed_labels(cell)) is None:
+            return self._single(cell, place)
+        if len(listed) != 1:
+            raise label_lists.several_labels(place, cell)
+        return listed[0]
 
-def labelled_rows(
-    parts: Iterable[tuple[Table, str, str]], is_case_sensitive: bool = False
-) -> Iterator[Example]:
-    """Each table comes with the domain and the split of rows that have no column for them."""
-    labels, domains = _Names("label", is_case_sensitive), _Names("domain", is_case_sensitive)
-    count = size = blank_texts = 0
-    for table, own_domain, own_split in parts:
-        text_at, label_at = table.column("text"), table.column("label")
+    def _single(self, cell: Any, place: Place) -> str:
+        if isinstance(cell, list | tuple | set | dict):
+            raise UserError(f"{place}: the {self._kind} must be one value: {str(cell)[:200]}.")
+        return tidy_name(cell) if self._kind == "label" else without_decimal_comma(tidy_name(cell))
+
+
+class _Reader:
+    """Reads each row's text, label, domain and split. A label may still be empty."""
+
+    def __init__(self, known_labels: Collection[str]) -> None:
+        self._labels, self._domains = _Names("label", known_labels), _Names("domain")
+
+    def rows(self, parts: list[Part]) -> Iterator[Example]:
+        count = size = blank_texts = 0
+        for table, domain, split in parts:
+            for row in self._table_rows(table, domain, split, may_lack_labels=len(parts) > 1):
+                count, size = count + 1, size + len(row.text)
+                blank_texts += not row.text.strip()
+                if count > MAX_ROWS or size > MAX_BYTES:
+                    raise too_large(table.name)
+                yield row
+        if count and blank_texts == count:
+            raise UserError(f"{table.name}: every text is blank. Is that the right column?")
+        if blank_texts:
+            _logger.warning("%d labelled rows have a blank text. They are kept.", blank_texts)
+
+    def _table_rows(
+        self, table: Table, own_domain: str, own_split: str, may_lack_labels: bool
+    ) -> Iterator[Example]:
+        text_at = table.text_columns[0]
+        has_labels = table.options.candidates("label", table.header)
+        if may_lack_labels and own_split == "test" and not has_labels:
+            _logger.warning("%s is unlabelled (it has no label column): left out.", table.name)
+            return
+        label_at = table.column("label")
         domain_at, split_at = table.find("domain"), table.find("split")
-        _report_columns(table, {"text": text_at, "label": label_at, "domain": domain_at})
+        _report_columns(table, {"label": label_at, "domain": domain_at})
         headings = [column_key(table.header[at]) for at in [text_at, label_at]]
-        for number, cells in table.rows():
-            text = cell_text(cells[text_at])
+        for number, cells in accepted_rows(table, [*table.text_columns, label_at, domain_at]):
+            text, place = table.text(number, cells), Place(table.name, table.unit, number)
             if not text.strip() and is_blank(cells):
                 continue
-            if isinstance(cells[text_at], list | dict):
-                raise UserError(f"{table.place(number)}: the text must be one string.")
-            if len(text) < _LONGEST_HEADING and headings == [
-                column_key(text),
-                column_key(cell_text(cells[label_at])),
-            ]:
-                _logger.warning("%s repeats the header, and is no example.", table.place(number))
+            if table.has_header and _repeats(headings, cells[text_at], cells[label_at]):
+                _logger.warning("%s repeats the header, and is no example.", place)
                 continue
-            count, size, blank_texts = count + 1, size + len(text), blank_texts + (not text.strip())
-            if count > MAX_ROWS or size > MAX_BYTES:
-                raise too_large(table.name)
-            label = labels.read(cells[label_at], table, number)
-            domain = domains.read(
-                own_domain if domain_at is None else cells[domain_at], table, number
+            label = self._labels.read(cells[label_at], place)
+            domain = self._domains.read(
+                own_domain if domain_at is None else cells[domain_at], place
             )
             split = "" if split_at is None else cell_text(cells[split_at]).strip().lower()
-            if split and split not in SPLITS:
-                raise UserError(
-                    f"{table.place(number)}: unknown split {split!r}. Use train, dev or test."
-                )
-            yield Example(text, label, domain, SPLITS.get(split, own_split))
-    if count and blank_texts == count:
-        raise UserError(f"{table.name}: every text is blank. Is that the right column?")
-    if blank_texts:
-        _logger.warning("%d labelled rows have a blank text. They are kept.", blank_texts)
+            if fault := _fault("domain", domain):
+                remedy = "Fill it, drop the row, or set the domain column to none."
+                table.damage.found(number, fault, remedy)
+            elif split and split not in SPLITS:
+                table.damage.found(number, f"unknown split {split!r}", "Use train, dev or test.")
+            else:
+                yield Example(text, label, domain, SPLITS.get(split, own_split), place)
+
+
+def _repeats(headings: list[str], text: Any, label: Any) -> bool:
+    is_short = len(text := cell_text(text)) < _LONGEST_HEADING
+    return is_short and headings == [column_key(text), column_key(cell_text(label))]
+
+
+def _fault(kind: str, name: str) -> str:
+    if not name:
+        return f"the {kind} is empty"
+    is_error = name[0] == "#" and SPREADSHEET_ERROR.fullmatch(name)
+    return f"the {kind} is the spreadsheet error {name}" if is_error else ""
+
+
+def _without_damaged_labels(examples: Examples, tables: dict[str, Table]) -> Examples:
+    faults = {name: fault for name in set(examples.labels) if (fault := _fault("label", name))}
+    if not faults:
+        return examples
+    is_damaged = np.array([name in faults for name in examples.labels], bool)
+    for name, place in zip(examples.labels[is_damaged], examples.places[is_damaged], strict=True):
+        tables[place.table].damage.found(place.number, faults[name], "Fill it or drop the row.")
+    return examples[~is_damaged]
+
+
+def _with_whole_numbers(examples: Examples, known_labels: Collection[str]) -> Examples:
+    """Table by table, since each may have been saved in another country."""
+    if all(without_decimal_comma(name) == name for name in {*examples.labels} - {*known_labels}):
+        return examples
+    rows: dict[str, list[int]] = collections.defaultdict(list)
+    for row, place in enumerate(examples.places):
+        rows[place.table].append(row)
+    for own in rows.values():
+        labels = examples.labels[own]
+        whole = label_lists.whole_numbers(first_places(labels, examples.places[own]))
+        examples.labels[own] = [whole.get(name, name) for name in labels]
+    return examples
+
+
+def _warn_of_headers(examples: Examples, tables: dict[str, Table]) -> None:
+    """A header with unusual names, in a file whose columns were given by position."""
+    if all(table.has_header for table in tables.values()):
+        return
+    first_rows = {place.table: row for row, place in reversed(list(enumerate(examples.places)))}
+    elsewhere = set(np.delete(examples.labels, list(first_rows.values())))
+    for name, row in first_rows.items():
+        if not tables[name].has_header and examples.labels[row] not in elsewhere:
+            _logger.warning(
+                "%s: no later row has the label %r. If this is a header, give the columns' names "
+                "in place of their positions.",
+                examples.places[row], examples.labels[row],
+            )  # fmt: skip
 
 
 def too_large(name: str) -> UserError:
@@ -135,6 +207,8 @@ def too_large(name: str) -> UserError:
 
 
 def _report_columns(table: Table, columns: dict[str, int | None]) -> None:
-    names = {role: table.header[at] for role, at in columns.items() if at is not None}
-    if chosen := [f"{role} = {name!r}" for role, name in names.items() if name.lower() != role]:
+    names = {"text": " + ".join(table.header[at] for at in table.text_columns)}
+    names |= {role: table.header[at] for role, at in columns.items() if at is not None}
+    chosen = [f"{role} = {name!r}" for role, name in names.items() if name.lower() != role]
+    if chosen and table.has_header:
         _logger.info("%s: %s.", table.name, ", ".join(chosen))

@@ -5,14 +5,18 @@ import logging
 import os
 from pathlib import Path
 
-from mscl_jax.data.config import DataConfig
+from mscl_jax.data.config import DataConfig, comma_separated
 from mscl_jax.data.corpora import CORPORA
 from mscl_jax.data.corpora.corpus import Corpus
 from mscl_jax.data.corpora.download import download
 from mscl_jax.data.examples import Example, Examples
-from mscl_jax.data.folders import Part, folder_parts, is_table
-from mscl_jax.data.labelled import MAX_BYTES, ONLY_DOMAIN, labelled_rows, too_large
+from mscl_jax.data.file_names import ONLY_DOMAIN, sounds_held_out, sounds_like_training
+from mscl_jax.data.folders import folder_parts, is_table, parts_in_one_folder
+from mscl_jax.data.globs import glob_parts, is_glob
+from mscl_jax.data.label_map import map_labels
+from mscl_jax.data.labelled import MAX_BYTES, Part, labelled_examples, too_large
 from mscl_jax.data.language_documents import indexed_folders, read_documents
+from mscl_jax.data.saved_datasets import is_saved_dataset, saved_files
 from mscl_jax.data.tables.reading import read_table
 from mscl_jax.errors import UserError, require, unknown
 from mscl_jax.runtime.locks import cache_lock
@@ -30,21 +34,24 @@ def load_examples(config: DataConfig) -> Examples:
     if config.corpus and config.corpus not in known:
         raise unknown("data.corpus", config.corpus, known)
 
+    if is_glob(config.path):
+        return _from_parts(config.path, config)
     source = _locate(config)
     has_tables = any(map(is_table, source.glob("[!.]*") if source.is_dir() else [source]))
     if config.corpus in CORPORA and not has_tables:
-        return _load_corpus(CORPORA[config.corpus], source, config.include_title)
+        examples = _load_corpus(CORPORA[config.corpus], source, config.include_title)
+        return map_labels(examples, config.label_map)
     if config.corpus == "langid" and source.is_dir() and not has_tables:
         examples = Examples.of(read_documents(source))
         require(len(examples) > 0, f"{source} has no documents.")
-        return examples
+        return map_labels(examples, config.label_map)
     if source.is_dir() and not has_tables and (indexed := indexed_folders(source)):
         raise UserError(
             f"{indexed[0]} has a .meta file beside it, as corpora for language identification do. "
             "Use --config=langid, or set data.corpus=langid."
         )
     require(
-        not source.name.endswith((".tar", ".tar.gz", ".tgz", ".tar.bz2", ".zip")),
+        not source.name.endswith((".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")),
         f"{source} is an archive. Unpack it, or if it is a published corpus, set data.corpus to "
         f"one of: {', '.join(CORPORA)}.",
     )
@@ -53,13 +60,45 @@ def load_examples(config: DataConfig) -> Examples:
 
 def _from_parts(source: Path | str, config: DataConfig) -> Examples:
     require(not config.include_title, f"{source} has no titles: unset data.include_title.")
-    examples = Examples.of(labelled_rows(_parts(source, config), config.case_sensitive_names))
+    parts = _parts(source, config)
+    examples = labelled_examples(parts, config.case_sensitive_names, config.label_map)
     require(len(examples) > 0, f"{source} has no rows.")
+    _check_held_out_files(parts, examples, config)
     return examples
+
+
+def _check_held_out_files(parts: list[Part], examples: Examples, config: DataConfig) -> None:
+    """A file such as `test_hard.csv` may be a split or a domain, and a domain is trained on."""
+    named = {*comma_separated(config.target), *comma_separated(config.sources)}
+    doubtful = {
+        table.name
+        for table, domain, split in parts
+        if not split and domain not in named and sounds_held_out(domain)
+    }
+    if not doubtful or config.validation_domain:
+        return
+    sources = set(comma_separated(config.sources) or examples.domains)
+    trained = examples[examples.splits == ""].in_domains(
+        sources - {*comma_separated(config.target)}
+    )
+    if not (found := sorted(doubtful & {place.table for place in trained.places})):
+        return
+    message = (
+        f"{found[0]} sounds held out, but its name gives no split of a domain, so it would be "
+        "trained on. Name it as the training file is named, with test or dev in place of train; "
+        "or name its domain in data.target, or in data.sources to train on it."
+    )
+    has_training_file = any(s == "train" or sounds_like_training(d) for _, d, s in parts)
+    require(not has_training_file, message)
+    _logger.warning(message)
 
 
 def _parts(source: Path | str, config: DataConfig) -> list[Part]:
     options = config.table_options()
+    if isinstance(source, str) and config.path:
+        return glob_parts(source, options)
+    if isinstance(source, Path) and is_saved_dataset(source):
+        return parts_in_one_folder(saved_files(source), options)
     if isinstance(source, str) or (source / "dataset_info.json").exists():
         from mscl_jax.data.tfds_tables import tfds_parts  # TFDS is slow to import.
 

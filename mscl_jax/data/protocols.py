@@ -19,7 +19,7 @@ def choose_domains(domains: set[str], config: DataConfig) -> tuple[list[str], li
         config.protocol != Protocol.CLCD or all("/" in name for name in targets),
         "data.protocol=clcd needs domains named language/product. For languages alone, use cl.",
     )
-    allowed = [name for name in sorted(domains) if _is_source(name, targets, config.protocol)]
+    allowed = _sources(sorted(domains), set(targets), config.protocol)
     barred = sorted(set(named) - set(allowed))
     rule = f"data.target={config.target} and data.protocol={config.protocol}"
     require(not barred, f"{barred} cannot be in data.sources with {rule}.")
@@ -27,11 +27,15 @@ def choose_domains(domains: set[str], config: DataConfig) -> tuple[list[str], li
     return named or allowed, targets
 
 
-def _is_source(domain: str, targets: list[str], protocol: Protocol) -> bool:
+def _sources(domains: list[str], targets: set[str], protocol: Protocol) -> list[str]:
     if protocol == Protocol.CD or not targets:
-        return domain not in targets
+        return [domain for domain in domains if domain not in targets]
     # A domain is "language/product", or just a language.
-    language, _, product = domain.partition("/")
-    languages, _, products = zip(*(target.partition("/") for target in targets), strict=True)
+    languages, _, products = map(set, zip(*(name.partition("/") for name in targets), strict=True))
     wants_same_product = protocol == Protocol.CL
-    return language not in languages and (product in products) == wants_same_product
+
+    def is_source(domain: str) -> bool:
+        language, _, product = domain.partition("/")
+        return language not in languages and (product in products) == wants_same_product
+
+    return list(filter(is_source, domains))

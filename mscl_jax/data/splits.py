@@ -14,6 +14,7 @@ from mscl_jax.types import TaskSpec
 
 # For each domain and label: each distinct text's hash and the rows that hold it, in hash order.
 Strata = dict[tuple[str, str], dict[bytes, list[int]]]
+_FEW_LABELS = 10  # Among so few, a label that validation lacks takes much of the score with it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +37,8 @@ def make_splits(examples: Examples, config: DataConfig, adapts: bool = False) ->
         train, validation, source_test = _leave_out(train, validation, source_test, config)
     labels = sorted({*train.labels, *validation.labels, *source_test.labels})
     train = _sample(train, _train_size(len(train), config), salt=f"{config.sample_seed} ")
-    validation = _sample(validation, config.validation_size or len(validation), salt="validation ")
+    size, keeps_labels = config.validation_size or len(validation), len(labels) <= _FEW_LABELS
+    validation = _sample(validation, size, "validation ", keeps_labels)
     require(
         len(set(train.labels)) > 1,
         f"Training needs two labels or more, and has {sorted(set(train.labels))}.",
@@ -60,14 +62,48 @@ def _split_sources(sources: Examples, config: DataConfig) -> tuple[Examples, Exa
     in_fold = np.zeros(len(sources), bool)
     if config.folds:
         in_fold = _fold_numbers(sources, config.folds) == config.fold
+    # A training file alone says nothing of which rows should validate.
+    if config.folds or (all(sources.splits == "train") and not config.validation_domain):
         sources = dataclasses.replace(sources, splits=np.full(len(sources), "", object))
     splits = np.full(len(sources), "test", object)
     splits[~in_fold] = _assign_splits(sources[~in_fold], config.validation_fraction).splits
 
     # As in Tan et al., a source without a validation split lends its test split to selection.
-    for name in set(sources.domains) - set(sources.domains[splits == "validation"]):
-        splits[(sources.domains == name) & (splits == "test") & ~in_fold] = "validation"
+    validated = set(sources.domains[splits == "validation"])
+    lends = np.array([domain not in validated for domain in sources.domains], bool)
+    splits[lends & (splits == "test") & ~in_fold] = "validation"
+    if not config.validation_domain:
+        splits[_rare_rows(sources, splits, config)] = "validation"
     return sources[splits == "train"], sources[splits == "validation"], sources[splits == "test"]
+
+
+def _rare_rows(sources: Examples, splits: np.ndarray, config: DataConfig) -> list[int]:
+    """Training rows to hold out for the labels whose share rounded to nothing in every domain."""
+    present, is_training = set(sources.labels[splits == "validation"]), splits == "train"
+    left = collections.Counter(sources.labels[is_training])
+    if not present or not (absent := sorted(set(left) - present)):
+        return []
+    copies: dict[bytes, list[int]] = collections.defaultdict(list)
+    for row in np.flatnonzero(is_training).tolist():
+        copies[text_key(sources.texts[row])].append(row)
+    # A domain that has held-out rows of its own keeps all of its training rows.
+    fixed = set(sources.domains[(sources.splits == "validation") | (sources.splits == "test")])
+    movable: dict[str, list[list[int]]] = collections.defaultdict(list)
+    for _, rows in sorted(copies.items()):
+        if all(not sources.splits[row] and sources.domains[row] not in fixed for row in rows):
+            movable[min(sources.labels[rows])].append(rows)
+
+    moved: list[int] = []
+    for label in absent:
+        matters = len(left) <= _FEW_LABELS or label == config.positive_label
+        wanted = max(round(config.validation_fraction * left[label]), matters)
+        for rows in movable[label]:
+            taken = collections.Counter(sources.labels[rows])
+            if wanted > 0 and all(count < left[name] for name, count in taken.items()):
+                moved += rows
+                left.subtract(taken)
+                wanted -= taken[label]
+    return moved
 
 
 def _leave_out(
@@ -142,7 +178,7 @@ def _train_size(available: int, config: DataConfig) -> int:
     return size
 
 
-def _sample(examples: Examples, size: int, salt: str) -> Examples:
+def _sample(examples: Examples, size: int, salt: str, keeps_labels: bool = False) -> Examples:
     """Keeps the mix of domains and labels. A smaller sample lies within a larger one."""
     if size >= len(examples):
         return examples
@@ -151,4 +187,8 @@ def _sample(examples: Examples, size: int, salt: str) -> Examples:
         rows = [row for group in copies.values() for row in group]
         ranked += [((place + 0.5) / len(rows), row) for place, row in enumerate(rows)]
     ranked.sort(key=lambda pair: pair[0])
-    return examples[np.array(sorted(row for _, row in ranked[:size]), int)]
+    order = [row for _, row in ranked]
+    if keeps_labels:
+        firsts = set({examples.labels[row]: row for row in reversed(order)}.values())
+        order.sort(key=lambda row: row not in firsts)
+    return examples[np.array(sorted(order[:size]), int)]

@@ -9,11 +9,21 @@ from mscl_jax.data.splits import Splits, text_key
 from mscl_jax.data.tokenizers import Tokenizer
 
 _MEASURED_TEXTS = 2000  # Of each domain, for the share that is cut.
+_MOST_CONFLICTS, _QUOTED_CHARACTERS = 1000, 80
+
+
+class Conflict(TypedDict):
+    """A text that has two labels."""
+
+    text: str
+    labels: list[str]
+    places: list[str]
 
 
 class Summary(TypedDict):
     domains: dict[str, Any]  # Each one's counts by part and by label, and its share of cut texts.
     duplicates: dict[str, int]
+    conflicts: list[Conflict]  # The first of the duplicates that have another label.
     labels_only_in_targets: list[str]
 
 
@@ -25,8 +35,9 @@ def summarise(splits: Splits, tokenizer: Tokenizer) -> Summary:
         "target": splits.targets,
     }
     domains: dict[str, Any] = {}
-    # For each distinct text, the first part, domain and label that it was seen with.
-    first: dict[bytes, tuple[str, str, str]] = {}
+    # For each distinct text, the first part, domain, label and place that it was seen with.
+    first: dict[bytes, tuple[str, str, str, Any]] = {}
+    conflicts: list[Conflict] = []
     repeats = dict.fromkeys(["all", "across_splits", "across_domains", "with_another_label"], 0)
     for part, examples in parts.items():
         for domain, rows in examples.by_domain().items():
@@ -36,11 +47,29 @@ def summarise(splits: Splits, tokenizer: Tokenizer) -> Summary:
             if "truncated" not in entry:
                 sample = np.random.default_rng(0).permutation(rows.texts)[:_MEASURED_TEXTS]
                 entry["truncated"] = tokenizer.share_truncated(sample)
-            for text, label in zip(rows.texts, rows.labels, strict=True):
-                here = part, domain, label
-                if (earlier := first.setdefault(text_key(text), here)) is not here:
-                    differences = [True, *map(str.__ne__, earlier, here)]
-                    for name, differs in zip(repeats, differences, strict=True):
-                        repeats[name] += differs
-    only_in_targets = sorted(set(splits.targets.labels) - set(splits.task.labels))
-    return {"domains": domains, "duplicates": repeats, "labels_only_in_targets": only_in_targets}
+            for text, label, place in zip(rows.texts, rows.labels, rows.places, strict=True):
+                here = part, domain, label, place or domain
+                if (earlier := first.setdefault(text_key(text), here)) is here:
+                    continue
+                differences = [True, *map(str.__ne__, earlier[:3], here[:3])]
+                for name, differs in zip(repeats, differences, strict=True):
+                    repeats[name] += differs
+                if earlier[2] != label and len(conflicts) < _MOST_CONFLICTS:
+                    conflicts.append(_conflict(text, earlier[2:], here[2:]))
+    return {
+        "domains": domains,
+        "duplicates": repeats,
+        "conflicts": conflicts,
+        "labels_only_in_targets": sorted(set(splits.targets.labels) - set(splits.task.labels)),
+    }
+
+
+def _conflict(text: str, *rows: tuple[str, Any]) -> Conflict:
+    def valid(value: Any) -> str:
+        return str(value).encode(errors="replace").decode()  # It may hold undecodable bytes.
+
+    return {
+        "text": valid(" ".join(text[:_QUOTED_CHARACTERS].split())),
+        "labels": [label for label, _ in rows],
+        "places": [valid(place) for _, place in rows],
+    }

@@ -9,8 +9,8 @@ from typing import Any
 import tensorflow_datasets as tfds
 from flax import traverse_util
 
-from mscl_jax.data.folders import Part
-from mscl_jax.data.labelled import ONLY_DOMAIN, split_in_name
+from mscl_jax.data.file_names import ONLY_DOMAIN, split_in_name
+from mscl_jax.data.labelled import Part
 from mscl_jax.data.tables.table import Row, Table, TableOptions
 from mscl_jax.errors import UserError, require
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mscl_jax.data.tables.table import Table, cell_text
+from mscl_jax.data.tables.table import Table
 from mscl_jax.errors import require
 from mscl_jax.inference.predictor import Predictor
 
@@ -46,12 +46,12 @@ class Predictions:
                 yield [*row, _rounded(predicted.features[at])] if self.with_embeddings else row
 
     def _chunks(self) -> Iterator[tuple[list[list[Any]], list[str]]]:
-        column, remaining = self.table.column("text"), self.table.rows()
+        remaining = self.table.rows()
         while True:
             rows, texts, size = [], [], 0
-            for _, cells in itertools.islice(remaining, _CHUNK_ROWS):
+            for number, cells in itertools.islice(remaining, _CHUNK_ROWS):
                 rows.append(cells)
-                texts.append(cell_text(cells[column]))
+                texts.append(self.table.text(number, cells))
                 if (size := size + len(texts[-1])) > _CHUNK_CHARACTERS:
                     break
             if not rows:

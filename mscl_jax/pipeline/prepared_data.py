@@ -6,6 +6,8 @@ from pathlib import Path
 from mscl_jax.adaptation.texts import TargetTexts, load_target_texts
 from mscl_jax.config.root import Config
 from mscl_jax.config.train import SelectionMetric
+from mscl_jax.data.globs import fixed_folder, is_glob
+from mscl_jax.data.split_checks import check_splits
 from mscl_jax.data.splits import Splits, make_splits
 from mscl_jax.errors import require
 from mscl_jax.methods import Method
@@ -33,6 +35,16 @@ class PreparedData:
             or config.train.selection_metric != SelectionMetric.POSITIVE_F1,
             "Selecting on positive_f1 among more than two labels needs data.positive_label.",
         )
+        data = config.data
+        check_splits(
+            splits, bool(data.train_size or data.train_fraction < 1 or data.validation_size)
+        )
+        require(
+            task.positive_label in splits.validation.labels
+            or config.train.selection_metric != SelectionMetric.POSITIVE_F1,
+            f"No validation row has the label {task.positive_label!r}, so its F1 would be 0 at "
+            "every step. Add rows that have it, or set another train.selection_metric.",
+        )
         used = examples.in_domains(splits.domains) + target.as_examples()
         return cls(splits, target, task, Fingerprint.of(config, used, splits.train))
 
@@ -40,6 +52,9 @@ class PreparedData:
 def named_files(config: Config) -> list[str]:
     """The paths that a config gives, which another machine would need too."""
     adapt = config.adapt
-    paths = [config.data.path, adapt.unlabelled, adapt.parallel, config.cnn.word_vectors]
+    data = (
+        (fixed_folder(config.data.path) or ".") if is_glob(config.data.path) else config.data.path
+    )
+    paths = [data, adapt.unlabelled, adapt.parallel, config.cnn.word_vectors]
     paths += [config.encoder.name] * Path(config.encoder.location).is_dir()
     return list(filter(None, paths))

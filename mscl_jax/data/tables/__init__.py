@@ -1,1 +1,1 @@
-"""Tables as people save them. A fault is an error that gives its place, never a dropped row."""
+"""Tables as people save them. A fault is named with its place, and no row is dropped silently."""

@@ -1,81 +1,124 @@
 """CSV and TSV files."""
 
+import collections
 import csv
 import dataclasses
 import functools
 import itertools
 import logging
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from mscl_jax.data.tables import limits
+from mscl_jax.data.tables.damage import Damage
 from mscl_jax.data.tables.decoding import find_encoding, read_lines
-from mscl_jax.data.tables.header import HEADER_SEARCH_ROWS, find_header, names_label, table_below
+from mscl_jax.data.tables.header import (
+    HEADER_SEARCH_ROWS,
+    Header,
+    find_header,
+    names_label,
+    table_below,
+)
 from mscl_jax.data.tables.table import Row, Table, TableOptions
 from mscl_jax.errors import UserError
 
 _SEPARATORS = ",;\t|"
-MAX_CELL_CHARACTERS = 2**27
 _MOST_REMEMBERED = 10_000
+_LONGEST_HEADER = 2**20
 
 
 def read_delimited(path: Path, name: str, options: TableOptions) -> Table:
-    csv.field_size_limit(MAX_CELL_CHARACTERS)
+    csv.field_size_limit(limits.MAX_CELL_CHARACTERS)
     encoding = find_encoding(path, options.encoding)
-    top = list(itertools.islice(read_lines(path, encoding), HEADER_SEARCH_ROWS))
+    first_lines = itertools.islice(read_lines(path, encoding), HEADER_SEARCH_ROWS)
+    top = [line[:_LONGEST_HEADER] for line in first_lines]
     separator, header = _find_layout(top, "\t" * (".tsv" in name.lower()) + _SEPARATORS, options)
+    # Someone who types a space after each comma does so in the first line too.
+    first = header.cells if header.is_in_file else top[header.number].split(separator)
+    is_spaced = all(cell.startswith(" ") for cell in first[1:]) and len(first) > 1
 
-    def records(is_quoted: bool) -> Iterator[Row]:
-        lines = itertools.islice(read_lines(path, encoding), header[0], None)
-        quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-        # Someone who types a space after each comma does so in the header too.
-        is_spaced = all(cell.startswith(" ") for cell in header[1][1:]) and len(header[1]) > 1
-        reader = csv.reader(
-            lines, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=is_spaced
+    def records(quoting: Any, damage: Damage) -> Iterator[Row]:
+        reader = functools.partial(
+            csv.reader,
+            delimiter=separator,
+            quoting=quoting,
+            strict=True,
+            skipinitialspace=is_spaced,
         )
-        number = header[0] + 1
-        try:
-            for cells in reader:
-                yield number, cells
-                number = header[0] + reader.line_num + 1
-        except csv.Error as error:
-            raise UserError(
-                f"{name}, line {number}: {error}. Close every quote, and double any quote inside "
-                "a quoted cell."
-            ) from error
+        lines = itertools.islice(read_lines(path, encoding), header.number, None)
+        return _records(reader, lines, header.number + 1, damage)
 
-    quoted, plain = (
-        table_below(name, header, functools.partial(records, is_quoted), options, "line")
-        for is_quoted in [True, False]
-    )
+    def table(quoting: int) -> Table:
+        return table_below(name, header, functools.partial(records, quoting), options, "line")
+
+    quoted = table(csv.QUOTE_MINIMAL)
     # Spreadsheets quote a TSV file's cells, and scripts often do not.
-    if separator == "\t" and _count(plain) not in {None, _count(quoted)}:
+    if separator == "\t" and _fit(plain := table(csv.QUOTE_NONE)) > _fit(quoted):
         return plain
     return dataclasses.replace(quoted, rows=lambda: _refusing_swallowed_rows(quoted, separator))
 
 
-def _find_layout(top: list[str], separators: str, options: TableOptions) -> tuple[str, Row]:
-    """The separator, and the header with the number of its last line."""
+def _records(
+    reader: Callable[[Iterator[str]], Any], lines: Iterator[str], number: int, damage: Damage
+) -> Iterator[Row]:
+    """A bad quote costs its own line only: the lines that it swallowed are read again."""
+    again: collections.deque[str] = collections.deque()
+    taken: list[str] = []
 
+    def feed() -> Iterator[str]:
+        while line := again.popleft() if again else next(lines, ""):
+            if damage.may_skip:
+                taken.append(line)
+            yield line
+
+    while True:
+        rows, start = reader(feed()), number
+        try:
+            for cells in rows:
+                yield number, cells
+                number = start + rows.line_num
+                taken.clear()
+            return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise limits.cell_too_long(f"{damage.name}, line {number}") from error
+            remedy = "Close every quote, and double any quote inside a quoted cell."
+            damage.found(number, str(error), remedy)
+        again.extendleft(reversed(taken[1:]))
+        taken.clear()
+        number += 1
+
+
+def _find_layout(top: list[str], separators: str, options: TableOptions) -> tuple[str, Header]:
     def split(separator: str) -> Iterator[Row]:
         reader = csv.reader(top, delimiter=separator)
         return ((reader.line_num, cells) for cells in reader)
 
-    def plausibility(layout: tuple[str, Row]) -> tuple[bool, int, int]:
-        _, (number, cells) = layout
-        return names_label(cells, options), -number, len(cells)
+    def plausibility(layout: tuple[str, Header]) -> tuple[int, ...]:
+        separator, (number, cells, is_in_file) = layout
+        if is_in_file:
+            return True, names_label(cells, options), -number, len(cells)
+        regular = sum(len(row) == len(cells) for _, row in split(separator))
+        # Any separator fits a single column. Of those that fit more, a comma may be the texts' own.
+        return False, regular * (len(cells) > 1), separator != "," or len(cells) == 1
 
     found = [(s, header) for s in separators if (header := find_header(split(s), options))]
     # With no header in sight, the first line stands in, and the error will show it.
-    found = found or [(s, next((row for row in split(s) if row[1]), (1, []))) for s in separators]
+    found = found or [
+        (s, Header(*next((row for row in split(s) if row[1]), (1, [])))) for s in separators
+    ]
     return max(found, key=plausibility)
 
 
-def _count(table: Table) -> int | None:
+def _fit(table: Table) -> tuple[float, int]:
+    """Greater for a way of reading that finds less damage, and then more rows."""
     try:
-        return sum(1 for _ in table.rows())
+        count = sum(1 for _ in table.rows())
     except UserError:
-        return None
+        return -math.inf, 0
+    return -len(table.skipped), count
 
 
 def _refusing_swallowed_rows(table: Table, separator: str) -> Iterator[Row]:

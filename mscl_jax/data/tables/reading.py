@@ -7,25 +7,26 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from mscl_jax.data.tables.binary import read_parquet, read_workbook
-from mscl_jax.data.tables.decoding import find_encoding, open_bytes, read_lines
+from mscl_jax.data.tables.columnar import ARROW_FILE, ARROW_STREAM, read_arrow, read_parquet
+from mscl_jax.data.tables.decoding import COMPRESSIONS, find_encoding, first_bytes, read_lines
 from mscl_jax.data.tables.delimited import read_delimited
+from mscl_jax.data.tables.fasttext import is_fasttext, read_fasttext
 from mscl_jax.data.tables.json_records import read_json
 from mscl_jax.data.tables.table import Table, TableOptions
+from mscl_jax.data.tables.workbooks import read_workbook
 from mscl_jax.errors import require
 from mscl_jax.runtime.storage import local_copy, locate
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
+SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".arrow")
 
 
 def plain_name(path: Path) -> Path:
-    return Path(path.stem if path.suffix.lower() == ".gz" else path.name)
+    return Path(path.stem if path.suffix.lower() in COMPRESSIONS else path.name)
 
 
 def read_table(path: Path, options: TableOptions, name: str = "") -> Table:
     name = name or str(path)
-    with open_bytes(path) as file:
-        start = file.read(4096)
+    start = first_bytes(path)
     require(
         not start.startswith(b"\xd0\xcf\x11\xe0"),
         f"{name} is an old or password-protected Excel file. Save it as a plain .xlsx or CSV.",
@@ -34,6 +35,10 @@ def read_table(path: Path, options: TableOptions, name: str = "") -> Table:
         return read_workbook(path, name, options)
     if start.startswith(b"PAR1\x15"):
         return read_parquet(path, name, options)
+    if start.startswith((ARROW_FILE, ARROW_STREAM)):
+        return read_arrow(path, name, options)
+    if is_fasttext(start) and not options.positions("text"):
+        return read_fasttext(path, name, options)
     is_delimited = plain_name(path).suffix.lower() in SUFFIXES[:3]
     if not is_delimited and start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"{", b"[")):
         return read_json(path, name, options)

@@ -1,11 +1,16 @@
 """A table of any format, and how its columns are found."""
 
 import dataclasses
+import datetime
+import functools
 import math
+import numbers
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from mscl_jax.data.tables import limits
+from mscl_jax.data.tables.damage import Damage
 from mscl_jax.errors import UserError, require
 
 Row = tuple[int, list[Any]]  # Its line or row number, and its cells.
@@ -17,11 +22,20 @@ USUAL_NAMES = {
     "domain": "domain domains source",
     "split": "split",
 }
+_POSITION = re.compile("[0-9]{1,6}")
+# A spreadsheet may have made a number or a date of a text.
+_SINGLE_VALUES = (
+    str | bytes | None | numbers.Number | datetime.date | datetime.time | datetime.timedelta
+)
 
 
 @dataclasses.dataclass(slots=True)
 class TableOptions:
-    """Each is found from the file if left empty. A domain or split column may be `none`."""
+    """Each is found from the file if left empty.
+
+    A column is a name, or a position from 0. A domain or split column may be `none`, and the text
+    may be several columns, separated by commas.
+    """
 
     text_column: str = ""
     label_column: str = ""
@@ -29,19 +43,37 @@ class TableOptions:
     split_column: str = ""
     encoding: str = ""
     sheet: str = ""
+    skip_damaged_lines: bool = False
 
     def named(self, role: str) -> str:
         return getattr(self, f"{role}_column", "")
 
-    def candidates(self, role: str, header: Sequence[str]) -> list[int]:
-        """The columns that could play `role`."""
+    def positions(self, role: str) -> list[int]:
+        """The numbers that are given for `role`, if it is given nothing else."""
+        parts = [part.strip() for part in self.named(role).split(",")]
+        return list(map(int, parts)) if all(map(_POSITION.fullmatch, parts)) else []
+
+    def named_columns(self, role: str, header: Sequence[str]) -> list[int]:
         named, keys = self.named(role), [column_key(name) for name in header]
         first, *others = [column_key(named)] if named else USUAL_NAMES[role].split()
         wanted = [first] if first in keys else others
         return [index for index, key in enumerate(keys) if key in wanted]
 
+    def candidates(self, role: str, header: Sequence[str]) -> list[int]:
+        """The columns that could play `role`. A name comes before a position."""
+        by_position = [at for at in self.positions(role) if at < len(header)]
+        return self.named_columns(role, header) or by_position
+
+    def for_each_text(self, header: Sequence[str]) -> list["TableOptions"]:
+        """Options that name one text column each. A column's own name may hold a comma."""
+        names = [name.strip() for name in self.text_column.split(",") if name.strip()]
+        if len(names) < 2 or self.named_columns("text", header):
+            return [self]
+        return [dataclasses.replace(self, text_column=name) for name in names]
+
     def is_header(self, cells: Sequence[Any]) -> bool:
-        return bool(self.candidates("text", [cell_text(cell) for cell in cells]))
+        names = [cell_text(cell) for cell in cells]
+        return any(one.named_columns("text", names) for one in self.for_each_text(names))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +83,36 @@ class Table:
     rows: Callable[[], Iterator[Row]]  # Streams them, from the start each time.
     options: TableOptions
     unit: str = "line"
+    has_header: bool = True  # If not, `header` holds the columns' positions.
+    # The lines that were skipped, and why. Several passes over the rows list each once.
+    skipped: dict[int, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def damage(self) -> Damage:
+        return Damage(self.name, self.unit, self.options.skip_damaged_lines, self.skipped)
 
     def place(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
+
+    @functools.cached_property
+    def text_columns(self) -> list[int]:
+        each = self.options.for_each_text(self.header)
+        return [dataclasses.replace(self, options=one).column("text") for one in each]
+
+    def text(self, number: int, cells: list[Any]) -> str:
+        """A row's text. Several columns are joined as a title is to its review."""
+        texts = [self.cell_as_text(number, cells[at]) for at in self.text_columns]
+        return texts[0] if len(texts) == 1 else "\n".join(text for text in texts if text.strip())
+
+    def cell_as_text(self, number: int, cell: Any) -> str:
+        if not isinstance(cell, _SINGLE_VALUES):
+            raise UserError(
+                f"{self.place(number)}: the text must be one string, not a {type(cell).__name__}. "
+                "Join its parts, or give the part that is the text."
+            )
+        if len(text := cell_text(cell)) > limits.MAX_CELL_CHARACTERS:
+            raise limits.cell_too_long(self.place(number))
+        return text
 
     def find(self, role: str) -> int | None:
         if self.options.named(role) == "none":
@@ -77,7 +136,8 @@ class Table:
         name = self.options.named(role) or role
         return UserError(
             f"{self.name} has no column named {name!r}; its header is {str(self.header)[:300]}. "
-            f"Give it a header with one, or name the column in {flags_for(role)}."
+            f"Name the column in {flags_for(role)}. If there is no header, give the columns' "
+            "positions there, from 0."
         )
 
 

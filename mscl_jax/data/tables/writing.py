@@ -1,10 +1,13 @@
 """Writes a table that appears whole or not at all, in the format that its name asks for."""
 
+import contextlib
 import csv
 import datetime
 import functools
-import gzip
+import io
+import itertools
 import json
+import logging
 import re
 import shutil
 import sys
@@ -13,14 +16,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
+from mscl_jax.data.tables.decoding import COMPRESSIONS
 from mscl_jax.data.tables.reading import plain_name
 from mscl_jax.data.tables.table import cell_text
+from mscl_jax.data.tables.workbooks import escape_cell
 from mscl_jax.errors import require
 from mscl_jax.runtime.files import replacing
 
 Rows = Iterable[list[Any]]
 _SHEET_ROWS, _SHEET_CELL_CHARACTERS = 1_048_576, 32_767
-_NUMBER = re.compile(r"[-+]\d+([.,]\d+)?([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+](\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?%? *")
 
 
 def escape_formula(text: str) -> str:
@@ -36,12 +41,18 @@ def _text(value: Any) -> str:
 def _write_delimited(
     file: IO[str], header: list[str], rows: Rows, separator: str, raw: bool
 ) -> None:
-    writer, convert = (
-        csv.writer(file, delimiter=separator),
-        _text if raw else lambda v: escape_formula(_text(v)),
-    )
-    writer.writerow(map(convert, header))
-    writer.writerows(map(convert, row) for row in rows)
+    writer, escaped = csv.writer(file, delimiter=separator), 0
+    for row in itertools.chain([header], rows):
+        texts = list(map(_text, row))
+        cells = texts if raw else list(map(escape_formula, texts))
+        escaped += sum(map(str.__ne__, texts, cells))
+        writer.writerow(cells)
+    if escaped:
+        logging.getLogger(__name__).warning(
+            "%d cells got a leading apostrophe, so that a spreadsheet does not run them as "
+            "formulas. Give --raw to write them as they are.",
+            escaped,
+        )
 
 
 def _write_json_lines(file: IO[str], header: list[str], rows: Rows) -> None:
@@ -65,21 +76,34 @@ def _write_workbook(path: Path, header: list[str], rows: Rows) -> None:
         text = _text(value).encode(errors="replace").decode()
         require(
             number <= _SHEET_ROWS
-            and len(text) <= _SHEET_CELL_CHARACTERS
+            and len(escape_cell(text)) <= _SHEET_CELL_CHARACTERS
             and not cells.ILLEGAL_CHARACTERS_RE.search(text),
             f"A workbook cannot hold row {number}: it allows {_SHEET_ROWS:,} rows, cells of "
             f"{_SHEET_CELL_CHARACTERS:,} characters, and no control characters. Write CSV.",
         )
-        made = cells.WriteOnlyCell(sheet, text)
+        made = cells.WriteOnlyCell(sheet, escape_cell(text))
         made.data_type = "s"  # Or a text that starts with = would be a formula.
         return made
 
+    # openpyxl leaves a file open when a write to it fails, and fails again as Python exits.
+    packed = io.BytesIO()
     try:
-        sheet.append([cell(name, 1) for name in header])
-        for number, row in enumerate(rows, 2):
+        for number, row in enumerate(itertools.chain([header], rows), 1):
             sheet.append([cell(value, number) for value in row])
-    finally:
-        workbook.save(path)  # Also removes openpyxl's own temporary file.
+        workbook.save(packed)
+    except BaseException:
+        with contextlib.suppress(Exception):
+            sheet.close()
+        raise
+    path.write_bytes(packed.getbuffer())
+
+
+def _open_text(scratch: Path, suffix: str, **settings: Any) -> IO[str]:
+    if suffix not in COMPRESSIONS:
+        return scratch.open("w", **settings)
+    import xopen
+
+    return xopen.xopen(scratch, "wt", format=suffix[1:], threads=0, **settings)
 
 
 def check_output(name: str) -> None:
@@ -87,9 +111,9 @@ def check_output(name: str) -> None:
     require("://" not in name, "--output must be a local file, or - for standard output.")
     require(not path.exists() or path.is_file(), f"--output names {path}, which is no plain file.")
     require(
-        plain_name(path).suffix.lower() not in {".parquet", ".json", ".xls"}
-        and not name.lower().endswith(".xlsx.gz"),
-        f"Cannot write {name}. Use .csv, .tsv or .jsonl, with or without .gz, or .xlsx.",
+        plain_name(path).suffix.lower() not in {".parquet", ".arrow", ".json", ".xls"}
+        and not name.lower().endswith(tuple(f".xlsx{suffix}" for suffix in COMPRESSIONS)),
+        f"Cannot write {name}. Use .csv, .tsv or .jsonl, compressed or not, or .xlsx.",
     )
 
 
@@ -113,6 +137,5 @@ def write_table(name: str, header: list[str], rows: Rows, raw: bool) -> None:
         if suffix == ".xlsx":
             _write_workbook(scratch, header, rows)
             return
-        opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-        with opener(scratch, "wt", **settings) as file:
+        with _open_text(scratch, path.suffix.lower(), **settings) as file:
             (_write_json_lines if suffix in {".jsonl", ".ndjson"} else write)(file, header, rows)

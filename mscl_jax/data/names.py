@@ -1,0 +1,48 @@
+"""Names of labels and domains: tidied, and refused where two are nearly the same."""
+
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from mscl_jax.data.tables.table import cell_text
+from mscl_jax.errors import UserError
+
+SPREADSHEET_ERROR = re.compile(r"#(N/A|(REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)")
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+
+
+def tidy_name(value: Any) -> str:
+    """Without stray spaces, and with 1.0 as 1 and TRUE as true."""
+    name = " ".join(unicodedata.normalize("NFC", cell_text(value)).translate(_INVISIBLE).split())
+    if name.lower() in {"true", "false"}:  # Each program spells a Boolean its own way.
+        return name.lower()
+    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+0\d", name):  # As NumPy writes numbers.
+        name = str(float(name))
+    return whole[1] if (whole := re.fullmatch(r"(-?\d+)\.0+", name)) else name
+
+
+def without_decimal_comma(name: str) -> str:
+    """1,0 is 1.0 in much of the world."""
+    return whole[1] if (whole := re.fullmatch(r"(-?\d+),00?", name)) else name
+
+
+def first_places(names: np.ndarray, places: np.ndarray) -> dict[str, Any]:
+    """Where each name first occurs, in that order."""
+    first: dict[str, Any] = {}
+    for name, place in zip(names, places, strict=True):
+        first.setdefault(name, place)
+    return first
+
+
+def refuse_near_namesakes(kind: str, places: dict[str, Any]) -> None:
+    first: dict[str, str] = {}
+    for name, place in places.items():
+        other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            raise UserError(
+                f"{place}: the {kind} {name!r} is nearly the same as {other!r} at {places[other]}. "
+                f"Spell them alike{', or merge them in data.label_map' * (kind == 'label')}. If "
+                "they really differ, set --config.data.case_sensitive_names=true."
+            )

@@ -1,0 +1,90 @@
+"""Rows whose label only stands in for one, as -1 does in the test files of many benchmarks."""
+
+import collections
+import dataclasses
+import logging
+import re
+
+import numpy as np
+
+from mscl_jax.data.examples import Examples
+
+_logger = logging.getLogger(__name__)
+_NO_LABEL = re.compile(r"|-1|-100|-9+|\?+|-+|#n/a|nan|<na>|unlabell?ed|no[ _]label", re.IGNORECASE)
+# These may be real classes, so they count only where a whole held-out split has them.
+_PERHAPS_NO_LABEL = re.compile(
+    r"none|null|n/?a|unk|unknown|hidden|missing|tbd|todo|test|dummy|placeholder|x+|_+|9{2,}",
+    re.IGNORECASE,
+)
+_HELD_OUT = {"validation", "test"}
+_SIGNED_SCALE = {"-2", "-1", "0", "1", "+1", "2", "+2"}
+
+Group = tuple[str, str, str]  # A table, and one domain and split in it.
+
+
+def without_unlabelled(examples: Examples) -> Examples:
+    """A domain that is left with training rows alone is split anew, to have validation rows."""
+    names = set(examples.labels)
+    if not any(_NO_LABEL.fullmatch(name) or _PERHAPS_NO_LABEL.fullmatch(name) for name in names):
+        return examples
+    tables = (place.table for place in examples.places)
+    groups = list(zip(tables, examples.domains, examples.splits, strict=True))
+    labels: dict[Group, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for group, label in zip(groups, examples.labels, strict=True):
+        labels[group][label] += 1
+    unlabelled = _find_unlabelled(labels)
+    _report(unlabelled, labels)
+
+    rows = zip(groups, examples.labels, strict=True)
+    kept = examples[np.array([row not in unlabelled for row in rows], bool)]
+    bereft = {domain for (_, domain, split), _ in unlabelled if split in _HELD_OUT}
+    bereft -= set(kept.domains[(kept.splits == "validation") | (kept.splits == "test")])
+    is_open = np.array([domain in bereft for domain in kept.domains], bool)
+    return dataclasses.replace(kept, splits=np.where(is_open, "", kept.splits))
+
+
+def _find_unlabelled(labels: dict[Group, collections.Counter[str]]) -> set[tuple[Group, str]]:
+    training = {group: found for group, found in labels.items() if group[2] not in _HELD_OUT}
+    trained = {name for found in training.values() for name in found}
+    trained_domains = {domain for _, domain, _ in training}
+    # With a file for each class, no file mixes labels, and the one of -1 is a class like the rest.
+    mixed = {name for found in training.values() if len(found) > 1 for name in found}
+
+    def is_unlabelled(group: Group, name: str) -> bool:
+        (_, domain, split), is_throughout = group, len(labels[group]) == 1
+        is_marker = bool(_NO_LABEL.fullmatch(name))
+        if split not in _HELD_OUT:
+            return is_marker and is_throughout and bool(mixed) and name not in mixed
+        if name in trained or not trained:
+            return False
+        if is_throughout:
+            return is_marker or bool(_PERHAPS_NO_LABEL.fullmatch(name))
+        return is_marker and bool(name) and domain in trained_domains
+
+    return {(g, name) for g, found in labels.items() for name in found if is_unlabelled(g, name)}
+
+
+def _report(
+    unlabelled: set[tuple[Group, str]], labels: dict[Group, collections.Counter[str]]
+) -> None:
+    counts: collections.Counter[tuple[str, str, str]] = collections.Counter()
+    for group, name in sorted(unlabelled):
+        counts[group[0], group[2], name] += labels[group][name]
+    for (table, split, name), count in counts.items():
+        _logger.warning(
+            "%s: %d %s are unlabelled (%s), and are left out.",
+            table, count, f"{split} rows".strip(),
+            f"their label is {name!r}" if name else "their label is empty",
+        )  # fmt: skip
+
+
+def warn_of_placeholders(names: set[str]) -> None:
+    """Of those that stay, since they are mixed with real labels in training rows."""
+    if names <= _SIGNED_SCALE:
+        return
+    for name in sorted(filter(_NO_LABEL.fullmatch, names)):
+        _logger.warning(
+            "The label %r is read as a class. If it marks unlabelled rows, drop them with "
+            "--config.data.label_map=%s:",
+            name, name,
+        )  # fmt: skip

@@ -1,0 +1,123 @@
+"""Parquet and Arrow files."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from mscl_jax.data.tables import limits
+from mscl_jax.data.tables.decoding import open_seekable
+from mscl_jax.data.tables.table import Row, Table, TableOptions
+from mscl_jax.errors import UserError
+
+ARROW_FILE, ARROW_STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"  # How each begins.
+_BATCH_ROWS = 4096
+_MOST_BYTES_PER_CHARACTER = 4
+
+
+@contextlib.contextmanager
+def _opened(path: Path, name: str, reader: Callable[[Any], Any]) -> Iterator[Any]:
+    import pyarrow
+
+    with open_seekable(path) as file:
+        try:
+            yield reader(file)
+        except MemoryError as error:
+            raise limits.TooLarge(
+                f"{name} does not fit in memory. A cell may have "
+                f"{limits.MAX_CELL_CHARACTERS:,} characters: shorten any that is longer."
+            ) from error
+        except (pyarrow.ArrowException, OSError) as error:
+            raise UserError(f"{name} is damaged ({error}). Copy it again.") from error
+
+
+def _rows(batches: Iterable[Any], name: str) -> Iterator[Row]:
+    number = 1
+    for batch in batches:
+        for start in range(0, len(batch), _BATCH_ROWS):
+            columns = batch.slice(start, _BATCH_ROWS).columns
+            for column in columns:
+                _check_cells(column, name, number)
+            yield from enumerate(
+                map(list, zip(*(column.to_pylist() for column in columns), strict=True)), number
+            )
+            number += min(_BATCH_ROWS, len(batch) - start)
+
+
+def _check_cells(column: Any, name: str, first_row: int) -> None:
+    """Before Python makes its own copy of them."""
+    if column.nbytes > limits.MAX_CELL_CHARACTERS and str(column.type).endswith("string"):
+        from pyarrow import compute
+
+        lengths = compute.utf8_length(column).fill_null(0).to_numpy()
+        if lengths.max() > limits.MAX_CELL_CHARACTERS:
+            raise limits.cell_too_long(f"{name}, row {first_row + lengths.argmax()}")
+
+
+def read_parquet(path: Path, name: str, options: TableOptions) -> Table:
+    from pyarrow import parquet
+
+    def reader(file: Any) -> Any:
+        return parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**20)
+
+    def rows() -> Iterator[Row]:
+        with _opened(path, name, reader) as file:
+            yield from _rows(file.iter_batches(_BATCH_ROWS), name)
+
+    with _opened(path, name, reader) as file:
+        for group in map(file.metadata.row_group, range(file.num_row_groups)):
+            # The sizes that the file states can give a cell away before it is unpacked.
+            sizes = [group.column(at).total_uncompressed_size for at in range(group.num_columns)]
+            most = max(group.num_rows, 1) * limits.MAX_CELL_CHARACTERS * _MOST_BYTES_PER_CHARACTER
+            if max(sizes, default=0) > most:
+                raise limits.cell_too_long(name)
+        return Table(name, file.schema_arrow.names, rows, options, "row")
+
+
+def read_arrow(path: Path, name: str, options: TableOptions) -> Table:
+    """Hugging Face's `datasets` numbers the classes, and keeps their names with the schema."""
+    from pyarrow import ipc
+
+    def reader(file: Any) -> Any:
+        # An Arrow file is a stream between a mark and an index.
+        file.seek(len(ARROW_FILE) * (file.read(len(ARROW_FILE)) == ARROW_FILE))
+        return ipc.open_stream(file)
+
+    with _opened(path, name, reader) as stream:
+        header, features = stream.schema.names, _features(path, stream.schema.metadata or {})
+    classes = [_class_names(features.get(column)) for column in header]
+
+    def rows() -> Iterator[Row]:
+        with _opened(path, name, reader) as stream:
+            for number, cells in _rows(stream, name):
+                yield number, list(map(_named, cells, classes))
+
+    return Table(name, header, rows, options, "row")
+
+
+def _features(path: Path, metadata: dict[bytes, bytes]) -> dict[str, Any]:
+    beside = path.with_name("dataset_info.json")
+    try:
+        if beside.exists():
+            return dict(json.loads(beside.read_bytes()).get("features") or {})
+        return dict(json.loads(metadata.get(b"huggingface", b"{}")).get("info", {})["features"])
+    except KeyError:
+        return {}
+    except (ValueError, AttributeError, TypeError, RecursionError) as error:
+        raise UserError(f"The description of {path} is damaged ({error}). Copy it again.") from None
+
+
+def _class_names(feature: Any) -> dict[int, str]:
+    """Of a class, or of a list of classes."""
+    if isinstance(feature, list) and feature:
+        return _class_names(feature[0])
+    if not isinstance(feature, dict):
+        return {}
+    return dict(enumerate(feature.get("names") or [])) or _class_names(feature.get("feature"))
+
+
+def _named(cell: Any, names: dict[int, str]) -> Any:
+    if names and isinstance(cell, list):
+        return [_named(one, names) for one in cell]
+    return names.get(cell, cell) if isinstance(cell, int) else cell
