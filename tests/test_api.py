@@ -1,9 +1,12 @@
 import copy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.model_selection import LeaveOneGroupOut, cross_validate
+from sklearn.pipeline import Pipeline
 
 import mscl_jax
 from mscl_jax.estimator import TextClassifier
@@ -29,9 +32,7 @@ def test_a_dataframe_trains_as_its_file_does_and_the_model_moves(settings, revie
     assert (toys.label == loaded.predict(toys.Review)).mean() == model.results["targets"]["toys"][
         "accuracy"
     ]
-    np.testing.assert_array_equal(
-        loaded.embed(pd.Series([None], dtype="string")), model.embed([""])
-    )
+    np.testing.assert_array_equal(loaded.embed(toys[["Review"]]), model.embed(toys.Review))
     assert (loaded.predict([]), loaded.predict_proba([]).shape) == ([], (0, 2))
     for mistake in ["one text", toys]:
         with pytest.raises(mscl_jax.UserError, match="list or a column"):
@@ -71,3 +72,44 @@ def test_the_estimator_keeps_the_labels_that_its_settings_name(settings):
     assert ours.results["validation"]["positive_label"] == ours._bundle.task.positive_label == "bad"
     with pytest.raises(mscl_jax.UserError, match="positive_label"):
         TextClassifier(settings={"data.positive_label": 3}).fit(FRAME.Review, FRAME.label)
+
+
+@pytest.mark.parametrize(
+    "text", [np.nan, None, pd.NA, ("a", "b"), ["to", "kens"], {"text": "a"}, np.ones(2), object()]
+)
+def test_every_entry_point_refuses_what_is_no_text(text):
+    texts, labels = ["fine", text], ["a", "b"]
+    model = mscl_jax.load(Path(__file__).parent / "fixtures" / "bundle_v1")
+    for call in [
+        lambda: model.predict(texts),
+        lambda: model.embed(pd.Series(texts)),
+        lambda: mscl_jax.fit(data={"text": texts, "label": labels}),
+        lambda: TextClassifier().fit(texts, labels),
+    ]:
+        with pytest.raises(mscl_jax.UserError, match="row 1: the text"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (np.array([1, np.nan]), "row 1: the label is empty"),
+        (["a", pd.NA], "row 1: the label is empty"),
+        ([["a"], ["a", "b"]], "data.multi_label"),
+        (["Late", "late"], "nearly the same"),
+        (["a"], "differ in length"),
+    ],
+)
+def test_the_estimator_checks_labels_as_a_file_is_checked(labels, message):
+    with pytest.raises(mscl_jax.UserError, match=message):
+        TextClassifier().fit(["one", "two"], labels)
+
+
+def test_a_search_reaches_single_settings_and_leaves_the_original_alone():
+    original = Pipeline([("model", TextClassifier(settings={"seed": 1}))])
+    changed = clone(original).set_params(model__train__epochs=2, **{"model__scl.weight": 0.5})
+    assert clone(changed)["model"].settings == {"seed": 1, "train.epochs": 2, "scl.weight": 0.5}
+    assert changed.get_params()["model__train__epochs"] == 2
+    assert original["model"].settings == {"seed": 1}
+    with pytest.raises(mscl_jax.UserError, match=r"Did you mean 'train\.epochs'"):
+        original.set_params(model__train__epoch=2)

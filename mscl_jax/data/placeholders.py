@@ -10,7 +10,10 @@ import numpy as np
 from mscl_jax.data.examples import Examples
 
 _logger = logging.getLogger(__name__)
-_NO_LABEL = re.compile(r"|-1|-100|-9+|\?+|-+|#n/a|nan|<na>|unlabell?ed|no[ _]label", re.IGNORECASE)
+_NO_LABEL = re.compile(
+    r"|[-\u2212\u2013](1|100|9+)|\(1\)|1-|\?+|-+|#n/a|nan|<na>|unlabell?ed|no[ _]label",
+    re.IGNORECASE,
+)
 # These may be real classes, so they count only where a whole held-out split has them.
 _PERHAPS_NO_LABEL = re.compile(
     r"none|null|n/?a|unk|unknown|hidden|missing|tbd|todo|test|dummy|placeholder|x+|_+|9{2,}",
@@ -45,16 +48,18 @@ def without_unlabelled(examples: Examples) -> Examples:
 
 def _find_unlabelled(labels: dict[Group, collections.Counter[str]]) -> set[tuple[Group, str]]:
     training = {group: found for group, found in labels.items() if group[2] not in _HELD_OUT}
-    trained = {name for found in training.values() for name in found}
     trained_domains = {domain for _, domain, _ in training}
     # With a file for each class, no file mixes labels, and the one of -1 is a class like the rest.
     mixed = {name for found in training.values() if len(found) > 1 for name in found}
+
+    alone = {name for found in training.values() for name in found} - mixed
+    trained = mixed | {name for name in alone if not (mixed and _NO_LABEL.fullmatch(name))}
 
     def is_unlabelled(group: Group, name: str) -> bool:
         (_, domain, split), is_throughout = group, len(labels[group]) == 1
         is_marker = bool(_NO_LABEL.fullmatch(name))
         if split not in _HELD_OUT:
-            return is_marker and is_throughout and bool(mixed) and name not in mixed
+            return name not in trained
         if name in trained or not trained:
             return False
         if is_throughout:

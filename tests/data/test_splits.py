@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.loading import load_examples
+from mscl_jax.data.split_checks import check_splits
 from mscl_jax.data.splits import make_splits
 from mscl_jax.errors import UserError
+from tests.data.files import logged
 
 
 def grid(count, domains="abc", split=""):
@@ -82,6 +84,58 @@ def test_several_targets_and_chosen_sources():
 def test_impossible_splits_are_refused(rows, settings, message):
     with pytest.raises(UserError, match=message):
         split(rows, **settings)
+
+
+def rare(count, domains="ab", label="z"):
+    return [Example(f"rare {d} {n}", label, d) for d in domains for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("count", "domains", "held_out"), [(2, "a", 1), (1, "ab", 1), (4, "abde", 2)]
+)
+def test_a_rare_label_reaches_validation_and_moves_nothing_else(count, domains, held_out):
+    common, settings = grid(50, "abcde"), {"validation_fraction": 0.1}
+    splits = split(common + rare(count, domains), **settings)
+    is_rare = splits.validation.labels == "z"
+    assert is_rare.sum() == held_out
+    assert (splits.train.labels == "z").sum() == count * len(domains) - held_out
+    assert [*splits.validation.texts[~is_rare]] == [*split(common, **settings).validation.texts]
+    assert (
+        "z" in split(common + rare(count, domains), validation_size=5, **settings).validation.labels
+    )
+
+
+def test_a_label_with_one_text_trains_and_is_named():
+    splits = split(grid(20) + rare(1, "a") * 2)
+    with logged() as log:
+        check_splits(splits, is_sampled=False)
+    assert (splits.train.labels == "z").sum() == 2
+    assert "No validation row has the labels ['z']" in log.getvalue()
+
+
+def test_a_long_tail_of_labels_keeps_its_training_rows():
+    tail = [Example(f"{label} {n}", label, "a") for label in "klmnopqrst" for n in range(2)]
+    assert set(split(grid(20) + tail).validation.labels) == {"x", "y"}
+
+
+def test_training_rows_alone_are_split():
+    assert len(split(grid(10, "a", "train"), target="").validation) == 4
+
+
+@pytest.mark.parametrize(
+    ("label", "message"), [("x", "All 12 rows .* the label 'x'"), ("7", "no training row has")]
+)
+def test_a_test_split_that_cannot_select_a_model_is_refused(label, message):
+    tested = [row._replace(label=label) for row in grid(6, "a", "test")]
+    with pytest.raises(UserError, match=message):
+        check_splits(split(grid(9, "a", "train") + tested, target=""), is_sampled=False)
+
+
+def test_a_label_that_only_test_rows_have_is_named():
+    rows = [*grid(9, "a", "train"), *grid(3, "a", "test"), Example("new", "z", "a", "test")]
+    with logged() as log:
+        check_splits(split(rows, target=""), is_sampled=False)
+    assert "No training row has the labels ['z']" in log.getvalue()
 
 
 def test_validation_and_targets_can_be_cut_down_without_touching_training(reviews):

@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from mscl_jax.commands import console
 from tests import helpers
 
 
@@ -21,3 +24,23 @@ def test_the_summary_finds_what_was_planted(encoder_flags, tmp_path, capsys):
     assert list(summary["duplicates"].values()) == [2, 2, 1, 1]
     printed = capsys.readouterr().err
     assert "2 across splits" in printed and "No source has the labels ['c']" in printed
+    assert summary["conflicts"] == [
+        {"text": "TEXT 0", "labels": ["a", "b"], "places": [f"{path}, line {n}" for n in [2, 12]]}
+    ]
+    assert f"is 'b' at {path}, line 12" in printed and "Correct or remove those rows" in printed
+
+
+@pytest.mark.parametrize("count", [26, 2000])
+def test_the_summary_has_a_line_for_each_domain_that_fits_a_screen(count, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    labels = {"Infrastructure and utilities": 700, "Caution and advice": 200, "Sympathy": 100}
+    entry = {"parts": {"train": 900, "validation": 100}, "labels": labels, "truncated": 0.25}
+    domains = {f"{n}_Northern_river_floods": entry for n in range(count - 1)}
+    domains["a_held_out_event_" * 5] = entry | {"parts": {"target": 5}}
+    console._print_summary({"domains": domains, "duplicates": {"all": 0}})
+    lines = capsys.readouterr().err.splitlines()
+    assert len(lines) < 40 and max(map(len, lines)) <= 80
+    shown = [line.split()[1:] for line in lines if "_Northern_river_floods" in line]
+    assert shown == [["3", "900", "100", "25%"]] * min(count - 1, 29)
+    assert sum("held_out" in line for line in lines) == 1
+    assert any("1970 more domains" in line for line in lines) == (count == 2000)

@@ -1,10 +1,12 @@
 """Files as people save them."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
 import logging
+import lzma
 
 import openpyxl
 import pandas as pd
@@ -48,6 +50,11 @@ def workbook(**sheets):
     return buffer.getvalue()
 
 
+def feather(frame):
+    frame.to_feather(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
 def read(path, content=None, **options):
     if content is not None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -78,6 +85,9 @@ VARIANTS = {
     "index.csv.gz": gzip.compress(FRAME.to_csv().encode()),
     "unpacked.csv.gz": delimited(),
     "packed.csv": gzip.compress(delimited().encode()),
+    "packed.csv.bz2": bz2.compress(delimited().encode("utf-16")),
+    "columns.parquet.xz": lzma.compress(FRAME.to_parquet()),
+    "columns.feather": feather(FRAME),
     "tabs.tsv": delimited(separator="\t"),
     "lines.jsonl": FRAME.to_json(orient="records", lines=True) + "\n\n",
     "lines.json.gz": gzip.compress(FRAME.to_json(orient="records", lines=True).encode("utf-16")),
@@ -193,6 +203,10 @@ FAULTS = {
     "line 2: not JSON": b'{"text": "a", "label": 1}\n{"text": \n',
     "line 2: the label is empty. Fill": b'{"text": "a", "label": 1}\n{"text": "b"}\n',
     "must be one value": b'[{"text": "a", "label": [1, 2]}]',
+    "line 2: JSON that is nested": '{"text": "a", "label": 1}\n{"text": ' + "[" * 3000,
+    "data: JSON that is nested": '[{"text": "a", "more": ' + "[" * 400 + "]" * 400 + "}]",
+    "line 2: a number with thousands": '{"text": "a"}\n{"text": "b", "id": ' + "7" * 6000 + "}",
+    "line 1: the text must be one string": '{"text": ["a", "b"], "label": 1}',
     "cut short": gzip.compress(delimited().encode())[:-20],
     "cut short or damaged": gzip.compress(delimited().encode())[:12] + bytes(range(99, 199)),
     "not a whole .xlsx": workbook(a=[HEADER])[:500],

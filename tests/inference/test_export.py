@@ -1,6 +1,8 @@
 import dataclasses
 
 import jax
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -96,7 +98,10 @@ def test_a_real_encoder_and_its_tokenizer_export(tiny_flags, tmp_path):
 def test_another_head_exports_the_encoder_alone_and_says_how_to_get_more(
     encoder_flags, tmp_path, capsys
 ):
+    (tmp_path / "hf").mkdir()
+    folder_before = (tmp_path / "hf").stat()
     _, bundle = export(tmp_path, encoder_flags["transformer"] | {"model.projection_size": 0})
+    assert os.path.samestat(folder_before, (tmp_path / "hf").stat())
     assert "--config.model.head=huggingface" in capsys.readouterr().out
     _, outputs = run_in_pytorch(tmp_path / "hf", transformers.AutoModel)
     np.testing.assert_allclose(

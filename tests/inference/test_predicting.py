@@ -149,3 +149,21 @@ def test_evaluate_uses_the_models_own_labels(labels, tmp_path, capsys):
 def test_evaluate_refuses_labels_that_cannot_be_the_models(label, message, tmp_path, capsys):
     assert evaluate([["great", label, "d"]], tmp_path) == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_commands_read_a_file_as_training_does(tmp_path, capsys):
+    (source := tmp_path / "in.csv").write_text("+,great,fine\nstray\n-,awful,poor\n?,the,doll\n")
+    flags = ["--text-column=1,2", "--skip-damaged-lines"]
+    assert predict(source, tmp_path / "out.csv", *flags) == 0
+    expected = mscl_jax.load(BUNDLE).predict(["great\nfine", "awful\npoor", "the\ndoll"])
+    assert [row["prediction"] for row in read_csv(tmp_path / "out.csv")] == expected
+    assert "line 2: 1 cells where other rows have 3" in capsys.readouterr().err
+
+    flags += [
+        "--label-column=0",
+        f"--label-map=+:{expected[0]},-:{expected[1]},?:,absent:",
+        "--json",
+    ]
+    assert helpers.command("evaluate", f"--model={BUNDLE}", f"--input={source}", *flags) == 0
+    scores = json.loads(capsys.readouterr().out)
+    assert (scores["n"], scores["accuracy"]) == (2, 1)

@@ -26,14 +26,14 @@ from mscl_jax.errors import UserError
 
 _SEPARATORS = ",;\t|"
 _MOST_REMEMBERED = 10_000
-_LONGEST_HEADER = 2**20
 
 
 def read_delimited(path: Path, name: str, options: TableOptions) -> Table:
     csv.field_size_limit(limits.MAX_CELL_CHARACTERS)
     encoding = find_encoding(path, options.encoding)
     first_lines = itertools.islice(read_lines(path, encoding), HEADER_SEARCH_ROWS)
-    top = [line[:_LONGEST_HEADER] for line in first_lines]
+    # Cut, so that even all of them together are within the limit on a cell.
+    top = [line[: limits.MAX_CELL_CHARACTERS // HEADER_SEARCH_ROWS] for line in first_lines]
     separator, header = _find_layout(top, "\t" * (".tsv" in name.lower()) + _SEPARATORS, options)
     # Someone who types a space after each comma does so in the first line too.
     first = header.cells if header.is_in_file else top[header.number].split(separator)

@@ -66,6 +66,10 @@ def _header_by_position(top: list[Row], options: TableOptions, is_sheet: bool) -
             is_blank([cells[at] for at in columns]) for columns in [texts, labels] if columns
         )
 
+    def is_title(cells: list[Any]) -> bool:
+        is_narrow = len(cells) <= max(texts + labels)
+        return is_narrow or (bool(labels) and is_blank([cells[at] for at in texts]))
+
     filled = [index for index, (_, cells) in enumerate(top) if holds_data(cells)]
     if not filled:
         return None
@@ -78,8 +82,9 @@ def _header_by_position(top: list[Row], options: TableOptions, is_sheet: bool) -
         return Header(number, first)
     widths = collections.Counter(len(top[index][1]) for index in filled)
     width = max(widths) if is_sheet else widths.most_common(1)[0][0]
-    # Without labels, a row with a blank text cannot be told from a title, and is kept.
-    titles = [row for row in top[: filled[0]] if labels or len(row[1]) <= max(texts)]
+    # A row with a text is data, whose empty label is then refused. Without labels, a row with a
+    # blank text cannot be told from a title, and is kept.
+    titles = list(itertools.takewhile(lambda row: is_title(row[1]), top[: filled[0]]))
     return Header(titles[-1][0] if titles else 0, list(map(str, range(width))), is_in_file=False)
 
 

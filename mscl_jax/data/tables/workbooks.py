@@ -62,7 +62,7 @@ def _opened(path: Path, name: str) -> Iterator[IO[bytes]]:
             yield file
         except UserError:
             raise
-        except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, OSError, ValueError) as e:
+        except (zipfile.BadZipFile, zlib.error, LookupError, SyntaxError, OSError, ValueError) as e:
             raise UserError(
                 f"{name} is not a whole .xlsx workbook ({e}). Save it as one, or unpack it."
             ) from e
