@@ -52,6 +52,7 @@ class Model:
             texts: Strings, in a list, an array, a column or a DataFrame of one column.
             threshold: The answer is None where the confidence is below this.
         """
+        require(0 <= threshold <= 1, "threshold must be from 0 to 1.")
         return self._bundle.task.decide(self._predict(texts)[0], threshold)[0]
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:

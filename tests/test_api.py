@@ -34,7 +34,9 @@ def test_a_dataframe_trains_as_its_file_does_and_the_model_moves(settings, revie
     ]
     np.testing.assert_array_equal(loaded.embed(toys[["Review"]]), model.embed(toys.Review))
     assert (loaded.predict([]), loaded.predict_proba([]).shape) == ([], (0, 2))
-    for mistake in ["one text", toys]:
+    with pytest.raises(mscl_jax.UserError, match="from 0 to 1"):
+        loaded.predict(["a"], threshold=80)
+    for mistake in ["one text", toys, None]:
         with pytest.raises(mscl_jax.UserError, match="list or a column"):
             loaded.predict(mistake)
 

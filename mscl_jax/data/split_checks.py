@@ -3,6 +3,7 @@
 import collections
 import logging
 
+from mscl_jax.data.config import DataConfig
 from mscl_jax.data.splits import Splits
 from mscl_jax.errors import require
 
@@ -12,14 +13,17 @@ _TOO_MANY_FOR_CHANCE = 10  # Rows that all have one label.
 _MANY_LABELS = 20
 
 
-def check_splits(splits: Splits, is_sampled: bool) -> None:
-    """`is_sampled` says that the user has cut the rows down, which may lose any label."""
+def check_splits(splits: Splits, config: DataConfig) -> None:
+    # Rows that the user has picked may lack any label, and get warnings only.
+    is_picked = config.train_fraction < 1 or any(
+        [config.train_size, config.validation_size, config.validation_domain]
+    )
     trained, validated = set(splits.train.labels), collections.Counter(splits.validation.labels)
     untrained = sorted(set(splits.task.labels) - trained)
     count, size = sum(validated[name] for name in untrained), len(splits.validation)
     remedy = "Rename them or drop their rows with data.label_map."
     require(
-        is_sampled or count <= size / 2,
+        is_picked or count <= size / 2,
         f"{count} of the {size} validation rows have labels that no training row has: "
         f"{untrained[:_MOST_NAMED]}. Training has {sorted(trained)[:_MOST_NAMED]}. {remedy}",
     )
@@ -32,7 +36,7 @@ def check_splits(splits: Splits, is_sampled: bool) -> None:
     # Rows that the data itself holds out keep their split, and others have none.
     is_given = all(splits.validation.splits != "") and all(splits.validation.splits != "train")
     require(
-        is_sampled or not is_given or len(validated) > 1 or size < _TOO_MANY_FOR_CHANCE,
+        is_picked or not is_given or len(validated) > 1 or size < _TOO_MANY_FOR_CHANCE,
         f"All {size} rows that would select the model have the label {min(validated)!r}. If it is "
         "a placeholder, leave their file or split out, and validation comes from the training "
         "rows. If not, add rows with the other labels.",
@@ -43,7 +47,7 @@ def check_splits(splits: Splits, is_sampled: bool) -> None:
             "Add rows that have them.",
             _named(unchecked),
         )
-    if not is_sampled and len(trained) > max(_MANY_LABELS, len(splits.train) / 2):
+    if not is_picked and len(trained) > max(_MANY_LABELS, len(splits.train) / 2):
         _logger.warning(
             "There are %d labels in %d training rows. Is that the right column? For texts with "
             "several labels, set data.multi_label.",

@@ -35,10 +35,7 @@ class PreparedData:
             or config.train.selection_metric != SelectionMetric.POSITIVE_F1,
             "Selecting on positive_f1 among more than two labels needs data.positive_label.",
         )
-        data = config.data
-        check_splits(
-            splits, bool(data.train_size or data.train_fraction < 1 or data.validation_size)
-        )
+        check_splits(splits, config.data)
         require(
             task.positive_label in splits.validation.labels
             or config.train.selection_metric != SelectionMetric.POSITIVE_F1,

@@ -73,6 +73,6 @@ def test_every_format_keeps_the_same_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "CHUNK", 512)
     for name, content in formats("x" * 5000).items():
         assert rows(write(tmp_path, {name: content}) / name)[1][0] == "x" * 5000
-    for name, content in formats("x" * 5001).items():
+    for name, content in [*formats("x" * 5001).items(), *formats("x" * 7000).items()]:
         with pytest.raises(UserError, match="longer than the limit"):
             rows(write(tmp_path, {name: content}) / name, skip_damaged_lines=True)

@@ -108,7 +108,7 @@ def test_a_rare_label_reaches_validation_and_moves_nothing_else(count, domains, 
 def test_a_label_with_one_text_trains_and_is_named():
     splits = split(grid(20) + rare(1, "a") * 2)
     with logged() as log:
-        check_splits(splits, is_sampled=False)
+        check_splits(splits, DataConfig())
     assert (splits.train.labels == "z").sum() == 2
     assert "No validation row has the labels ['z']" in log.getvalue()
 
@@ -128,13 +128,13 @@ def test_training_rows_alone_are_split():
 def test_a_test_split_that_cannot_select_a_model_is_refused(label, message):
     tested = [row._replace(label=label) for row in grid(6, "a", "test")]
     with pytest.raises(UserError, match=message):
-        check_splits(split(grid(9, "a", "train") + tested, target=""), is_sampled=False)
+        check_splits(split(grid(9, "a", "train") + tested, target=""), DataConfig())
 
 
 def test_a_label_that_only_test_rows_have_is_named():
     rows = [*grid(9, "a", "train"), *grid(3, "a", "test"), Example("new", "z", "a", "test")]
     with logged() as log:
-        check_splits(split(rows, target=""), is_sampled=False)
+        check_splits(split(rows, target=""), DataConfig())
     assert "No training row has the labels ['z']" in log.getvalue()
 
 

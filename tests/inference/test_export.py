@@ -1,8 +1,7 @@
 import dataclasses
-
-import jax
 import os
 
+import jax
 import numpy as np
 import pytest
 import torch

@@ -36,6 +36,8 @@ def read_json(path: Path, name: str, options: TableOptions) -> Table:
     limits.check_stretches(_without_escaped_quotes(read_chunks(path, encoding)), '"', name)
     try:
         whole = _parse("".join(read_chunks(path, encoding)))
+    except MemoryError:
+        raise limits.TooLarge(f"{name} does not fit in memory. Save it as JSON Lines.") from None
     except _NotJson as error:
         if "Extra data" in error.problem:
             return records_table(name, lines, options, "line")

@@ -6,7 +6,9 @@ from typing import AnyStr
 from mscl_jax.errors import UserError
 
 MAX_CELL_CHARACTERS = 2**27
-MAX_LINE_CHARACTERS = MAX_CELL_CHARACTERS + 2**20  # With room for the row's other cells.
+MAX_LINE_CHARACTERS = (
+    MAX_CELL_CHARACTERS + 2**20
+)  # With room for markup, and the row's other cells.
 MAX_BYTES = 8 * 2**30
 CHUNK = 2**20
 
@@ -27,7 +29,7 @@ def check_stretches(chunks: Iterable[AnyStr], boundary: AnyStr, name: str) -> No
     stretch = size = 0
     for chunk in chunks:
         size += len(chunk)
-        if stretch + len(chunk.partition(boundary)[0]) > MAX_CELL_CHARACTERS:
+        if stretch + len(chunk.partition(boundary)[0]) > MAX_LINE_CHARACTERS:
             raise cell_too_long(name)
         if size > MAX_BYTES:
             raise unpacks_too_large(name)

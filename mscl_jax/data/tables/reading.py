@@ -37,7 +37,7 @@ def read_table(path: Path, options: TableOptions, name: str = "") -> Table:
         return read_parquet(path, name, options)
     if start.startswith((ARROW_FILE, ARROW_STREAM)):
         return read_arrow(path, name, options)
-    if is_fasttext(start) and not options.text_column:
+    if is_fasttext(start) and options.text_column in {"", "text"}:
         return read_fasttext(path, name, options)
     is_delimited = plain_name(path).suffix.lower() in SUFFIXES[:3]
     if not is_delimited and start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"{", b"[")):

@@ -101,10 +101,12 @@ class Table:
 
     def text(self, number: int, cells: list[Any]) -> str:
         """A row's text. Several columns are joined as a title is to its review."""
-        texts = [self.cell_as_text(number, cells[at]) for at in self.text_columns]
-        return texts[0] if len(texts) == 1 else "\n".join(text for text in texts if text.strip())
+        if len(self.text_columns) == 1:
+            return self._text_of(number, cells[self.text_columns[0]])
+        texts = (self._text_of(number, cells[at]) for at in self.text_columns)
+        return "\n".join(text for text in texts if text.strip())
 
-    def cell_as_text(self, number: int, cell: Any) -> str:
+    def _text_of(self, number: int, cell: Any) -> str:
         if not isinstance(cell, _SINGLE_VALUES):
             raise UserError(
                 f"{self.place(number)}: the text must be one string, not a {type(cell).__name__}. "
