@@ -23,7 +23,7 @@ from mscl_jax.training.setup import Observer, Report
 _SPEED_WINDOW_SECONDS = 600
 _MOST_LABELS_SHOWN, _MOST_DOMAINS_SHOWN, _MOST_CONFLICTS_SHOWN = 6, 30, 3
 _PARTS = {"train": "train", "validation": "validation", "source_test": "test", "target": "target"}
-_COLUMN_GAP = 3
+_COLUMN_GAP, _LONGEST_LABEL_HEADING, _LEAST_DOMAIN_WIDTH = 2, 12, 15
 _SCORES = {
     "accuracy": "accuracy",
     "macro_f1": "macro-F1",
@@ -83,15 +83,32 @@ def _progress_bar(start: int, total: int) -> Iterator[Report]:
         yield report
 
 
-def _table(names: list[str], numbers: list[str], title: Text | None = None) -> Table:
+def _widths(rows: list[list[str]]) -> list[int]:
+    return [max(map(cell_len, column)) + _COLUMN_GAP for column in zip(*rows, strict=True)]
+
+
+def _table(names: list[str], numbers: list[str], rows: list[list[str]], width: int) -> Table:
+    """With one line for each row: its first cell, a domain, gives way to the rest."""
     left = [Column(name, overflow="fold") for name in names]
     right = [Column(Text(name), justify="right", overflow="fold") for name in numbers]
-    return Table(*left, *right, title=title, box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(*left, *right, box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+    room = width - sum(_widths([[*names, *numbers], *rows])[1:]) - _COLUMN_GAP
+    for domain, *cells in rows:
+        table.add_row(Text(_shortened(domain, room)), *map(Text, cells))
+    return table
+
+
+def _shortened(name: str, room: int) -> str:
+    """In the middle, since long names often differ only at one end."""
+    room = max(room, _LEAST_DOMAIN_WIDTH)
+    half = (room - 1) // 2
+    return name if len(name) <= room else f"{name[:half]}…{name[-half:]}"
 
 
 def _headings(scores: Scores) -> dict[str, str]:
     label = scores.get("positive_label")  # The first release did not store it.
-    return _SCORES | ({"positive_f1": f"F1 of {label}"} if label else {})
+    fits = label and len(label) <= _LONGEST_LABEL_HEADING
+    return _SCORES | ({"positive_f1": f"F1 of {label}"} if fits else {})
 
 
 def _cells(scores: Scores, names: Iterable[str]) -> list[str]:
@@ -135,24 +152,13 @@ def _domain_table(domains: dict[str, Any], width: int) -> Table:
         if any(part in entry["parts"] for entry in entries)
     } | {"cut": [f"{entry['truncated']:.0%}" for entry in entries]}
 
-    def needed(columns: dict[str, list[str]]) -> int:
-        widths = [max(map(cell_len, [heading, *cells])) for heading, cells in columns.items()]
-        return sum(widths) + _COLUMN_GAP * len(widths)
+    def rows(labels: list[str]) -> list[list[str]]:
+        return list(map(list, zip(domains, labels, *numbers.values(), strict=True)))
 
-    labels = [_label_counts(entry["labels"]) for entry in entries]
-    if needed({"domain": list(domains), "labels": labels, **numbers}) > width:
-        labels = [str(len(entry["labels"])) for entry in entries]
-    table = _table(["domain", "labels"], list(numbers))
-    room = width - needed({"labels": labels, **numbers}) - _COLUMN_GAP
-    for name, own_labels, *cells in zip(domains, labels, *numbers.values(), strict=True):
-        table.add_row(Text(_shortened(name, room)), Text(own_labels), *cells)
-    return table
-
-
-def _shortened(name: str, room: int) -> str:
-    """In the middle, since long names often differ only at one end."""
-    half = max(room - 1, 8) // 2
-    return name if len(name) <= max(room, 9) else f"{name[:half]}…{name[-half:]}"
+    names, shown = ["domain", "labels"], rows([_label_counts(e["labels"]) for e in entries])
+    if sum(_widths([[*names, *numbers], *shown])) > width:
+        shown = rows([str(len(entry["labels"])) for entry in entries])
+    return _table(names, list(numbers), shown, width)
 
 
 def _print_duplicates(summary: Summary, console: Console) -> None:
@@ -183,38 +189,35 @@ def print_scores(scores: OverallScores) -> None:
         if "coverage" in scores
         else {}
     )
-    table = _table(["domain"], ["n", *shown.values()])
-    domains = scores["domains"] if len(scores["domains"]) > 1 else {}
-    for domain in _largest({name: own["n"] for name, own in domains.items()}):
-        table.add_row(Text(domain), *_cells(domains[domain], shown))
-    if len(domains) > _MOST_DOMAINS_SHOWN:
-        table.caption = f"The largest of {len(domains)} domains. --json gives them all."
-    table.add_row("overall", *_cells(scores, shown))
-    Console().print(table)
+    console, domains = Console(), scores["domains"] if len(scores["domains"]) > 1 else {}
+    largest = _largest({name: own["n"] for name, own in domains.items()})
+    rows = [[domain, *_cells(domains[domain], shown)] for domain in largest]
+    rows.append(["overall", *_cells(scores, shown)])
+    console.print(_table(["domain"], ["n", *shown.values()], rows, console.width))
+    if len(largest) < len(domains):
+        console.print(f"These are the largest of {len(domains)} domains. --json gives them all.")
 
 
 def print_results(results: Results, title: str = "") -> None:
     title = title or f"Step {results['selected_step']}, selected on validation"
     title += " (saw target text)" if results.get("saw_target_text") else ""
-    headings = _headings(results["validation"]).values()
-    table = _table(["domain", "part"], ["n", *headings], Text(title))
+    validation = results["validation"]
+    rows: list[list[str]] = []
 
     def add(domain: str, part: str, scores: Scores) -> None:
-        table.add_row(Text(domain), part, *_cells(scores, _SCORES))
+        rows.append([domain, part, *_cells(scores, _SCORES)])
 
     def largest(domains: dict[str, Any]) -> dict[str, Any]:
-        if len(domains) > _MOST_DOMAINS_SHOWN:
-            table.caption = "The largest domains. results.json has them all."
         sizes = {name: scores["n"] for name, scores in domains.items()}
         return {name: domains[name] for name in _largest(sizes)}
 
-    for domain, own in largest(results["validation"]["domains"]).items():
+    for domain, own in largest(validation["domains"]).items():
         add(domain, "validation", own)
-    if table.caption:
-        add("overall", "validation", results["validation"])
+    if len(validation["domains"]) > _MOST_DOMAINS_SHOWN:
+        add("overall", "validation", validation)
     for domain, scores in largest(results["source_test"]).items():
         add(domain, "source test", scores)
-    table.add_section()
+    source_rows = len(rows)
     for domain, scores in largest(results["targets"]).items():
         add(domain, "target, all", scores)
         if scores["test_split"]:
@@ -226,7 +229,13 @@ def print_results(results: Results, title: str = "") -> None:
                 add(domain, "before adapting, test", start["test_split"])
         if "domain_choices" in scores:
             add(domain, "target, oracle", cast(Scores, scores["domain_choices"]["oracle"]))
-    Console().print(table)
+    console, headings = Console(), ["n", *_headings(validation).values()]
+    table = _table(["domain", "part"], headings, rows, console.width)
+    table.title, table.rows[source_rows - 1].end_section = Text(title), True
+    console.print(table)
+    parts: list[Any] = [validation["domains"], results["source_test"], results["targets"]]
+    if any(len(domains) > _MOST_DOMAINS_SHOWN for domains in parts):
+        console.print("These are the largest domains. results.json has them all.")
 
 
 def print_documents(tables_markdown: str, stem: Location) -> None:

@@ -100,6 +100,7 @@ class _Reader:
 
     def __init__(self, known_labels: Collection[str]) -> None:
         self._labels, self._domains = _Names("label", known_labels), _Names("domain")
+        self._reported: set[str] = set()
 
     def rows(self, parts: list[Part]) -> Iterator[Example]:
         count = size = blank_texts = 0
@@ -125,7 +126,10 @@ class _Reader:
             return
         label_at = table.column("label")
         domain_at, split_at = table.find("domain"), table.find("split")
-        _report_columns(table, {"label": label_at, "domain": domain_at})
+        chosen = _unusual_columns(table, {"label": label_at, "domain": domain_at})
+        if chosen and table.has_header and chosen not in self._reported:
+            self._reported.add(chosen)  # Once, though a thousand files have these columns.
+            _logger.info("%s: %s.", table.name, chosen)
         headings = [column_key(table.header[at]) for at in [text_at, label_at]]
         for number, cells in accepted_rows(table, [*table.text_columns, label_at, domain_at]):
             text, place = table.text(number, cells), Place(table.name, table.unit, number)
@@ -206,9 +210,7 @@ def too_large(name: str) -> UserError:
     )
 
 
-def _report_columns(table: Table, columns: dict[str, int | None]) -> None:
+def _unusual_columns(table: Table, columns: dict[str, int | None]) -> str:
     names = {"text": " + ".join(table.header[at] for at in table.text_columns)}
     names |= {role: table.header[at] for role, at in columns.items() if at is not None}
-    chosen = [f"{role} = {name!r}" for role, name in names.items() if name.lower() != role]
-    if chosen and table.has_header:
-        _logger.info("%s: %s.", table.name, ", ".join(chosen))
+    return ", ".join(f"{role} = {name!r}" for role, name in names.items() if name.lower() != role)

@@ -44,3 +44,17 @@ def test_the_summary_has_a_line_for_each_domain_that_fits_a_screen(count, capsys
     assert shown == [["3", "900", "100", "25%"]] * min(count - 1, 29)
     assert sum("held_out" in line for line in lines) == 1
     assert any("1970 more domains" in line for line in lines) == (count == 2000)
+
+
+def test_the_scores_of_many_domains_fit_a_screen(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    scores = dict.fromkeys(["accuracy", "macro_f1", "positive_f1", "calibration_error"], 1.0)
+    scores |= {"n": 1200, "positive_label": "Related and informative"}
+    domains = {f"2013_Northern_river_floods_{n}": scores for n in range(2000)}
+    validation = scores | {"domains": domains}
+    results = {"selected_step": 1, "validation": validation, "source_test": {}, "targets": {}}
+    console.print_results(results)
+    console.print_scores(validation)
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) < 80 and max(map(len, lines)) <= 80
+    assert sum("2013" in line and line.count("100.0%") == 4 for line in lines) == 60

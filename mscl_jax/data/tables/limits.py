@@ -6,9 +6,7 @@ from typing import AnyStr
 from mscl_jax.errors import UserError
 
 MAX_CELL_CHARACTERS = 2**27
-MAX_LINE_CHARACTERS = (
-    MAX_CELL_CHARACTERS + 2**20
-)  # With room for markup, and the row's other cells.
+MAX_LINE_CHARACTERS = MAX_CELL_CHARACTERS + 2**20  # With room for markup and other cells.
 MAX_BYTES = 8 * 2**30
 CHUNK = 2**20
 
