@@ -1,5 +1,6 @@
 """What a run shows in the terminal: a summary of the data, a progress bar and scores."""
 
+import collections
 import contextlib
 import datetime
 import logging
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 from rich import box, progress
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -19,7 +21,9 @@ from mscl_jax.tasks.base import Scores, metric_of
 from mscl_jax.training.setup import Observer, Report
 
 _SPEED_WINDOW_SECONDS = 600
-_MOST_LABELS_SHOWN = 6
+_MOST_LABELS_SHOWN, _MOST_DOMAINS_SHOWN, _MOST_CONFLICTS_SHOWN = 6, 30, 3
+_PARTS = {"train": "train", "validation": "validation", "source_test": "test", "target": "target"}
+_COLUMN_GAP, _LONGEST_LABEL_HEADING, _LEAST_DOMAIN_WIDTH = 2, 12, 15
 _SCORES = {
     "accuracy": "accuracy",
     "macro_f1": "macro-F1",
@@ -79,15 +83,32 @@ def _progress_bar(start: int, total: int) -> Iterator[Report]:
         yield report
 
 
-def _table(names: list[str], numbers: list[str], title: Text | None = None) -> Table:
+def _widths(rows: list[list[str]]) -> list[int]:
+    return [max(map(cell_len, column)) + _COLUMN_GAP for column in zip(*rows, strict=True)]
+
+
+def _table(names: list[str], numbers: list[str], rows: list[list[str]], width: int) -> Table:
+    """With one line for each row: its first cell, a domain, gives way to the rest."""
     left = [Column(name, overflow="fold") for name in names]
     right = [Column(Text(name), justify="right", overflow="fold") for name in numbers]
-    return Table(*left, *right, title=title, box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(*left, *right, box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+    room = width - sum(_widths([[*names, *numbers], *rows])[1:]) - _COLUMN_GAP
+    for domain, *cells in rows:
+        table.add_row(Text(_shortened(domain, room)), *map(Text, cells))
+    return table
+
+
+def _shortened(name: str, room: int) -> str:
+    """In the middle, since long names often differ only at one end."""
+    room = max(room, _LEAST_DOMAIN_WIDTH)
+    half = (room - 1) // 2
+    return name if len(name) <= room else f"{name[:half]}…{name[-half:]}"
 
 
 def _headings(scores: Scores) -> dict[str, str]:
     label = scores.get("positive_label")  # The first release did not store it.
-    return _SCORES | ({"positive_f1": f"F1 of {label}"} if label else {})
+    fits = label and len(label) <= _LONGEST_LABEL_HEADING
+    return _SCORES | ({"positive_f1": f"F1 of {label}"} if fits else {})
 
 
 def _cells(scores: Scores, names: Iterable[str]) -> list[str]:
@@ -95,23 +116,71 @@ def _cells(scores: Scores, names: Iterable[str]) -> list[str]:
     return [str(scores["n"]), *("-" if value is None else f"{value:.1%}" for value in values)]
 
 
+def _largest(sizes: dict[str, Any]) -> list[str]:
+    """As many domains as a screen holds, in their own order."""
+    shown = set(sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_DOMAINS_SHOWN])
+    return [name for name in sizes if name in shown]
+
+
+def _label_counts(counts: dict[str, int]) -> str:
+    labels = [f"{name} {count}" for name, count in collections.Counter(counts).most_common()]
+    if len(labels) > _MOST_LABELS_SHOWN:
+        labels = [f"{len(labels)} in all", labels[0], "…", labels[-1]]
+    return ", ".join(labels)
+
+
 def _print_summary(summary: Summary) -> None:
-    table = _table(["domain", "texts", "labels"], ["cut"])
-    for domain, entry in summary["domains"].items():
-        labels = [f"{name} {count}" for name, count in entry["labels"].most_common()]
-        if len(labels) > _MOST_LABELS_SHOWN:
-            labels = [f"{len(labels)} in all", labels[0], "…", labels[-1]]
-        parts = ", ".join(f"{name} {count}" for name, count in entry["parts"].items())
-        table.add_row(Text(domain), parts, Text(", ".join(labels)), f"{entry['truncated']:.0%}")
-    console = Console(stderr=True, highlight=False)
-    console.print(table)
-    if summary["duplicates"]["all"]:
+    console, domains = Console(stderr=True, highlight=False, markup=False), summary["domains"]
+    sizes = {n: ("target" in e["parts"], sum(e["parts"].values())) for n, e in domains.items()}
+    shown = _largest(sizes)
+    console.print(_domain_table({name: domains[name] for name in shown}, console.width))
+    labels: collections.Counter[str] = collections.Counter()
+    for entry in domains.values():
+        labels.update(entry["labels"])
+    if len(shown) < len(domains):
+        console.print(f"And {len(domains) - len(shown)} more domains: see data_summary.json.")
+    console.print(f"{labels.total()} texts. Labels: {_label_counts(labels)}.")
+    _print_duplicates(summary, console)
+
+
+def _domain_table(domains: dict[str, Any], width: int) -> Table:
+    """One line for each domain. Where its labels' counts do not fit, their number stands."""
+    entries = domains.values()
+    numbers = {
+        heading: [str(entry["parts"].get(part, "")) for entry in entries]
+        for part, heading in _PARTS.items()
+        if any(part in entry["parts"] for entry in entries)
+    } | {"cut": [f"{entry['truncated']:.0%}" for entry in entries]}
+
+    def rows(labels: list[str]) -> list[list[str]]:
+        return list(map(list, zip(domains, labels, *numbers.values(), strict=True)))
+
+    names, shown = ["domain", "labels"], rows([_label_counts(e["labels"]) for e in entries])
+    if sum(_widths([[*names, *numbers], *shown])) > width:
+        shown = rows([str(len(entry["labels"])) for entry in entries])
+    return _table(names, list(numbers), shown, width)
+
+
+def _print_duplicates(summary: Summary, console: Console) -> None:
+    counts = summary["duplicates"]
+    if not counts["all"]:
+        return
+    console.print(
+        "{all} texts repeat an earlier one: {across_splits} across splits, {across_domains} "
+        "across domains and {with_another_label} with another label.".format(**counts)
+    )
+    for conflict in summary["conflicts"][:_MOST_CONFLICTS_SHOWN]:
+        console.print(f"  {conflict['text']!r}", soft_wrap=True)
+        for label, place in zip(conflict["labels"], conflict["places"], strict=True):
+            console.print(f"    is {label!r} at {place}", soft_wrap=True)
+    if counts["with_another_label"]:
         console.print(
-            "{all} texts repeat an earlier one: {across_splits} across splits, {across_domains} "
-            "across domains and {with_another_label} with another label.".format(
-                **summary["duplicates"]
-            )
+            "A model cannot get both labels right. Correct or remove those rows, which "
+            "data_summary.json lists under conflicts; merge labels that mean the same with "
+            "data.label_map; or, if a text can have several, list them and set data.multi_label."
         )
+    if counts["across_splits"]:
+        console.print("Copies across splits flatter the scores. Remove them from one side.")
 
 
 def print_scores(scores: OverallScores) -> None:
@@ -120,28 +189,36 @@ def print_scores(scores: OverallScores) -> None:
         if "coverage" in scores
         else {}
     )
-    table = _table(["domain"], ["n", *shown.values()])
-    for domain, own in scores["domains"].items() if len(scores["domains"]) > 1 else []:
-        table.add_row(Text(domain), *_cells(own, shown))
-    table.add_row("overall", *_cells(scores, shown))
-    Console().print(table)
+    console, domains = Console(), scores["domains"] if len(scores["domains"]) > 1 else {}
+    largest = _largest({name: own["n"] for name, own in domains.items()})
+    rows = [[domain, *_cells(domains[domain], shown)] for domain in largest]
+    rows.append(["overall", *_cells(scores, shown)])
+    console.print(_table(["domain"], ["n", *shown.values()], rows, console.width))
+    if len(largest) < len(domains):
+        console.print(f"These are the largest of {len(domains)} domains. --json gives them all.")
 
 
 def print_results(results: Results, title: str = "") -> None:
     title = title or f"Step {results['selected_step']}, selected on validation"
     title += " (saw target text)" if results.get("saw_target_text") else ""
-    headings = _headings(results["validation"]).values()
-    table = _table(["domain", "part"], ["n", *headings], Text(title))
+    validation = results["validation"]
+    rows: list[list[str]] = []
 
     def add(domain: str, part: str, scores: Scores) -> None:
-        table.add_row(Text(domain), part, *_cells(scores, _SCORES))
+        rows.append([domain, part, *_cells(scores, _SCORES)])
 
-    for domain, own in results["validation"]["domains"].items():
+    def largest(domains: dict[str, Any]) -> dict[str, Any]:
+        sizes = {name: scores["n"] for name, scores in domains.items()}
+        return {name: domains[name] for name in _largest(sizes)}
+
+    for domain, own in largest(validation["domains"]).items():
         add(domain, "validation", own)
-    for domain, scores in results["source_test"].items():
+    if len(validation["domains"]) > _MOST_DOMAINS_SHOWN:
+        add("overall", "validation", validation)
+    for domain, scores in largest(results["source_test"]).items():
         add(domain, "source test", scores)
-    table.add_section()
-    for domain, scores in results["targets"].items():
+    source_rows = len(rows)
+    for domain, scores in largest(results["targets"]).items():
         add(domain, "target, all", scores)
         if scores["test_split"]:
             add(domain, "target, test", scores["test_split"])
@@ -152,7 +229,13 @@ def print_results(results: Results, title: str = "") -> None:
                 add(domain, "before adapting, test", start["test_split"])
         if "domain_choices" in scores:
             add(domain, "target, oracle", cast(Scores, scores["domain_choices"]["oracle"]))
-    Console().print(table)
+    console, headings = Console(), ["n", *_headings(validation).values()]
+    table = _table(["domain", "part"], headings, rows, console.width)
+    table.title, table.rows[source_rows - 1].end_section = Text(title), True
+    console.print(table)
+    parts: list[Any] = [validation["domains"], results["source_test"], results["targets"]]
+    if any(len(domains) > _MOST_DOMAINS_SHOWN for domains in parts):
+        console.print("These are the largest domains. results.json has them all.")
 
 
 def print_documents(tables_markdown: str, stem: Location) -> None:
