@@ -16,13 +16,17 @@ from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_examples
 from mscl_jax.data.python_values import table_of, texts_of
-from mscl_jax.errors import require
+from mscl_jax.errors import require, unknown
 from mscl_jax.inference.bundle import DESCRIPTION, Bundle
 from mscl_jax.pipeline.inputs import GivenExamples
 from mscl_jax.runs.results import Results
 from mscl_jax.runtime.devices import data_mesh
 from mscl_jax.runtime.files import filling
+from mscl_jax.runtime.hardware import Precision
+from mscl_jax.runtime.process import share_gpus
 from mscl_jax.runtime.storage import locate
+
+Texts = Iterable[str] | Iterable[tuple[str, str]]
 
 
 class Model:
@@ -32,39 +36,45 @@ class Model:
         labels = mscl_jax.load("runs/reviews").predict(["Never again."], threshold=0.8)
     """
 
-    def __init__(self, bundle: Bundle, results: Results | None = None) -> None:
-        self._bundle = bundle.on(data_mesh())
+    def __init__(
+        self, bundle: Bundle, results: Results | None = None, precision: str = "auto"
+    ) -> None:
+        if precision not in list(Precision):
+            raise unknown("precision", precision, map(str, Precision))
+        self._bundle, self._precision = bundle.on(data_mesh(), Precision(precision)), precision
         self.results = results  # What `results.json` holds; None for a model that was loaded.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For scikit-learn's worker processes. A copied array would forget its mesh."""
         params = jax.device_get(self._bundle.params)
-        return Model, (dataclasses.replace(self._bundle, params=params), self.results)
+        bundle = dataclasses.replace(self._bundle, params=params)
+        return _in_worker, (bundle, self.results, self._precision)
 
     @property
     def labels(self) -> tuple[str, ...]:
         return self._bundle.task.labels
 
-    def predict(self, texts: Iterable[str], threshold: float = 0.0) -> list[str | None]:
-        """Each text's label.
+    def predict(self, texts: Texts, threshold: float = 0.0) -> list[Any]:
+        """Each text's label, or its list of labels if the model gives several.
 
         Args:
-            texts: Strings, in a list, an array, a column or a DataFrame of one column.
+            texts: Strings, in a list, an array, a column or a DataFrame of one column. For a
+                model of pairs: tuples of two strings, or an array or a DataFrame of two columns.
             threshold: The answer is None where the confidence is below this.
         """
         require(0 <= threshold <= 1, "threshold must be from 0 to 1.")
         return self._bundle.task.decide(self._predict(texts)[0], threshold)[0]
 
-    def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
+    def predict_proba(self, texts: Texts) -> np.ndarray:
         """Calibrated probabilities: [texts, labels]."""
         return np.exp(self._predict(texts)[0])
 
-    def embed(self, texts: Iterable[str]) -> np.ndarray:
+    def embed(self, texts: Texts) -> np.ndarray:
         """z, or a shared/private model's shared vector: [texts, features]."""
         return self._predict(texts)[1]
 
-    def _predict(self, texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
-        listed = texts_of(texts)
+    def _predict(self, texts: Texts) -> tuple[np.ndarray, np.ndarray]:
+        listed = texts_of(texts, bool(self._bundle.pair_columns))
         predicted = self._bundle.predict(listed or [""])
         return predicted.log_probabilities[: len(listed)], predicted.features[: len(listed)]
 
@@ -74,16 +84,22 @@ class Model:
             self._bundle.save(scratch)
 
 
-def load(folder: str | os.PathLike[str]) -> Model:
+def _in_worker(bundle: Bundle, results: Results | None, precision: str) -> Model:
+    share_gpus()
+    return Model(bundle, results, precision)
+
+
+def load(folder: str | os.PathLike[str], precision: str = "auto") -> Model:
     """Opens a saved model.
 
     Args:
         folder: A `model/` folder, or the run that holds one; local or at a gs:// address.
+        precision: float32, bfloat16 or float16. By default, the fastest that the device has.
 
     Example:
         model = mscl_jax.load("runs/reviews")
     """
-    return Model(Bundle.load(locate(os.fspath(folder))))
+    return Model(Bundle.load(locate(os.fspath(folder))), precision=precision)
 
 
 def fit(

@@ -1,11 +1,15 @@
 """Errors that the commands print without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class UserError(ValueError):
     """A mistake in a config, flag or file. The message names the cause and the remedy."""
+
+
+class Damaged(UserError):
+    """A stored file that is cut short or corrupt."""
 
 
 class RunError(RuntimeError):
@@ -30,4 +34,8 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> UserError:
     known = sorted(choices)
     nearest = difflib.get_close_matches(name, known, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return UserError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+    return UserError(f"Unknown {kind} {name!r}.{hint} Choose from: {listed(known, 150)}.")
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

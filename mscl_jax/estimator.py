@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import is_multilabel
 from sklearn.utils.validation import check_is_fitted
 
 from mscl_jax import api
@@ -14,8 +15,9 @@ from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.label_map import renamed
 from mscl_jax.data.names import tidy_name
-from mscl_jax.data.python_values import column_cells
+from mscl_jax.data.python_values import column_cells, pair_columns
 from mscl_jax.errors import unknown
+from mscl_jax.runtime.process import share_gpus
 from mscl_jax.tasks.single_label import SingleLabel
 
 
@@ -54,9 +56,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         config = configure(
             self.config, (self.settings or {}) | dict.fromkeys(["data.target", *columns], "")
         )
+        share_gpus()  # A grid search may be fitting in several processes.
+        data = pair_columns(X) if config.data.pair_column else {"text": X}
+        config.data.pair_column = "pair" if config.data.pair_column else ""
+        data |= {} if domains is None else {"domain": domains}
+        if (
+            getattr(y, "ndim", 1) == 2 and y.shape[1] > 1 and is_multilabel(y)
+        ) or config.data.multi_label:
+            return self._fit_label_sets(config, data, y)
         given = column_cells(y)
-        data = {"text": X, "label": given} | ({} if domains is None else {"domain": domains})
-        examples = api.examples_of(data, config)
+        examples = api.examples_of(data | {"label": given}, config)
         classes, labels = _classes(examples, given, getattr(y, "dtype", None))
         # Numbered, so that any kind of label comes back as it was given, in `classes_`' order.
         numbers = {label: f"{at:05}" for at, label in enumerate(labels)}
@@ -66,6 +75,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         results = _with_label_names(fitted.results, labels)
         model = fitted._bundle.model.clone(task=fitted._bundle.task.renamed(labels))
         self.model_ = api.Model(dataclasses.replace(fitted._bundle, model=model), results)
+        return self
+
+    def _fit_label_sets(self, config: Config, data: dict[str, Any], y: Any) -> Self:
+        """`y` has a column of 0 and 1 for each label, or a list of labels for each text."""
+        config.data.multi_label, classes = True, None
+        if getattr(y, "ndim", 1) == 2:
+            classes = np.asarray(getattr(y, "columns", range(y.shape[1])))
+            marks = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+            y = [dict(zip(classes.tolist(), row.tolist(), strict=True)) for row in marks]
+        self.model_ = api.fit_examples(config, api.examples_of(data | {"label": y}, config))
+        self.classes_ = np.array(self.model_.labels) if classes is None else classes
         return self
 
     def _number_labels(self, config: Config, numbers: dict[str, str]) -> None:
@@ -86,11 +106,23 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self.model_.predict_proba(X)
+        probabilities = self.model_.predict_proba(X)
+        if not self.model_._bundle.task.is_multi_label:
+            return probabilities
+        by_label = dict(zip(self.model_.labels, probabilities.T, strict=True))
+        never = np.zeros(len(probabilities))  # For a column of `y` with no 1 in it.
+        return np.stack(
+            [by_label.get(tidy_name(name), never) for name in self.classes_.tolist()], 1
+        )
 
     def predict(self, X: Any) -> np.ndarray:
-        best = SingleLabel.guess(self.predict_proba(X))
-        return self.classes_[best]
+        """Each text's class; or, with several labels, a column of 0 and 1 for each class."""
+        check_is_fitted(self)
+        if not self.model_._bundle.task.is_multi_label:
+            return self.classes_[SingleLabel.guess(self.predict_proba(X))]
+        names = list(map(tidy_name, self.classes_.tolist()))
+        marks = [[name in answer for name in names] for answer in self.model_.predict(X)]
+        return np.array(marks, int).reshape(-1, len(names))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -35,6 +35,8 @@ class Method:
         """Raises a `UserError` if this method cannot work on such batches."""
         if self.architecture.has_encoder_per_domain:
             task.require_several_domains("A model with an encoder for each domain")
+        if self.adaptation in {"cfd", "cldfa"}:
+            task.require_single_label(self.adaptation, "To adapt, use man_moe.")
         require(
             not self.adaptation or batch_size >= 4,
             f"{self.adaptation} compares labelled and unlabelled texts within a microbatch. "

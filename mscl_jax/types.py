@@ -1,7 +1,7 @@
 """The values that pass between data, architectures and objectives."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -48,7 +48,7 @@ class Batch(struct.PyTreeNode):
     """One global microbatch. Rows where `mask` is false have no label; most are just padding."""
 
     tokens: Tokens
-    labels: Array  # [batch]
+    labels: Array  # [batch], or [batch, classes] where a text has several
     domains: Array  # [batch]
     mask: Array  # [batch]
     origins: Array | None = None  # [batch, 2]: each row's step, and its place in that update
@@ -85,6 +85,10 @@ class TaskSpec:
 
     labels: tuple[str, ...]
     domains: tuple[str, ...]
+    is_multi_label: ClassVar[bool] = False  # If so, a batch's labels are [batch, classes], 0 or 1.
+
+    def require_single_label(self, user: str, remedy: str) -> None:
+        require(not self.is_multi_label, f"{user} needs one label for each text. {remedy}")
 
     def require_several_domains(self, user: str) -> None:
         require(

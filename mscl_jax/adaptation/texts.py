@@ -3,6 +3,8 @@
 import dataclasses
 import itertools
 import logging
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -38,9 +40,12 @@ def load_target_texts(config: Config, targets: Examples, adaptation: str) -> Tar
             _logger.warning("%s does not adapt, and reads no adapt.* file.", config.method)
         return TargetTexts([], pairs)
     if adapt.unlabelled:
-        options = TableOptions(config.data.text_column, encoding=config.data.encoding)
+        data = config.data
+        options = TableOptions(
+            data.text_column, encoding=data.encoding, pair_column=data.pair_column
+        )
         table = _open("adapt.unlabelled", adapt.unlabelled, options)
-        pools = [_read(table, [table.column("text")])[:, 0]]
+        pools = [_read(table, lambda number, cells: [table.text(number, cells)])[:, 0]]
     else:
         parts = targets[targets.splits == "train"].by_domain().values()
         pools = [np.sort(part.texts) for part in parts]  # A corpus's order may follow its labels.
@@ -53,6 +58,7 @@ def load_target_texts(config: Config, targets: Examples, adaptation: str) -> Tar
 
 
 def _pairs(config: Config) -> np.ndarray:
+    require(not config.data.pair_column, "cldfa translates single texts. Use cfd or man_moe.")
     require(
         bool(config.adapt.parallel),
         "cldfa needs adapt.parallel: a table of translations, with the columns source and target.",
@@ -64,7 +70,7 @@ def _pairs(config: Config) -> np.ndarray:
         all(names.count(side) == 1 for side in _SIDES),
         f"{table.name} needs the columns source and target, and has {str(table.header)[:300]}.",
     )
-    pairs = _read(table, [names.index(side) for side in _SIDES])
+    pairs = _read(table, lambda _, cells: [cell_text(cells[names.index(s)]) for s in _SIDES])
     require(len(set(pairs[:, 1])) > 1, f"{table.name} needs two different translations or more.")
     return pairs
 
@@ -78,11 +84,11 @@ def _open(field: str, name: str, options: TableOptions) -> Table:
     return read_table(path, options)
 
 
-def _read(table: Table, columns: list[int]) -> np.ndarray:
+def _read(table: Table, texts_of: Callable[[int, list[Any]], list[str]]) -> np.ndarray:
     rows = []
     for number, cells in table.rows():
         if not is_blank(cells):
-            rows.append([cell_text(cells[at]) for at in columns])
+            rows.append(texts_of(number, cells))
             is_whole = all(text.strip() for text in rows[-1])
             require(is_whole, f"{table.place(number)}: a text is blank. Fill it or drop the row.")
     require(bool(rows), f"{table.name} has no rows.")

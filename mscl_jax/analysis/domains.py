@@ -58,6 +58,9 @@ class Analysis:
         cls, label: str, record: Record, predictor: Predictor, data_path: str, size: int
     ) -> "Analysis":
         """The map and distances are of `size` texts a domain; confusions, of every unseen text."""
+        predictor.task.require_single_label(
+            "A map of confusions", "mscl evaluate scores this model."
+        )
         used, splits = load_run_data(record, data_path)
         rng = np.random.default_rng(0)
         rows = [rng.permutation(np.flatnonzero(used.domains == d))[:size] for d in splits.domains]

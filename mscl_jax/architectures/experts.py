@@ -43,7 +43,7 @@ class Experts(Architecture):
             jnp.concatenate([self.classifier(features)[None], experts])
         )
         mean = nn.logsumexp(members, axis=0, keepdims=True) - math.log(len(members))
-        return Prediction(mean, features)
+        return Prediction(self.task.logits(mean), features)
 
     def _expert_logits(self, encoded: jax.Array) -> jax.Array:
         heads = zip(self.expert_projections, self.expert_classifiers, encoded, strict=True)

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import datetime
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
 from rich import box, progress
@@ -35,6 +35,9 @@ _SCORES = {
 class ConsoleObserver(Observer):
     """Is silent, like the log, on all but one of several hosts or workers."""
 
+    def __init__(self) -> None:
+        self.row_display = _row_bar
+
     def describe(self, summary: Summary) -> None:
         if _is_shown():
             _print_summary(summary)
@@ -45,6 +48,19 @@ class ConsoleObserver(Observer):
 
 def _is_shown() -> bool:
     return logging.getLogger("mscl_jax").isEnabledFor(logging.INFO)
+
+
+@contextlib.contextmanager
+def _row_bar(action: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    console = Console(stderr=True, highlight=False, quiet=not _is_shown())
+    if not console.is_terminal:
+        console.print(f"{action}{f' {total:,}' if total else ''} rows.")
+        yield lambda _: None
+        return
+    columns = action, progress.BarColumn(), progress.MofNCompleteColumn(), "rows"
+    with progress.Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task(action, total=total)
+        yield lambda count: bar.update(task, completed=count)
 
 
 @contextlib.contextmanager
@@ -69,7 +85,10 @@ def _progress_bar(start: int, total: int) -> Iterator[Report]:
         status = f"{loss}  {logged['examples_per_second']:.1f} examples/s"
         bar.update(task, description=status)
         if "validation/accuracy" in logged:
-            status += f"  validation accuracy {logged['validation/accuracy']:.1%}"
+            metric = "micro_f1" if "validation/micro_f1" in logged else "accuracy"
+            status += (
+                f"  validation {metric.replace('_f1', '-F1')} {logged[f'validation/{metric}']:.1%}"
+            )
             for name, ratio in logged.items():
                 if name.endswith("/gradient_ratio"):
                     status += f"  {name} {ratio:.2g}"
@@ -108,7 +127,11 @@ def _shortened(name: str, room: int) -> str:
 def _headings(scores: Scores) -> dict[str, str]:
     label = scores.get("positive_label")  # The first release did not store it.
     fits = label and len(label) <= _LONGEST_LABEL_HEADING
-    return _SCORES | ({"positive_f1": f"F1 of {label}"} if fits else {})
+    headings = _SCORES
+    if "micro_f1" in scores:
+        headings = {"micro_f1": "micro-F1"} | _SCORES | {"accuracy": "all right"}
+        headings = {k: v for k, v in headings.items() if label or k != "positive_f1"}
+    return headings | ({"positive_f1": f"F1 of {label}"} if fits else {})
 
 
 def _cells(scores: Scores, names: Iterable[str]) -> list[str]:
@@ -139,7 +162,9 @@ def _print_summary(summary: Summary) -> None:
         labels.update(entry["labels"])
     if len(shown) < len(domains):
         console.print(f"And {len(domains) - len(shown)} more domains: see data_summary.json.")
-    console.print(f"{labels.total()} texts. Labels: {_label_counts(labels)}.")
+    console.print(
+        f"{sum(size for _, size in sizes.values())} texts. Labels: {_label_counts(labels)}."
+    )
     _print_duplicates(summary, console)
 
 
@@ -205,7 +230,7 @@ def print_results(results: Results, title: str = "") -> None:
     rows: list[list[str]] = []
 
     def add(domain: str, part: str, scores: Scores) -> None:
-        rows.append([domain, part, *_cells(scores, _SCORES)])
+        rows.append([domain, part, *_cells(scores, _headings(validation))])
 
     def largest(domains: dict[str, Any]) -> dict[str, Any]:
         sizes = {name: scores["n"] for name, scores in domains.items()}

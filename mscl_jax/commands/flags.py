@@ -11,7 +11,9 @@ from mscl_jax.config.loading import FIELDS, configure, shipped_configs
 from mscl_jax.config.root import Config, flatten
 from mscl_jax.data.tables.table import TableOptions
 from mscl_jax.errors import UserError, require, unknown
+from mscl_jax.inference.bundle import Bundle
 from mscl_jax.runtime import hosts
+from mscl_jax.runtime.hardware import Precision
 
 
 def config_parser(command: str, description: str | None) -> argparse.ArgumentParser:
@@ -77,9 +79,29 @@ def add_input_flags(parser: argparse.ArgumentParser, roles: list[str]) -> None:
     parser.add_argument("--skip-damaged-lines", action="store_true", help="and list them")
 
 
-def table_options(options: argparse.Namespace) -> TableOptions:
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, help="a run's model/ folder, local or gs://")
+    parser.add_argument(
+        "--precision",
+        choices=list(map(str, Precision)),
+        default="auto",
+        help="auto is the fastest that the device has",
+    )
+
+
+def table_options(options: argparse.Namespace, bundle: Bundle) -> TableOptions:
+    """For the input of that model. A pair's columns are by default those that it trained on."""
     names = [field.name for field in dataclasses.fields(TableOptions)]
-    return TableOptions(**{name: getattr(options, name) for name in names if name in options})
+    given = TableOptions(**{name: getattr(options, name) for name in names if name in options})
+    given.multi_label = bundle.task.is_multi_label
+    require(
+        bool(bundle.pair_columns) or not given.pair_column,
+        "This model reads single texts. Leave out --pair-column.",
+    )
+    if bundle.pair_columns and not given.pair_column:
+        given.text_column = given.text_column or bundle.pair_columns[0]
+        given.pair_column = bundle.pair_columns[1]
+    return given
 
 
 def add_host_flags(parser: argparse.ArgumentParser) -> None:

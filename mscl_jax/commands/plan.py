@@ -8,7 +8,7 @@ from mscl_jax.planning.catalogue import GIB, KINDS, Target, find_target
 from mscl_jax.planning.memory import Footprint, Step
 from mscl_jax.planning.suggestions import try_savings
 from mscl_jax.tasks.base import Task
-from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.tasks.choosing import task_class, task_for
 from mscl_jax.training.setup import Setup
 
 _USUAL_DOMAINS = 3
@@ -51,10 +51,11 @@ def main(arguments: list[str]) -> None:
 def _task(setup: Setup, classes: int, domains: int | None) -> Task:
     require(classes > 1, "--classes must be 2 or more.")
     require(domains is None or domains > 0, "--domains must be 1 or more.")
+    data = setup.config.data
     if domains is None and setup.method.architecture.has_encoder_per_domain:
-        return SingleLabel.of(make_splits(load_examples(setup.config.data), setup.config.data).task)
+        return task_for(make_splits(load_examples(data), data).task, data)
     labels, sources = (tuple(map(str, range(n))) for n in [classes, domains or _USUAL_DOMAINS])
-    return SingleLabel(labels, sources)
+    return task_class(data.multi_label)(labels, sources)
 
 
 def _source(target: Target) -> str:

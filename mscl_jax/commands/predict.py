@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from mscl_jax.commands.flags import add_input_flags, table_options
+from mscl_jax.commands.flags import add_input_flags, add_model_flags, table_options
 from mscl_jax.data.tables.reading import open_table
 from mscl_jax.data.tables.writing import check_output, write_table
 from mscl_jax.errors import require
@@ -12,15 +12,15 @@ from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.streaming import Predictions
 from mscl_jax.runtime.devices import data_mesh
 from mscl_jax.runtime.files import unwinding_on_signals
-from mscl_jax.runtime.hardware import check_gpu_libraries
+from mscl_jax.runtime.hardware import Precision, check_gpu_libraries
 from mscl_jax.runtime.storage import locate
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mscl predict", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--model", required=True, help="a run's model/ folder, local or gs://")
-    add_input_flags(parser, ["text"])
+    add_model_flags(parser)
+    add_input_flags(parser, ["text", "pair"])
     add("--lines", action="store_true", help="the input is one text on each line, with no header")
     add("--output", required=True, help="a .csv, .tsv, .jsonl or .xlsx file, or - for CSV")
     add("--threshold", type=float, default=0, help="below this confidence, predict nothing")
@@ -36,12 +36,12 @@ def main(arguments: list[str]) -> None:
         not _is_input(options.output, options.input), "--output is the input. Give another name."
     )
     check_gpu_libraries()
+    bundle = Bundle.load(locate(options.model)).on(data_mesh(), Precision(options.precision))
     with (
         unwinding_on_signals(),
-        open_table(options.input, table_options(options), options.lines) as table,
+        open_table(options.input, table_options(options, bundle), options.lines) as table,
     ):
-        _ = table.text_columns  # A missing column is refused before the model loads.
-        bundle = Bundle.load(locate(options.model)).on(data_mesh())
+        _ = table.pair_columns  # A missing column is refused even in a table with no rows.
         added = Predictions(
             bundle, table, options.threshold, options.probabilities, options.embeddings
         )

@@ -15,6 +15,7 @@ from mscl_jax.config.adapt import AdaptConfig, CfdConfig, CldfaConfig, ManMoeCon
 from mscl_jax.config.train import AveragingConfig, TrainConfig
 from mscl_jax.data.augmentation import AugmentConfig
 from mscl_jax.data.config import DataConfig
+from mscl_jax.data.sampling import Balance
 from mscl_jax.encoders.config import CnnConfig, EncoderConfig
 from mscl_jax.errors import require
 from mscl_jax.objectives.alignment import CoralConfig, MmdConfig
@@ -71,6 +72,10 @@ class Config:
         )
         for section in _sections(self).values():
             getattr(section, "validate", lambda: None)()  # What one field's range cannot say.
+        require(
+            not (self.data.multi_label and Balance(self.train.balance).is_by_class),
+            "train.balance by class needs one label for each text. Use train.class_weights.",
+        )
 
     def to_json(self) -> dict[str, Any]:
         sections = {name: dataclasses.asdict(value) for name, value in _sections(self).items()}

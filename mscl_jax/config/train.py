@@ -14,6 +14,7 @@ class SelectionMetric(enum.StrEnum):
     ACCURACY = enum.auto()
     MACRO_F1 = enum.auto()
     POSITIVE_F1 = enum.auto()
+    MICRO_F1 = enum.auto()
 
 
 @dataclasses.dataclass(slots=True)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from mscl_jax.data.augmentation import AugmentConfig, augment
-from mscl_jax.data.examples import Examples, to_ids
+from mscl_jax.data.examples import JOINT, Examples, to_ids
 from mscl_jax.data.packing import PADDING_ROW, BatchShapes, Shape, lengths_of, pack
 from mscl_jax.data.sampling import Balance, epoch_order
 from mscl_jax.data.tokenizers import Encoded, Tokenizer
@@ -51,7 +51,10 @@ class Batches:
         longest = self.encoded.lengths.max() if self.encoded else tokenizer.max_length
         self.width = shapes.width(longest, tokenizer.max_length)  # Of the widest batch.
         labels, domains = targets, to_ids(examples.domains, domain_names)
-        self._labels, self._domains = (np.pad(v, (0, len(more_texts))) for v in [labels, domains])
+        self._labels, self._domains = (
+            np.pad(values, [(0, len(more_texts))] + [(0, 0)] * (values.ndim - 1))
+            for values in [labels, domains]
+        )
         groups = Balance(balance).groups(labels, domains)
         if self._unlabelled is not None:
             pools = self._unlabelled.pools
@@ -110,7 +113,7 @@ class Batches:
         """The update's texts as the model sees them, by place."""
         rows, rng = self.rows(step), np.random.default_rng([self._seed, step, _AUGMENTATION_STREAM])
         return [
-            augment(text, self._augmentation, rng)
+            JOINT.join(augment(side, self._augmentation, rng) for side in text.split(JOINT))
             for text in self._texts[rows[rows != PADDING_ROW]]
         ]
 

@@ -55,6 +55,14 @@ class DataConfig:
     # OLD:NEW pairs, separated by commas. Nothing after the colon drops the label's rows.
     label_map: str = roles.data("", Trait.READING)
     skip_damaged_lines: bool = roles.data(False, Trait.READING)  # And lists them.
+    pair_column: str = roles.data(
+        "", Trait.READING
+    )  # If set, a row is two texts: this is the second.
+    multi_label: bool = roles.data(False, Trait.READING)  # A text has several labels, or none.
+    # What joins those in a cell, or `none`. Found from the file if left empty.
+    label_separator: str = roles.data("", Trait.READING)
+    # Moves training rows to validation for a label that would have none there.
+    validate_rare_labels: bool = roles.execution(True, Trait.FREE)
 
     def table_options(self) -> TableOptions:
         names = [field.name for field in dataclasses.fields(TableOptions)]
@@ -73,6 +81,10 @@ class DataConfig:
         )
         require(0 <= self.fold < max(self.folds, 1), "data.fold must be from 0 to data.folds - 1.")
         parse_label_map(self.label_map)
+        require(
+            self.multi_label or not self.label_separator,
+            "data.label_separator needs --config.data.multi_label=true.",
+        )
 
 
 def comma_separated(names: str) -> list[str]:

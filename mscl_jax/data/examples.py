@@ -1,5 +1,6 @@
 """Labelled texts, held as columns."""
 
+import collections
 import dataclasses
 import hashlib
 import json
@@ -7,6 +8,32 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from mscl_jax.runtime.progress import tracked
+
+# Between the two texts of a pair, and between the labels of a set. So each is still one string,
+# to hash and to compare. It counts as white space, which no tidied name holds but as a space.
+JOINT = "\x1f"
+
+
+def as_pair(first: str, second: str) -> str:
+    return JOINT.join(text.replace(JOINT, " ") for text in (first, second))
+
+
+def as_label_set(names: Iterable[str]) -> str:
+    return JOINT.join(sorted(set(names) - {""}))
+
+
+def names_in(label: str) -> list[str]:
+    """A set's labels, or a single label alone."""
+    return label.split(JOINT) if label else []
+
+
+def count_names(labels: Iterable[str]) -> collections.Counter[str]:
+    counts: collections.Counter[str] = collections.Counter()
+    for label, count in collections.Counter(labels).items():
+        counts.update(dict.fromkeys(names_in(label), count))
+    return counts
 
 
 @dataclasses.dataclass(slots=True)
@@ -68,7 +95,7 @@ class Examples:
     def digest(self, is_ordered: bool = True) -> str:
         """A hash of every row."""
         rows = zip(self.texts, self.labels, self.domains, self.splits, strict=True)
-        lines = (json.dumps(row).encode() for row in rows)
+        lines = (json.dumps(row).encode() for row in tracked(rows, "Hashing", len(self)))
         digest = hashlib.sha256()
         for line in lines if is_ordered else sorted(hashlib.sha256(v).digest() for v in lines):
             digest.update(line)

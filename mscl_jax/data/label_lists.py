@@ -62,6 +62,19 @@ def find_separator(names: Collection[str], among: str = _SEPARATORS) -> str:
     return next((separator for separator in among if _joined(names, separator)), "")
 
 
+def guess_separator(cells: Collection[str], known: Collection[str]) -> str:
+    """As `find_separator`, for cells that the user has said may hold several labels."""
+    names = {*cells, *known}
+    inside = [s for s in _SEPARATORS if any(s in cell.strip(s) for cell in cells)]
+    found = find_separator(names) or "".join(inside) or find_separator(names, _DOUBTFUL_SEPARATORS)
+    if len(found) > 1:
+        raise UserError(
+            f"The labels could be joined by any of {inside}. Name one, or none, in "
+            "--config.data.label_separator (--label-separator outside training)."
+        )
+    return found
+
+
 def _joined(names: Collection[str], separator: str) -> list[str]:
     """Those whose parts all occur alone, or together in another order. `Sci/Tech` is neither."""
     with_separator = [name for name in names if separator in name]

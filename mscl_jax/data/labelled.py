@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from mscl_jax.data import label_lists
-from mscl_jax.data.examples import Example, Examples, Place
+from mscl_jax.data.examples import Example, Examples, Place, names_in
 from mscl_jax.data.file_names import ONLY_DOMAIN, SPLITS
 from mscl_jax.data.label_map import map_labels
+from mscl_jax.data.label_sets import SetColumns, map_label_sets, split_joined
 from mscl_jax.data.names import (
     SPREADSHEET_ERROR,
     first_places,
@@ -20,9 +21,10 @@ from mscl_jax.data.names import (
 )
 from mscl_jax.data.placeholders import warn_of_placeholders, without_unlabelled
 from mscl_jax.data.tables.limits import MAX_BYTES
-from mscl_jax.data.tables.table import Table, cell_text, column_key, is_blank
+from mscl_jax.data.tables.table import Table, TableOptions, cell_text, column_key, is_blank
 from mscl_jax.data.verdicts import accepted_rows
 from mscl_jax.errors import UserError
+from mscl_jax.runtime.progress import tracked
 
 __all__ = ["MAX_BYTES", "ONLY_DOMAIN", "Part", "labelled_examples", "too_large"]
 
@@ -42,22 +44,40 @@ def labelled_examples(
     """`known_labels` are those of a model that is to be scored, and are taken as they are."""
     parts = list(parts)
     tables = {table.name: table for table, _, _ in parts}
-    examples = Examples.of(_Reader(known_labels).rows(parts))
-    examples = map_labels(examples, label_map, needs_every_label=not known_labels)
-    examples = _without_damaged_labels(without_unlabelled(examples), tables)
+    examples = Examples.of(tracked(_Reader(known_labels).rows(parts), "Reading"))
+    options = parts[0][0].options if parts else TableOptions()
+    if options.multi_label:
+        examples = _without_damaged_labels(examples, tables, may_be_empty=True)
+        examples = split_joined(examples, options.label_separator, known_labels)
+        examples = map_label_sets(without_unlabelled(examples), label_map, not known_labels)
+    else:
+        examples = map_labels(examples, label_map, needs_every_label=not known_labels)
+        examples = _without_damaged_labels(without_unlabelled(examples), tables)
+        examples = _with_whole_numbers(examples, known_labels)
     for table in tables.values():
         table.damage.report()
 
-    examples = _with_whole_numbers(examples, known_labels)
-    labels = first_places(examples.labels, examples.places)
+    labels: dict[str, Place] = {}
+    for label, place in first_places(examples.labels, examples.places).items():
+        labels |= {name: place for name in names_in(label) if name not in labels}
+    if len(labels) > MAX_NAMES:
+        raise _too_many("label", list(labels.values())[MAX_NAMES])
     if not is_case_sensitive:
         refuse_near_namesakes("label", labels)
         refuse_near_namesakes("domain", first_places(examples.domains, examples.places))
     if not set(labels) <= set(known_labels):
-        label_lists.refuse_joined_labels(labels)
+        if not options.multi_label:
+            label_lists.refuse_joined_labels(labels)
         warn_of_placeholders(set(labels))
     _warn_of_headers(examples, tables)
     return examples
+
+
+def _too_many(kind: str, place: Place) -> UserError:
+    return UserError(
+        f"{place}: more than {MAX_NAMES:,} different {kind}s, which is the limit. "
+        "Is that the right column?"
+    )
 
 
 class _Names:
@@ -76,10 +96,7 @@ class _Names:
             self._tidied[cell] = name
         self._distinct.add(name)
         if len(self._distinct) > MAX_NAMES:
-            raise UserError(
-                f"{place}: more than {MAX_NAMES:,} different {self._kind}s, which is the limit. "
-                "Is that the right column?"
-            )
+            raise _too_many(self._kind, place)
         return name
 
     def _label(self, cell: Any, place: Place) -> str:
@@ -100,6 +117,7 @@ class _Reader:
 
     def __init__(self, known_labels: Collection[str]) -> None:
         self._labels, self._domains = _Names("label", known_labels), _Names("domain")
+        self._known_labels = known_labels
         self._reported: set[str] = set()
 
     def rows(self, parts: list[Part]) -> Iterator[Example]:
@@ -120,25 +138,31 @@ class _Reader:
         self, table: Table, own_domain: str, own_split: str, may_lack_labels: bool
     ) -> Iterator[Example]:
         text_at = table.text_columns[0]
-        has_labels = table.options.candidates("label", table.header)
+        has_labels = table.options.candidates("label", table.header) or table.options.multi_label
         if may_lack_labels and own_split == "test" and not has_labels:
             _logger.warning("%s is unlabelled (it has no label column): left out.", table.name)
             return
-        label_at = table.column("label")
         domain_at, split_at = table.find("domain"), table.find("split")
-        chosen = _unusual_columns(table, {"label": label_at, "domain": domain_at})
+        used, sets = [*table.text_columns, *table.pair_columns, domain_at], None
+        if table.options.multi_label:
+            sets = SetColumns(table, self._known_labels, [*used, split_at])
+        label_columns = sets.columns if sets else [table.column("label")]
+        label_at = label_columns[0]
+        chosen = _unusual_columns(
+            table, {"label": None if label_columns[1:] else label_at, "domain": domain_at}
+        )
         if chosen and table.has_header and chosen not in self._reported:
             self._reported.add(chosen)  # Once, though a thousand files have these columns.
             _logger.info("%s: %s.", table.name, chosen)
         headings = [column_key(table.header[at]) for at in [text_at, label_at]]
-        for number, cells in accepted_rows(table, [*table.text_columns, label_at, domain_at]):
+        for number, cells in accepted_rows(table, [*used, *label_columns]):
             text, place = table.text(number, cells), Place(table.name, table.unit, number)
             if not text.strip() and is_blank(cells):
                 continue
             if table.has_header and _repeats(headings, cells[text_at], cells[label_at]):
                 _logger.warning("%s repeats the header, and is no example.", place)
                 continue
-            label = self._labels.read(cells[label_at], place)
+            label = sets.read(cells, place) if sets else self._labels.read(cells[label_at], place)
             domain = self._domains.read(
                 own_domain if domain_at is None else cells[domain_at], place
             )
@@ -164,8 +188,11 @@ def _fault(kind: str, name: str) -> str:
     return f"the {kind} is the spreadsheet error {name}" if is_error else ""
 
 
-def _without_damaged_labels(examples: Examples, tables: dict[str, Table]) -> Examples:
-    faults = {name: fault for name in set(examples.labels) if (fault := _fault("label", name))}
+def _without_damaged_labels(
+    examples: Examples, tables: dict[str, Table], may_be_empty: bool = False
+) -> Examples:
+    names = set(examples.labels) - ({""} if may_be_empty else set())
+    faults = {name: fault for name in names if (fault := _fault("label", name))}
     if not faults:
         return examples
     is_damaged = np.array([name in faults for name in examples.labels], bool)

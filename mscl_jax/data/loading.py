@@ -38,6 +38,10 @@ def load_examples(config: DataConfig) -> Examples:
         return _from_parts(config.path, config)
     source = _locate(config)
     has_tables = any(map(is_table, source.glob("[!.]*") if source.is_dir() else [source]))
+    require(
+        has_tables or not (config.corpus and config.pair_column),
+        f"The corpus {config.corpus} has no pairs of texts. Unset data.pair_column.",
+    )
     if config.corpus in CORPORA and not has_tables:
         examples = _load_corpus(CORPORA[config.corpus], source, config.include_title)
         return map_labels(examples, config.label_map)

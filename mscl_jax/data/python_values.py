@@ -40,8 +40,9 @@ def table_of(data: Any, options: TableOptions) -> Table:
     def rows() -> Iterator[Row]:
         for number, cells in enumerate(map(list, zip(*columns, strict=True))):
             # A table's empty rows are no rows, but a list of texts needs an answer for each.
-            is_empty_row = len(cells) > 1 and all(cell is None for cell in cells)
-            if not is_empty_row and all(cells[at] is None for at in table.text_columns):
+            sides = [side for side in [table.text_columns, table.pair_columns] if side]
+            is_empty_row = len(cells) > len(sides) and all(cell is None for cell in cells)
+            if not is_empty_row and any(all(cells[at] is None for at in side) for side in sides):
                 raise UserError(
                     f"{table.place(number)}: the text is missing (None or NaN). Drop it, or make "
                     "it blank with fillna(''). pandas keeps texts such as NA if it is given "
@@ -53,6 +54,19 @@ def table_of(data: Any, options: TableOptions) -> Table:
     return table
 
 
-def texts_of(column: Any) -> list[str]:
-    table = table_of({"text": column}, TableOptions())
+def pair_columns(pairs: Any) -> dict[str, list[Any]]:
+    """From tuples of two texts, or from an array or a DataFrame of two columns."""
+    is_array = getattr(pairs, "ndim", 1) == 2
+    rows = np.asarray(pairs, object).tolist() if is_array else column_cells(pairs)
+    for number, row in enumerate(rows):
+        require(
+            isinstance(row, list | tuple) and len(row) == 2,
+            f"The data, row {number}: this model reads pairs. Give each as (text, text).",
+        )
+    return {name: [row[side] for row in rows] for side, name in enumerate(["text", "pair"])}
+
+
+def texts_of(column: Any, are_pairs: bool = False) -> list[str]:
+    options = TableOptions(pair_column="pair" * are_pairs)
+    table = table_of(pair_columns(column) if are_pairs else {"text": column}, options)
     return [table.text(number, cells) for number, cells in table.rows()]

@@ -11,16 +11,20 @@ class Balance(enum.StrEnum):
     DOMAIN = enum.auto()
     BOTH = enum.auto()  # Each pair of a domain and a class.
 
+    @property
+    def is_by_class(self) -> bool:
+        return self in {Balance.CLASS, Balance.BOTH}
+
     def with_domains(self) -> "Balance":
-        return Balance.BOTH if self in {Balance.CLASS, Balance.BOTH} else Balance.DOMAIN
+        return Balance.BOTH if self.is_by_class else Balance.DOMAIN
 
     def groups(self, labels: np.ndarray, domains: np.ndarray) -> list[np.ndarray]:
         """Each group's examples."""
         if not len(labels):
             return []
         keys = np.zeros(len(labels), np.int64)
-        keys += labels * (self in {Balance.CLASS, Balance.BOTH})
-        keys += domains * (int(labels.max()) + 1) * (self in {Balance.DOMAIN, Balance.BOTH})
+        keys += labels if self.is_by_class else 0
+        keys += domains * (int(keys.max()) + 1) * (self in {Balance.DOMAIN, Balance.BOTH})
         order = np.argsort(keys, kind="stable")
         return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 

@@ -1,9 +1,9 @@
 """Splits on which a run would finish, and select its model on a score that means nothing."""
 
-import collections
 import logging
 
 from mscl_jax.data.config import DataConfig
+from mscl_jax.data.examples import count_names, names_in
 from mscl_jax.data.splits import Splits
 from mscl_jax.errors import require
 
@@ -18,7 +18,10 @@ def check_splits(splits: Splits, config: DataConfig) -> None:
     is_picked = config.train_fraction < 1 or any(
         [config.train_size, config.validation_size, config.validation_domain]
     )
-    trained, validated = set(splits.train.labels), collections.Counter(splits.validation.labels)
+    trained, validated = (
+        set(count_names(splits.train.labels)),
+        count_names(splits.validation.labels),
+    )
     untrained = sorted(set(splits.task.labels) - trained)
     count, size = sum(validated[name] for name in untrained), len(splits.validation)
     remedy = "Rename them or drop their rows with data.label_map."
@@ -35,9 +38,11 @@ def check_splits(splits: Splits, config: DataConfig) -> None:
 
     # Rows that the data itself holds out keep their split, and others have none.
     is_given = all(splits.validation.splits != "") and all(splits.validation.splits != "train")
+    first, *others = set(splits.validation.labels)
+    label = f"the label {', '.join(names_in(first))!r}" if first else "no label"
     require(
-        is_picked or not is_given or len(validated) > 1 or size < _TOO_MANY_FOR_CHANCE,
-        f"All {size} rows that would select the model have the label {min(validated)!r}. If it is "
+        is_picked or not is_given or bool(others) or size < _TOO_MANY_FOR_CHANCE,
+        f"All {size} rows that would select the model have {label}. If it is "
         "a placeholder, leave their file or split out, and validation comes from the training "
         "rows. If not, add rows with the other labels.",
     )
@@ -47,7 +52,8 @@ def check_splits(splits: Splits, config: DataConfig) -> None:
             "Add rows that have them.",
             _named(unchecked),
         )
-    if not is_picked and len(trained) > max(_MANY_LABELS, len(splits.train) / 2):
+    is_usual = is_picked or config.multi_label
+    if not is_usual and len(trained) > max(_MANY_LABELS, len(splits.train) / 2):
         _logger.warning(
             "There are %d labels in %d training rows. Is that the right column? For texts with "
             "several labels, set data.multi_label.",

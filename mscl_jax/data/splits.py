@@ -7,9 +7,11 @@ import hashlib
 import numpy as np
 
 from mscl_jax.data.config import DataConfig
-from mscl_jax.data.examples import Examples
+from mscl_jax.data.examples import Examples, count_names
+from mscl_jax.data.label_sets import rarest_labels
 from mscl_jax.data.protocols import choose_domains
 from mscl_jax.errors import require, unknown
+from mscl_jax.runtime.progress import tracked
 from mscl_jax.types import TaskSpec
 
 # For each domain and label: each distinct text's hash and the rows that hold it, in hash order.
@@ -35,13 +37,14 @@ def make_splits(examples: Examples, config: DataConfig, adapts: bool = False) ->
     train, validation, source_test = _split_sources(examples.in_domains(source_names), config)
     if config.validation_domain:
         train, validation, source_test = _leave_out(train, validation, source_test, config)
-    labels = sorted({*train.labels, *validation.labels, *source_test.labels})
+    labels = sorted(count_names({*train.labels, *validation.labels, *source_test.labels}))
     train = _sample(train, _train_size(len(train), config), salt=f"{config.sample_seed} ")
-    size, keeps_labels = config.validation_size or len(validation), len(labels) <= _FEW_LABELS
+    size = config.validation_size or len(validation)
+    keeps_labels = _minds_rare_labels(config) and len(labels) <= _FEW_LABELS
     validation = _sample(validation, size, "validation ", keeps_labels)
     require(
         len(set(train.labels)) > 1,
-        f"Training needs two labels or more, and has {sorted(set(train.labels))}.",
+        f"Training needs two labels or more, and has {sorted(count_names(train.labels))}.",
     )
     require(
         len(validation) > 0,
@@ -72,9 +75,13 @@ def _split_sources(sources: Examples, config: DataConfig) -> tuple[Examples, Exa
     validated = set(sources.domains[splits == "validation"])
     lends = np.array([domain not in validated for domain in sources.domains], bool)
     splits[lends & (splits == "test") & ~in_fold] = "validation"
-    if not config.validation_domain:
+    if _minds_rare_labels(config) and not config.validation_domain:
         splits[_rare_rows(sources, splits, config)] = "validation"
     return sources[splits == "train"], sources[splits == "validation"], sources[splits == "test"]
+
+
+def _minds_rare_labels(config: DataConfig) -> bool:
+    return config.validate_rare_labels and not config.multi_label
 
 
 def _rare_rows(sources: Examples, splits: np.ndarray, config: DataConfig) -> list[int]:
@@ -127,8 +134,9 @@ def text_key(text: str, salt: str = "") -> bytes:
 def _strata(examples: Examples, rows: np.ndarray, salt: str = "") -> Strata:
     """Hash order is as good as a shuffle, and depends on no training seed and no row order."""
     strata: Strata = collections.defaultdict(dict)
-    for row in rows.tolist():
-        copies = strata[examples.domains[row], examples.labels[row]]
+    labels = rarest_labels(examples.labels)
+    for row in tracked(rows.tolist(), "Splitting", len(rows)):
+        copies = strata[examples.domains[row], labels[row]]
         copies.setdefault(text_key(examples.texts[row], salt), []).append(row)
     return {name: dict(sorted(copies.items())) for name, copies in sorted(strata.items())}
 

@@ -5,8 +5,10 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from mscl_jax.data.examples import count_names, names_in
 from mscl_jax.data.splits import Splits, text_key
 from mscl_jax.data.tokenizers import Tokenizer
+from mscl_jax.runtime.progress import tracked
 
 _MEASURED_TEXTS = 2000  # Of each domain, for the share that is cut.
 _MOST_CONFLICTS, _QUOTED_CHARACTERS = 1000, 80
@@ -43,11 +45,12 @@ def summarise(splits: Splits, tokenizer: Tokenizer) -> Summary:
         for domain, rows in examples.by_domain().items():
             entry = domains.setdefault(domain, {"parts": {}, "labels": collections.Counter()})
             entry["parts"][part] = len(rows)
-            entry["labels"].update(rows.labels)
+            entry["labels"].update(count_names(rows.labels))
             if "truncated" not in entry:
                 sample = np.random.default_rng(0).permutation(rows.texts)[:_MEASURED_TEXTS]
                 entry["truncated"] = tokenizer.share_truncated(sample)
-            for text, label, place in zip(rows.texts, rows.labels, rows.places, strict=True):
+            each = zip(rows.texts, rows.labels, rows.places, strict=True)
+            for text, label, place in tracked(each, "Looking for copies in", len(rows)):
                 here = part, domain, label, place or domain
                 if (earlier := first.setdefault(text_key(text), here)) is here:
                     continue
@@ -60,7 +63,9 @@ def summarise(splits: Splits, tokenizer: Tokenizer) -> Summary:
         "domains": domains,
         "duplicates": repeats,
         "conflicts": conflicts,
-        "labels_only_in_targets": sorted(set(splits.targets.labels) - set(splits.task.labels)),
+        "labels_only_in_targets": sorted(
+            set(count_names(splits.targets.labels)) - set(splits.task.labels)
+        ),
     }
 
 
@@ -70,6 +75,6 @@ def _conflict(text: str, *rows: tuple[str, Any]) -> Conflict:
 
     return {
         "text": valid(" ".join(text[:_QUOTED_CHARACTERS].split())),
-        "labels": [label for label, _ in rows],
+        "labels": [", ".join(names_in(label)) for label, _ in rows],
         "places": [valid(place) for _, place in rows],
     }

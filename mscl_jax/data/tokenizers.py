@@ -3,12 +3,16 @@
 import abc
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import tokenizers
+
+from mscl_jax.data.examples import JOINT
+from mscl_jax.errors import require
+from mscl_jax.runtime.progress import tracked
 
 MOST_REMEMBERED = 200_000  # Texts. At 180 tokens each, their ids take 170 MB.
 _CHUNK_TEXTS = 1024
@@ -39,7 +43,8 @@ class Tokenizer(abc.ABC):
     def encode(self, texts: Iterable[str]) -> Encoded:
         """Each text's ids, cut to `max_length`."""
         if self._known is None:
-            rows = list(self._ids(iter(texts)))
+            total = len(texts) if isinstance(texts, Sized) else None
+            rows = list(tracked(self._ids(iter(texts)), "Tokenizing", total))
         else:
             texts = list(texts)
             new = [text for text in dict.fromkeys(texts) if text not in self._known]
@@ -104,6 +109,9 @@ class VocabularyTokenizer(Tokenizer):
         backend.train_from_iterator(map(_valid_unicode, texts), trainer)
         return cls(backend, *lengths)
 
+    def for_pairs(self) -> "PairTokenizer":
+        return PairTokenizer(self._backend, self.max_length, self.tail_length)
+
     def vocabulary(self) -> dict[str, int]:
         return self._backend.get_vocab()
 
@@ -122,6 +130,47 @@ class VocabularyTokenizer(Tokenizer):
     def load(cls, folder: Path, **settings: Any) -> Self:
         content = (folder / "tokenizer.json").read_bytes()
         return cls(tokenizers.Tokenizer.from_buffer(content), **settings)
+
+
+class PairTokenizer(VocabularyTokenizer):
+    """Two texts, set apart as the encoder expects. The longer one is cut first."""
+
+    kind = "pairs"
+
+    def __init__(
+        self, backend: tokenizers.Tokenizer, max_length: int, tail_length: int = 0
+    ) -> None:
+        super().__init__(backend, max_length)
+        require(not tail_length, "Pairs are cut at their ends. Unset encoder.tail_length.")
+        backend.encode_special_tokens = True  # Or "[SEP]" within a text would end it.
+        self._room = max_length - backend.num_special_tokens_to_add(is_pair=True)
+        require(self._room >= 2, f"encoder.max_length is {max_length}, too short for two texts.")
+
+    @property
+    def segment_separator(self) -> int | None:
+        """The id after which the second segment begins. None if both are numbered alike."""
+        encoding = self._backend.encode("a", "b")
+        return encoding.ids[encoding.type_ids.index(1) - 1] if 1 in encoding.type_ids else None
+
+    def _encodings(self, texts: Iterator[str]) -> Iterator[tokenizers.Encoding]:
+        reach = _MOST_CHARACTERS_PER_TOKEN * self.max_length
+        pairs = (tuple(_valid_unicode(s[:reach]) for s in t.partition(JOINT)[::2]) for t in texts)
+        while chunk := list(itertools.islice(pairs, _CHUNK_TEXTS)):
+            yield from self._backend.encode_batch_fast(chunk)
+
+    def _whole_ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
+        return (np.array(encoding.ids, np.int32) for encoding in self._encodings(texts))
+
+    def _ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
+        # The library's own truncation would also build every pairing of the parts cut off.
+        for encoding in self._encodings(texts):
+            ids = np.array(encoding.ids, np.int32)
+            if len(ids) > self.max_length:
+                sides = np.array(encoding.sequence_ids, float)
+                shorter, longer = sorted((np.flatnonzero(sides == n) for n in [0, 1]), key=len)
+                kept = min(len(shorter), self._room // 2)
+                ids = np.delete(ids, np.concatenate([shorter[kept:], longer[self._room - kept :]]))
+            yield ids
 
 
 class ByteTokenizer(Tokenizer):
@@ -159,5 +208,6 @@ def _valid_unicode(text: str) -> str:
 
 TOKENIZERS: dict[str, type[Tokenizer]] = {
     VocabularyTokenizer.kind: VocabularyTokenizer,
+    PairTokenizer.kind: PairTokenizer,
     ByteTokenizer.kind: ByteTokenizer,
 }

@@ -10,12 +10,13 @@ from typing import Any, ClassVar, Self
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mscl_jax.data.tokenizers import ByteTokenizer, Tokenizer
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import CnnConfig, EncoderConfig
-from mscl_jax.errors import require
+from mscl_jax.errors import UserError, require
 from mscl_jax.ops.attention import Kernel
 from mscl_jax.ops.packing import Layout
 from mscl_jax.runtime.files import run_file
@@ -94,8 +95,16 @@ class EncoderSpec:
         """The rows of the table at `table_path`, or 0 if there is none."""
         return 0
 
-    def with_table_size(self, rows: int) -> Self:
+    def with_table(self, ids: np.ndarray, size: int) -> Self:
+        """For a table of `size` rows, of which the first are those of `ids`."""
         raise NotImplementedError
+
+    def for_pairs(self, source: EncoderSource) -> EncoderSource:
+        """From what `load` gave, an encoder that reads two texts at once."""
+        raise UserError(
+            f"A {self.kind} encoder cannot tell two texts apart. Use a pretrained transformer, or "
+            "join the columns in data.text_column and unset data.pair_column."
+        )
 
     @property
     def hub_activation(self) -> Callable[[jax.Array], jax.Array] | None:

@@ -151,7 +151,12 @@ class _Embeddings(nn.Module):
         words = embed(spec.vocab_size, name="words")(jnp.asarray(tokens.ids))
         hidden = spec.compute.keep_split(words)
         if spec.token_types:
-            hidden += embed(spec.token_types, name="token_types").embedding[0]
+            types = embed(spec.token_types, name="token_types").embedding
+            if spec.separator is None:
+                hidden += types[0]
+            else:
+                is_second = layout.follows(jnp.asarray(tokens.ids) == spec.separator)
+                hidden += jnp.where(is_second[..., None], types[1], types[0])
         hidden += embed(spec.positions, name="positions")(layout.position + spec.first_position)
         return Dropout(spec.dropout)(layer_norm(spec, "norm")(hidden))
 

@@ -45,6 +45,7 @@ class TransformerSpec(EncoderSpec):
     activation: str
     layer_norm_epsilon: float
     pooling: Pooling = Pooling.FIRST
+    separator: int | None = None  # If set, the tokens after this id are of the second type.
 
     @classmethod
     def own_fields(cls, hub: Any, name: str) -> dict[str, Any]:
@@ -87,8 +88,20 @@ class TransformerSpec(EncoderSpec):
     def table_size(self) -> int:
         return self.vocab_size
 
-    def with_table_size(self, rows: int) -> Self:
-        return dataclasses.replace(self, vocab_size=rows)
+    def with_table(self, ids: np.ndarray, size: int) -> Self:
+        separator = None if self.separator is None else int(ids.searchsorted(self.separator))
+        return dataclasses.replace(self, vocab_size=size, separator=separator)
+
+    def for_pairs(self, source: EncoderSource) -> EncoderSource:
+        assert isinstance(source.tokenizer, VocabularyTokenizer)
+        tokenizer = source.tokenizer.for_pairs()
+        separator = tokenizer.segment_separator if self.token_types > 1 else None
+        spec = dataclasses.replace(self, separator=separator)
+        return dataclasses.replace(source, spec=spec, tokenizer=tokenizer)
+
+    def to_json(self) -> dict[str, Any]:
+        """Without an unset field, which earlier releases would not know."""
+        return {name: value for name, value in super().to_json().items() if value is not None}
 
     def depth(self, path: tuple[str, ...]) -> int:
         block = path[-3]

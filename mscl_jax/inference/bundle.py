@@ -19,7 +19,7 @@ from mscl_jax.architectures.config import DomainChoice, Head, ModelConfig
 from mscl_jax.data.tokenizers import TOKENIZERS, Tokenizer
 from mscl_jax.encoders.base import spec_from_json
 from mscl_jax.encoders.compute import Compute
-from mscl_jax.errors import UserError, require
+from mscl_jax.errors import Damaged, UserError, require
 from mscl_jax.inference.domain_choice import least_entropy
 from mscl_jax.inference.forward_pass import run_model
 from mscl_jax.inference.predictor import Predicted
@@ -28,10 +28,12 @@ from mscl_jax.runtime.files import read_json, replacing, write_json
 from mscl_jax.runtime.hardware import Chip, Precision
 from mscl_jax.runtime.storage import Location, local_copy
 from mscl_jax.tasks.base import Task
-from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.tasks.choosing import task_class
 from mscl_jax.types import Prediction, PyTree, Tokens
 
-FORMAT_VERSION = 2  # A reader of version 1 would take the released head for the paper's.
+# A model is written at the least version that reads it rightly: 2 knows the released head, and 3
+# knows pairs and several labels.
+FORMAT_VERSION = 3
 DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
 
 
@@ -44,6 +46,9 @@ class Bundle:
     tokenizer: Tokenizer
     temperature: float = 1.0
     candidate: int | None = None  # The private encoder that `settled_on` has picked.
+    pair_columns: tuple[
+        str, ...
+    ] = ()  # For a model of pairs: its text and pair columns in training.
 
     @property
     def task(self) -> Task:
@@ -80,7 +85,7 @@ class Bundle:
         return run_model(self.model, self.params, encoded, self.tokenizer.max_length)
 
     def _calibrated(self, log_probabilities: Any) -> Any:
-        return self.task.log_probabilities(log_probabilities / self.temperature)
+        return self.task.tempered(log_probabilities, self.temperature)
 
     def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> "Bundle":
         compute = Compute(precision.dtype(Chip.of(mesh.devices.flat[0])))
@@ -89,7 +94,7 @@ class Bundle:
 
     def save(self, folder: Path) -> None:
         model = self.model
-        description = {
+        description: dict[str, Any] = {
             "labels": model.task.labels,
             "positive_label": model.task.positive_label,
             "temperature": self.temperature,
@@ -99,7 +104,11 @@ class Bundle:
             "tokenizer": {"kind": self.tokenizer.kind, **self.tokenizer.settings()},
         }
         weights = traverse_util.flatten_dict(self.params, sep="/")
-        version = FORMAT_VERSION if model.config.head == Head.RELEASED else 1
+        version = 2 if model.config.head == Head.RELEASED else 1
+        if model.task.is_multi_label or self.pair_columns:
+            version = 3
+            description["multi_label"] = model.task.is_multi_label
+            description |= {"thresholds": model.task.thresholds, "pair_columns": self.pair_columns}
         with replacing(folder) as scratch:
             scratch.mkdir()
             write_json(scratch / DESCRIPTION, description, version)
@@ -132,23 +141,28 @@ class Bundle:
             ValueError,
             safetensors.SafetensorError,
         ) as error:
-            raise UserError(
+            raise Damaged(
                 f"{folder} is incomplete or damaged ({error!r}). Copy it again."
             ) from error
         params = traverse_util.unflatten_dict(weights, sep="/")
         init = functools.partial(model.init, method="predict")
         expected = jax.eval_shape(init, jax.random.key(0), Tokens.placeholder())["params"]
-        require(
-            jax.tree.map(np.shape, params) == jax.tree.map(np.shape, expected),
-            f"{folder / _WEIGHTS} does not fit {DESCRIPTION}. Copy the whole folder again.",
-        )
-        return cls(model, params, tokenizer, temperature)
+        if jax.tree.map(np.shape, params) != jax.tree.map(np.shape, expected):
+            raise Damaged(
+                f"{folder / _WEIGHTS} does not fit {DESCRIPTION}. Copy the whole folder again."
+            )
+        columns = tuple(description.get("pair_columns", ()))
+        return cls(model, params, tokenizer, temperature, pair_columns=columns)
 
 
 def _build_model(description: dict[str, Any]) -> Architecture:
     spec, architecture = spec_from_json(description["encoder"]), dict(description["architecture"])
     labels, domains = tuple(description["labels"]), tuple(description["source_domains"])
-    task = SingleLabel(labels, domains, description["positive_label"])
+    kind, thresholds = (
+        task_class(description.get("multi_label", False)),
+        description.get("thresholds", ()),
+    )
+    task = kind(labels, domains, description["positive_label"], tuple(thresholds))
     return ARCHITECTURES[architecture.pop("kind")](spec, task, ModelConfig(**architecture))
 
 

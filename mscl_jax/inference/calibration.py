@@ -11,7 +11,7 @@ def fit_temperature(task: Task, log_probabilities: np.ndarray, targets: np.ndarr
     from scipy import optimize
 
     def loss(log_temperature: float) -> float:
-        scaled = log_probabilities.astype(np.float64) / np.exp(log_temperature)
-        return task.calibration_loss(task.log_probabilities(scaled), targets)
+        tempered = task.tempered(log_probabilities.astype(np.float64), np.exp(log_temperature))
+        return task.calibration_loss(tempered, targets)
 
     return float(np.exp(optimize.minimize_scalar(loss, bounds=np.log(_TEMPERATURES)).x))

@@ -20,6 +20,7 @@ class DomainScores(Scores):
 class OverallScores(Scores):
     domains: dict[str, Scores]
     temperature: NotRequired[float]  # The one that would calibrate the model on these rows.
+    thresholds: NotRequired[list[float]]  # And those that would then suit them best.
 
 
 def _predict(predictor: Predictor, examples: Examples) -> np.ndarray:
@@ -32,9 +33,12 @@ def score_all(predictor: Predictor, examples: Examples, threshold: float = 0.0) 
 
 def score_validation(predictor: Predictor, validation: Examples) -> OverallScores:
     """`score_all` for a model not yet calibrated, and from the same pass its temperature."""
-    task, predicted = predictor.task, _predict(predictor, validation)
+    predicted, targets = _predict(predictor, validation), predictor.task.encode(validation.labels)
+    task = predictor.task.with_fitted_thresholds(predicted, targets)
     scores = _score_parts(task, validation, predicted)
-    scores["temperature"] = fit_temperature(task, predicted, task.encode(validation.labels))
+    scores["temperature"] = temperature = fit_temperature(task, predicted, targets)
+    if task.thresholds:
+        scores["thresholds"] = np.exp(task.tempered(np.log(task.thresholds), temperature)).tolist()
     return scores
 
 

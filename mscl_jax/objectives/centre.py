@@ -23,6 +23,9 @@ class Centre(Objective):
 
     decay: float = 0.99
 
+    def check(self, task: TaskSpec, batch_size: int) -> None:
+        task.require_single_label("intra", "scl_memory pulls texts together by shared labels.")
+
     def init(self, key: jax.Array, task: TaskSpec, outputs: Outputs) -> tuple[None, jax.Array]:
         # A cosine ignores length, so averages that start from zero need no bias correction.
         return None, jnp.zeros((len(task.labels), outputs.features.shape[1]))

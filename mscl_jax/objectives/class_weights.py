@@ -1,18 +1,18 @@
 """From `train.class_weights` to a weight for each class, in every cross-entropy."""
 
-import collections
 import math
 from collections.abc import Iterable
 
 import numpy as np
 
+from mscl_jax.data.examples import count_names
 from mscl_jax.errors import UserError, require, unknown
 from mscl_jax.types import TaskSpec
 
 
 def class_weights(setting: str, task: TaskSpec, labels: Iterable[str]) -> np.ndarray:
     """Scaled to a mean of 1 over the training `labels`, so the other losses keep their share."""
-    counter = collections.Counter(labels)
+    counter = count_names(labels)
     counts = np.array([counter[label] for label in task.labels])
     weights = 1 / np.maximum(counts, 1) if setting == "balanced" else _parse_weights(setting, task)
     return (weights * counts.sum() / (weights @ counts)).astype(np.float32)

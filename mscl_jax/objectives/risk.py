@@ -18,7 +18,8 @@ def cross_entropy(
     task: type[Task] = SingleLabel,
 ) -> tuple[jax.Array, Metrics]:
     """The mean loss and the accuracy, over the rows where `mask` holds."""
-    accuracy = masked_mean(task.guess(logits) == targets, mask)
+    is_right = (task.guess(logits) == targets).reshape(len(logits), -1).all(axis=1)
+    accuracy = masked_mean(is_right, mask)
     return masked_mean(task.row_losses(logits, targets, weights), mask), {"accuracy": accuracy}
 
 

@@ -97,13 +97,18 @@ class SupCon(Objective):
     def init(self, key: jax.Array, task: TaskSpec, outputs: Outputs) -> tuple[None, Queue | None]:
         # Orbax cannot store empty arrays, so no memory means no state.
         size, feature_size = self.memory_size, outputs.features.shape[1]
-        return None, empty_queue(size, feature_size, self.mask_copies) if size else None
+        label_shape = (len(task.labels),) * task.is_multi_label
+        return None, empty_queue(
+            size, feature_size, self.mask_copies, label_shape
+        ) if size else None
 
     def __call__(
         self, params: PyTree, state: PyTree, outputs: Outputs, batch: Batch, progress: jax.Array
     ) -> tuple[jax.Array, Queue | None, Metrics]:
         features = outputs.features
-        queue = empty_queue(0, features.shape[1], self.mask_copies) if state is None else state
+        queue = state
+        if state is None:
+            queue = empty_queue(0, features.shape[1], self.mask_copies, batch.labels.shape[1:])
         detach = {
             DetachBatch.WITH_MEMORY: queue.valid.any(),
             DetachBatch.ALWAYS: True,

@@ -28,7 +28,7 @@ def supervised_contrastive_loss(
     `is_copy` [batch, batch + queue] marks further pairs that count no more than an anchor itself.
     """
     chex.assert_shape(features, (None, queue.features.shape[1]))
-    chex.assert_shape([labels, mask], features.shape[:1])
+    chex.assert_equal_shape_prefix([features, labels, mask], 1)
 
     anchors = l2_normalize(features)
     batch_side = jnp.where(detach_batch, jax.lax.stop_gradient(anchors), anchors)
@@ -37,10 +37,19 @@ def supervised_contrastive_loss(
     if is_copy is not None:
         is_self |= is_copy
     is_contrast = jnp.concatenate([mask, queue.valid]) & ~is_self
-    is_positive = is_contrast & (labels[:, None] == jnp.concatenate([labels, queue.labels]))
+    weights = is_contrast * _likeness(labels, jnp.concatenate([labels, queue.labels]))
 
     # Accelerators round matrix products by default, and the temperature magnifies the error.
     similarity = jnp.matmul(anchors, contrasts.T, precision="highest") / temperature
     log_probability = jax.nn.log_softmax(jnp.where(is_contrast, similarity, _EXCLUDED))
-    anchor_losses = -jax.vmap(masked_mean)(log_probability, is_positive)
-    return masked_mean(anchor_losses, mask & is_positive.any(axis=1))
+    totals = weights.sum(axis=1)
+    weighted = jnp.where(weights > 0, weights * log_probability, 0).sum(axis=1)
+    return masked_mean(-weighted / jnp.where(totals > 0, totals, 1), mask & (totals > 0))
+
+
+def _likeness(labels: Array, others: jax.Array) -> jax.Array:
+    """1 for the same label. For sets, the share of either's labels that both have (Jaccard)."""
+    if labels.ndim == 1:
+        return (labels[:, None] == others).astype(jnp.float32)
+    shared = jnp.matmul(labels.astype(jnp.float32), others.T.astype(jnp.float32))
+    return shared / jnp.maximum(labels.sum(axis=1)[:, None] + others.sum(axis=1) - shared, 1)

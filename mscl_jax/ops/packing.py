@@ -56,6 +56,11 @@ class Layout(struct.PyTreeNode):
         cells = jax.lax.collapse(rows, 1, 3)
         return _move(cells, self._cell_of_slot(), self._slot_of_cell())
 
+    def follows(self, is_marked: jax.Array) -> jax.Array:
+        """[shards, capacity]: whether an earlier token of the slot's own text is marked."""
+        earlier = jnp.cumsum(is_marked, axis=1) - is_marked
+        return earlier > take(earlier, jnp.arange(is_marked.shape[1]) - self.position)
+
     def _cell_of_slot(self) -> jax.Array:
         return self.row * self.is_token.shape[2] + self.position
 

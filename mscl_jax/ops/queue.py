@@ -10,7 +10,7 @@ from mscl_jax.types import Array
 
 class Queue(struct.PyTreeNode):
     features: jax.Array  # [size, features]
-    labels: jax.Array  # [size]
+    labels: jax.Array  # [size], or [size, classes] as in `Batch`
     valid: jax.Array  # [size]: false until an example has filled the slot
     origins: jax.Array  # [size, 2], as in `Batch`
 
@@ -21,10 +21,12 @@ class IdentifiedQueue(Queue):
     text_ids: jax.Array  # [size], as in `Batch`
 
 
-def empty_queue(size: int, feature_size: int, is_identified: bool = False) -> Queue:
+def empty_queue(
+    size: int, feature_size: int, is_identified: bool = False, label_shape: tuple[int, ...] = ()
+) -> Queue:
     queue = Queue(
         features=jnp.zeros((size, feature_size), jnp.float32),
-        labels=jnp.zeros(size, jnp.int32),
+        labels=jnp.zeros((size, *label_shape), jnp.int32),
         valid=jnp.zeros(size, bool),
         origins=jnp.zeros((size, 2), jnp.int32),
     )
@@ -44,7 +46,7 @@ def enqueue(
     """Appends the rows where `mask` holds, without gradient, and drops as many of the oldest."""
     size, feature_size = queue.features.shape
     chex.assert_shape(features, (None, feature_size))
-    chex.assert_shape([labels, mask], features.shape[:1])
+    chex.assert_equal_shape_prefix([features, labels, mask], 1)
     if size == 0:
         return queue
 
@@ -54,7 +56,7 @@ def enqueue(
     slots = jnp.where(mask & (slots >= 0), slots, size)
 
     def push(old: jax.Array, new: Array) -> jax.Array:
-        return jnp.roll(old, -count, axis=0).at[slots].set(new, mode="drop")
+        return jnp.roll(old, -count, axis=0).at[slots].set(new.astype(old.dtype), mode="drop")
 
     if isinstance(queue, IdentifiedQueue):
         assert text_ids is not None

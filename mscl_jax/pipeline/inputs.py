@@ -18,7 +18,8 @@ class Inputs:
         return load_examples(config.data)
 
     def encoder(self, setup: Setup, train: Examples) -> EncoderSource:
-        return configure_encoder(setup.encoder_request).load(setup.encoder_request, train.texts)
+        source = configure_encoder(setup.encoder_request).load(setup.encoder_request, train.texts)
+        return source.spec.for_pairs(source) if setup.config.data.pair_column else source
 
 
 class GivenExamples(Inputs):
@@ -45,7 +46,9 @@ class SharedInputs(Inputs):
         # Only a checkpoint is the same whatever the method and the texts.
         rest = is_checkpoint(config.encoder) or (repr(setup.encoder_request), train.digest())
         key = repr(config.encoder), config.cnn.word_vectors, rest, config.augment.is_on
-        source = self.reuse("encoder", key, lambda: load(setup, train))
+        source = self.reuse(
+            "encoder", (key, bool(config.data.pair_column)), lambda: load(setup, train)
+        )
         if not config.augment.is_on:  # Augmented texts never come again.
             source.tokenizer.remember()
         return source

@@ -6,6 +6,7 @@ from pathlib import Path
 from mscl_jax.adaptation.texts import TargetTexts, load_target_texts
 from mscl_jax.config.root import Config
 from mscl_jax.config.train import SelectionMetric
+from mscl_jax.data.examples import count_names
 from mscl_jax.data.globs import fixed_folder, is_glob
 from mscl_jax.data.split_checks import check_splits
 from mscl_jax.data.splits import Splits, make_splits
@@ -14,7 +15,7 @@ from mscl_jax.methods import Method
 from mscl_jax.pipeline.inputs import Inputs
 from mscl_jax.runs.fingerprint import Fingerprint
 from mscl_jax.tasks.base import Task
-from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.tasks.choosing import task_for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +30,7 @@ class PreparedData:
         adaptation, examples = method.adaptation, inputs.examples(config)
         splits = make_splits(examples, config.data, bool(adaptation))
         target = load_target_texts(config, splits.targets, adaptation)
-        task = SingleLabel.of(splits.task, config.data.positive_label)
+        task = task_for(splits.task, config.data)
         require(
             bool(task.positive_label)
             or config.train.selection_metric != SelectionMetric.POSITIVE_F1,
@@ -37,7 +38,7 @@ class PreparedData:
         )
         check_splits(splits, config.data)
         require(
-            task.positive_label in splits.validation.labels
+            task.positive_label in count_names(splits.validation.labels)
             or config.train.selection_metric != SelectionMetric.POSITIVE_F1,
             f"No validation row has the label {task.positive_label!r}, so its F1 would be 0 at "
             "every step. Add rows that have it, or set another train.selection_metric.",

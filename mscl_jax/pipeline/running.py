@@ -10,14 +10,17 @@ from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config, flatten
 from mscl_jax.data.splits import Splits
 from mscl_jax.data.summary import summarise
+from mscl_jax.errors import listed
 from mscl_jax.methods import sees_target_text
 from mscl_jax.pipeline.inputs import Inputs
+from mscl_jax.pipeline.outcome import warn_of_failure
 from mscl_jax.pipeline.prepared_data import PreparedData
 from mscl_jax.runs import run_folder
 from mscl_jax.runs.results import Results
 from mscl_jax.runtime import hosts
 from mscl_jax.runtime.devices import data_mesh, to_host
 from mscl_jax.runtime.hardware import warn_of_missing_accelerator
+from mscl_jax.runtime.progress import displayed_by
 from mscl_jax.runtime.storage import Location
 from mscl_jax.training.fitting import fit_model
 from mscl_jax.training.setup import Observer, Setup
@@ -32,14 +35,17 @@ def run(
 ) -> Results:
     """Trains, resumes, or just reads a finished run."""
     config.validate()
-    setup = dataclasses.replace(Setup.of(config, data_mesh()), observer=observer or Observer())
+    observer = observer or Observer()
+    setup = dataclasses.replace(Setup.of(config, data_mesh()), observer=observer)
     adaptation = setup.method.adaptation
     if config.train.expects_accelerator:
         warn_of_missing_accelerator()
     # Hosts keep their data where they like, and its hashes are compared below.
     hosts.require_same(flatten(config.to_json()) | {"data.path": None})
-    loader = inputs or Inputs()
-    data = hosts.on_every_host(lambda: PreparedData.load(config, setup.method, loader))
+    fixed, loader = hosts.on_primary(lambda: run_folder.fixed_at_start(folder)), inputs or Inputs()
+    setup = dataclasses.replace(setup, config=configure(config, fixed))
+    with displayed_by(observer.row_display):
+        data = hosts.on_every_host(lambda: PreparedData.load(setup.config, setup.method, loader))
     splits, target, fingerprint = data.splits, data.target, data.fingerprint
     hosts.require_same({f"the data of {k}": v for k, v in fingerprint.data_hashes.items()})
     hosts.require_same({"the order of the data's rows": fingerprint.order_hashes})
@@ -48,15 +54,13 @@ def run(
         _logger.info("%s has finished already.", folder)
         return finished
 
-    fixed = hosts.on_primary(lambda: run_folder.fixed_at_start(folder))
-    setup = dataclasses.replace(setup, config=configure(config, fixed))
-
     def make_trainer() -> Trainer:
         setup.method.check(data.task, config.train.batch_size)  # Before any download.
         encoder = loader.encoder(setup, splits.train + target.as_examples())
         return Trainer(setup, data.task, splits.train, encoder)
 
-    trainer = hosts.on_every_host(make_trainer)
+    with displayed_by(observer.row_display):
+        trainer = hosts.on_every_host(make_trainer)
     commit = trainer.encoder.commit
     token_ids = trainer.encoder.tokenizer.encode(splits.train.texts[:_HASHED_TEXTS]).ids
     token_hash = hashlib.sha256(token_ids.tobytes()).hexdigest()
@@ -76,18 +80,21 @@ def run(
         if source_only:
             results["source_only"] = source_only
         hosts.on_primary(lambda: run_folder.write_results(folder, results))
+        if hosts.is_primary() and "teacher_agreement" not in results:
+            warn_of_failure(config, data.task, splits, results, folder)
         return results
 
 
 def _describe(trainer: Trainer, splits: Splits, folder: Location) -> None:
-    summary = summarise(splits, trainer.encoder.tokenizer)
+    with displayed_by(trainer.setup.observer.row_display):
+        summary = summarise(splits, trainer.encoder.tokenizer)
     run_folder.write_summary(folder, summary)
     trainer.setup.observer.describe(summary)
     mesh, dtype = trainer.setup.mesh, trainer.learner.compute.dtype
     _logger.info("Using %d x %s, in %s.", mesh.size, mesh.devices.flat[0].device_kind, dtype)
     _logger.info(
         "Training on %d texts from %s and validating on %d, in %s.",
-        len(splits.train), ", ".join(splits.task.domains), len(splits.validation), folder,
+        len(splits.train), listed(splits.task.domains), len(splits.validation), folder,
     )  # fmt: skip
     if idle := trainer.setup.idle_devices:
         _logger.warning(
@@ -98,7 +105,7 @@ def _describe(trainer: Trainer, splits: Splits, folder: Location) -> None:
     for purpose, part in [("training", splits.train), ("validation", splits.validation)]:
         absent = sorted(set(splits.domains) - {*part.domains, *splits.targets.domains})
         if absent and not trainer.setup.config.data.validation_domain:
-            _logger.warning("The sources %s have no %s texts.", absent, purpose)
+            _logger.warning("The sources %s have no %s texts.", listed(absent), purpose)
     for objective in trainer.learner.objectives:
         objective.warn_about_data(len(splits.train))
     if unseen := summary["labels_only_in_targets"]:

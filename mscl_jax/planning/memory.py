@@ -40,7 +40,9 @@ class Step:
         self._step = CompiledStep(learner, setup.mesh)
         whole, split = replicated(setup.mesh), split_along(setup.mesh, 1)
         self._learner = jax.tree.map(lambda leaf: _abstract(leaf, whole), learner)
-        self._batches = jax.tree.map(lambda leaf: _abstract(leaf, split), _fullest(setup, spec))
+        self._batches = jax.tree.map(
+            lambda leaf: _abstract(leaf, split), _fullest(setup, spec, task)
+        )
 
     @property
     def inputs(self) -> tuple[Learner, TrainState, Batch]:
@@ -72,7 +74,7 @@ def _abstract(leaf: jax.typing.ArrayLike, sharding: jax.NamedSharding) -> jax.Sh
     return jax.ShapeDtypeStruct(value.shape, value.dtype, sharding=sharding)
 
 
-def _fullest(setup: Setup, spec: EncoderSpec) -> Batch:
+def _fullest(setup: Setup, spec: EncoderSpec, task: Task) -> Batch:
     """An update in which every text has the greatest length."""
     train, max_length = setup.config.train, setup.config.encoder.max_length
     shapes, shards = setup.batch_shapes(spec), setup.shards
@@ -87,6 +89,7 @@ def _fullest(setup: Setup, spec: EncoderSpec) -> Batch:
         Tokens(zeros(shards, capacity), zeros(shards, rows), width),
         zeros(shards * rows),
     )
+    labels = zeros(shards * rows, len(task.labels)) if task.is_multi_label else column
     return Batch(
-        tokens, column, column, column.astype(bool), zeros(shards * rows, 2), text_ids=column
+        tokens, labels, column, column.astype(bool), zeros(shards * rows, 2), text_ids=column
     )

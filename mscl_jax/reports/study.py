@@ -21,6 +21,7 @@ _SEEDS, _SPLIT = fields_marked(Role.REPLICATE), fields_marked(Trait.SPLIT)
 _DATA_SET, _VARIANTS = fields_marked(Trait.DATA_SET), fields_marked(Trait.VARIANT)
 _METHODS_OWN = (*fields_marked(Trait.OWN), "soup")
 METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "positive_f1": "Positive-class F1"}
+METRIC_NAMES |= {"micro_f1": "Micro-F1"}
 
 Runs = list[Record]
 BySeed = dict[tuple[int, ...], float]
@@ -82,7 +83,8 @@ class Study:
                 "Some runs hold a domain out alone and others with company, so their sources "
                 "differ. Report on them from separate folders.",
             )
-            usual = "positive_f1" if runs[0].settings["data.positive_label"] else "accuracy"
+            usual = "micro_f1" if runs[0].settings["data.multi_label"] else "accuracy"
+            usual = "positive_f1" if runs[0].settings["data.positive_label"] else usual
             whole = [run for run in runs if not run.settings[_LEFT_OUT]]
             left_out = [run for run in runs if run.settings[_LEFT_OUT]]
             if not (uses_left_out and _can_choose(runs)):

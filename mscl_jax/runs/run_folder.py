@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import json
+import logging
 import platform
 import tempfile
 import time
@@ -15,7 +16,7 @@ from jax.sharding import Mesh
 
 from mscl_jax.config.root import Config, fields_marked, flatten
 from mscl_jax.data.summary import Summary
-from mscl_jax.errors import require
+from mscl_jax.errors import Damaged, require
 from mscl_jax.inference.bundle import DESCRIPTION, Bundle
 from mscl_jax.roles import Trait
 from mscl_jax.runs.fingerprint import Fingerprint
@@ -29,6 +30,8 @@ from mscl_jax.runtime.storage import Location, copy_file
 FORMAT_VERSION = 1
 _LIBRARIES = ["mscl_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers"]
 _OUTPUTS = ["checkpoints", "model", "metrics.jsonl", "results.json", "stages"]
+# On by default, and off for a run that was stored before they existed.
+OFF_WHEN_ABSENT = ["train.compact_embeddings", "data.validate_rare_labels"]
 _VISIBILITY_SECONDS = 5  # A network file system may show a new file late.
 
 
@@ -117,10 +120,11 @@ def differences(folder: Location, config: Config, fingerprint: Fingerprint) -> l
 
 def fixed_at_start(folder: Location) -> dict[str, Any]:
     """The settings that a run keeps once it has begun, since its checkpoints depend on them."""
-    if not has_begun(folder):
+    if not ((folder / "config.json").exists() and has_begun(folder)):
         return {}
     stored = read_json(folder / "config.json", FORMAT_VERSION)
-    fixed = {"train.compact_embeddings": stored["config"]["train"].get("compact_embeddings", False)}
+    settings = flatten(stored["config"])
+    fixed = {name: settings.get(name, False) for name in OFF_WHEN_ABSENT}
     return fixed | ({"encoder.revision": commit} if (commit := stored.get("commit")) else {})
 
 
@@ -176,10 +180,19 @@ def _require_shared(folder: Location) -> None:
 
 
 def read_results(folder: Location) -> Results | None:
-    """The results of a finished run; None before that."""
+    """The results of a finished run. None before that, or if they or the model must be rebuilt."""
     path = folder / "results.json"
-    is_finished = path.exists() and (folder / "model" / DESCRIPTION).exists()
-    return cast(Results, read_json(path, FORMAT_VERSION)) if is_finished else None
+    if not (path.exists() and (folder / "model" / DESCRIPTION).exists()):
+        return None
+    try:
+        Bundle.load(folder)
+        return cast(Results, read_json(path, FORMAT_VERSION))
+    except Damaged as error:
+        if not any(folder.glob("checkpoints/[0-9]*")):
+            raise
+        cause = str(error).removesuffix(" Copy it again.")
+        logging.getLogger(__name__).warning("%s Rebuilding it from the checkpoint.", cause)
+        return None
 
 
 def write_results(folder: Location, results: Results) -> None:

@@ -18,7 +18,7 @@ from typing import Any
 
 from etils import epath
 
-from mscl_jax.errors import UserError, require
+from mscl_jax.errors import Damaged, UserError, require
 
 _PARTIAL = ".partial"
 _ABANDONED_SECONDS = 24 * 3600
@@ -135,7 +135,7 @@ def read_json(path: Path | epath.Path, format_version: int) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
         found = int(content.pop("format_version"))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"{path} is damaged, or mscl_jax did not write it ({error!r}).") from error
+        raise Damaged(f"{path} is damaged, or mscl_jax did not write it ({error!r}).") from error
     require(
         found <= format_version,
         f"{path} has format version {found}, and this release reads up to {format_version}. "

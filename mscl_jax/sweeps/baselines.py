@@ -2,69 +2,103 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable
+import functools
+import re
+import warnings
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
 
 from mscl_jax.config.root import Config
+from mscl_jax.data.examples import JOINT, Examples
 from mscl_jax.data.splits import Splits
 from mscl_jax.encoders.base import reads_characters
 from mscl_jax.inference.evaluation import score_all, score_domains
-from mscl_jax.inference.predictor import Predicted
+from mscl_jax.inference.predictor import Predicted, Predictor
 from mscl_jax.runs.results import Scored
-from mscl_jax.tasks.base import Scores, Task
-from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.tasks.base import Task
+from mscl_jax.tasks.choosing import task_for
 
 _MOST_FEATURES = 200_000
 
 
 def score_baselines(splits: Splits, config: Config) -> dict[str, Scored]:
     """Each baseline's scores, laid out like a run's results."""
-    from sklearn.dummy import DummyClassifier
-    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.multiclass import OneVsRestClassifier
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
-    grams = {"analyzer": "char", "ngram_range": (1, 3)}
-    features = TfidfVectorizer(
-        sublinear_tf=True,
-        max_features=_MOST_FEATURES,
-        **(grams if reads_characters(config.encoder) else {"ngram_range": (1, 2)}),
-    )
-    task, train = _WithoutConfidence.of(splits.task, config.data.positive_label), splits.train
-    labels = task.encode(train.labels)
-    models = {"majority": DummyClassifier().fit(train.texts, labels)}
-    with contextlib.suppress(ValueError):  # The texts hold no word.
-        linear = make_pipeline(features, LinearSVC(random_state=0))
-        models["TF-IDF"] = linear.fit(train.texts, labels)
+    task, train = task_for(splits.task, config.data), splits.train
+    targets, linear = task.encode(train.labels), LinearSVC(random_state=0)
+    constant = task.commonest_logits(train.labels)
+    predictors = {"majority": _Baseline(task, lambda texts: np.tile(constant, (len(texts), 1)))}
+    with contextlib.suppress(ValueError), warnings.catch_warnings():  # The texts may hold no word.
+        warnings.filterwarnings("ignore", "Label .* is present in all")
+        classifier = OneVsRestClassifier(linear) if task.is_multi_label else linear
+        model = make_pipeline(_features(config), classifier).fit(train.texts, targets)
+        predictors["TF-IDF"] = _linear_baseline(task, model, splits.validation)
 
-    def scored(model: Any) -> Scored:
-        votes = _Votes(task, model)
+    def scored(predictor: Predictor) -> Scored:
         return {
-            "validation": score_all(votes, splits.validation),
-            "source_test": score_domains(votes, splits.source_test),
-            "targets": score_domains(votes, splits.targets),
+            "validation": score_all(predictor, splits.validation),
+            "source_test": score_domains(predictor, splits.source_test),
+            "targets": score_domains(predictor, splits.targets),
         }
 
-    return {name: scored(model) for name, model in models.items()}
+    return {name: _without_confidence(scored(p)) for name, p in predictors.items()}
 
 
-class _WithoutConfidence(SingleLabel):
-    def score(self, labels: np.ndarray, log_probabilities: np.ndarray) -> Scores:
-        return {**super().score(labels, log_probabilities), "loss": None, "calibration_error": None}
+def _features(config: Config) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_union
+
+    grams: dict[str, Any] = {"ngram_range": (1, 2)}
+    if reads_characters(config.encoder):
+        grams = {"analyzer": "char", "ngram_range": (1, 3)}
+    tfidf = functools.partial(TfidfVectorizer, sublinear_tf=True, max_features=_MOST_FEATURES)
+    if not config.data.pair_column:
+        return tfidf(**grams)
+
+    def side(number: int) -> Any:
+        return tfidf(preprocessor=lambda pair: pair.split(JOINT)[number].lower(), **grams)
+
+    def overlap(pair: str) -> list[str]:
+        """The second text's words, each marked by whether the first has it too."""
+        first, second = (re.findall(r"\w+", text) for text in pair.lower().split(JOINT))
+        return [name for word in second for name in [f"{word in first}", f"{word in first} {word}"]]
+
+    return make_union(side(0), side(1), tfidf(analyzer=overlap))
+
+
+def _linear_baseline(task: Task, model: Any, validation: Examples) -> "_Baseline":
+    if not task.is_multi_label:
+        return _Baseline(task, lambda texts: np.eye(len(task.labels))[model.predict(texts)])
+    # It gets its thresholds as a neural model does.
+    untuned = _Baseline(task, lambda texts: model.decision_function(texts).reshape(len(texts), -1))
+    predicted = untuned.predict(validation.texts).log_probabilities
+    tuned = task.with_fitted_thresholds(predicted, task.encode(validation.labels))
+    return dataclasses.replace(untuned, task=tuned)
+
+
+def _without_confidence(scores: Any) -> Any:
+    """A baseline's logits are no probabilities."""
+    if not isinstance(scores, dict):
+        return scores
+    blank = {"loss": None, "calibration_error": None} if isinstance(scores.get("n"), int) else {}
+    return {name: _without_confidence(value) for name, value in scores.items()} | blank
 
 
 @dataclasses.dataclass(frozen=True)
-class _Votes:
-    """A scikit-learn classifier as a `Predictor`."""
+class _Baseline:
+    """A `Predictor`."""
 
     task: Task
-    model: Any
+    logits: Callable[[list[str]], np.ndarray]
 
     def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
-        votes = np.eye(len(self.task.labels))[self.model.predict(texts)]
-        return Predicted(votes, votes)
+        logits = self.logits(list(texts))
+        return Predicted(self.task.log_probabilities(logits), logits)
 
     def settled_on(self, chunks: Iterable[list[str]]) -> Self:
         return self

@@ -1,5 +1,8 @@
 """Checks a sweep's data before any run starts."""
 
+import dataclasses
+
+from mscl_jax.config.loading import configure
 from mscl_jax.errors import require
 from mscl_jax.pipeline.inputs import SharedInputs
 from mscl_jax.pipeline.prepared_data import PreparedData
@@ -28,9 +31,14 @@ def _data_key(run: Run) -> str:
 def check_unchanged(sweep: Location, runs: list[Run]) -> None:
     """Refuses to skip, resume or add to runs whose inputs have changed since they began."""
     begun = [run for run in runs if run_folder.has_begun(folder.run_folder(sweep, run.name))]
+    places = [folder.run_folder(sweep, run.name) for run in begun]
+    as_begun = [
+        dataclasses.replace(run, config=configure(run.config, run_folder.fixed_at_start(place)))
+        for run, place in zip(begun, places, strict=True)
+    ]
     changes = [
-        run_folder.differences(folder.run_folder(sweep, run.name), run.config, fingerprint)
-        for run, fingerprint in zip(begun, fingerprints(begun), strict=True)
+        run_folder.differences(place, run.config, fingerprint)
+        for run, place, fingerprint in zip(begun, places, fingerprints(as_begun), strict=True)
     ]
     causes = dict.fromkeys(cause for causes in changes for cause in causes)
     require(

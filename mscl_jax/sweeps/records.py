@@ -52,7 +52,8 @@ class Record:
 
 
 def settings_of(config_json: dict[str, Any], soup_size: int = 0) -> dict[str, Any]:
-    settings = flatten(Config().to_json()) | flatten(config_json)
+    absent = dict.fromkeys(run_folder.OFF_WHEN_ABSENT, False)
+    settings = flatten(Config().to_json()) | absent | flatten(config_json)
     settings |= {"objectives": json.dumps(settings["objectives"]), "soup": soup_size}
     return settings | {"seed": -1} if soup_size else settings  # It pairs with no single seed.
 

@@ -19,6 +19,7 @@ class Scores(TypedDict):
     n: int
     accuracy: float
     macro_f1: float
+    micro_f1: NotRequired[float]  # With several labels a text. Accuracy is then of whole sets.
     positive_f1: float | None
     positive_label: NotRequired[str | None]  # The first release did not store it.
     loss: float | None
@@ -28,8 +29,11 @@ class Scores(TypedDict):
 
 
 def metric_of(scores: Scores, name: str) -> Any:
-    """For a metric that the user names. None if it was not measured."""
-    return scores.get(name)
+    """For a metric that the user names. None if it was not measured.
+
+    With one label a text, micro-F1 is the accuracy.
+    """
+    return scores.get(name, scores["accuracy"] if name == "micro_f1" else None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Task(TaskSpec, abc.ABC):
     """Its array functions take NumPy's arrays and JAX's, with the classes on the last axis."""
 
     positive_label: str | None = None  # The class that `positive_f1` is about.
+    # For each label, the least probability at which it is given. They change no traced function.
+    thresholds: tuple[float, ...] = dataclasses.field(default=(), compare=False)
 
     @abc.abstractmethod
     def encode(self, labels: Iterable[str]) -> np.ndarray:
@@ -49,7 +55,18 @@ class Task(TaskSpec, abc.ABC):
     @staticmethod
     @abc.abstractmethod
     def log_probabilities(logits: Any) -> Any:
-        """Log-probabilities are logits too, so this also renormalises them after a scaling."""
+        """Of each class."""
+
+    @staticmethod
+    def logits(log_probabilities: Any) -> Any:
+        """Some that would give these. Under a softmax, they are logits themselves."""
+        return log_probabilities
+
+    def tempered(self, log_probabilities: Any, temperature: float) -> Any:
+        return self.log_probabilities(self.logits(log_probabilities) / temperature)
+
+    def with_fitted_thresholds(self, log_probabilities: np.ndarray, targets: np.ndarray) -> Self:
+        return self
 
     @staticmethod
     @abc.abstractmethod
@@ -72,6 +89,12 @@ class Task(TaskSpec, abc.ABC):
 
     @abc.abstractmethod
     def score(self, labels: np.ndarray, log_probabilities: np.ndarray) -> Scores: ...
+
+    def commonest_logits(self, labels: np.ndarray) -> np.ndarray:
+        """Those of a model that always gives the commonest of these labels, or of these sets."""
+        names, counts = np.unique(labels, return_counts=True)
+        (target,) = self.encode([names[counts.argmax()]])
+        return 2.0 * (target if target.ndim else np.arange(len(self.labels)) == target) - 1
 
     def renamed(self, labels: tuple[str, ...]) -> Self:
         """With new names for its classes, in order."""

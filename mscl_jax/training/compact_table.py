@@ -29,7 +29,7 @@ class CompactTable:
     size: int
 
     def __post_init__(self) -> None:
-        self.spec = self.encoder.spec.with_table_size(self.size)
+        self.spec = self.encoder.spec.with_table(self.rows, self.size)
         self._pretrained = np.zeros(0)  # On the host, where memory is cheap.
 
     @classmethod

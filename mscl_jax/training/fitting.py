@@ -29,7 +29,9 @@ class Fitted:
     ) -> "Fitted":
         """`scores` are those of `score_validation`."""
         validation = scores.copy()
-        calibrated = dataclasses.replace(bundle, temperature=validation.pop("temperature"))
+        task = dataclasses.replace(bundle.task, thresholds=tuple(validation.pop("thresholds", [])))
+        model, temperature = bundle.model.clone(task=task), validation.pop("temperature")
+        calibrated = dataclasses.replace(bundle, model=model, temperature=temperature)
         return cls(calibrated, selected_step, total_steps, validation)
 
     def results(self, splits: Splits) -> Results:

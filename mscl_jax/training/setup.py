@@ -13,6 +13,7 @@ from mscl_jax.data.summary import Summary
 from mscl_jax.encoders.base import EncoderRequest, EncoderSpec
 from mscl_jax.methods import Method, resolve_method
 from mscl_jax.runtime.hardware import Chip
+from mscl_jax.runtime.progress import Display
 
 _logger = logging.getLogger(__name__)
 Report = Callable[[int, dict[str, float]], None]  # Of a finished step, and what was logged for it.
@@ -20,6 +21,8 @@ Report = Callable[[int, dict[str, float]], None]  # Of a finished step, and what
 
 class Observer:
     """Is told how a run goes. This one only logs."""
+
+    row_display: Display | None = None  # For the passes over the data that come before training.
 
     def describe(self, summary: Summary) -> None:
         """Before training."""

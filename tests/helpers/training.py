@@ -9,7 +9,7 @@ from mscl_jax.data.loading import load_examples
 from mscl_jax.data.splits import make_splits
 from mscl_jax.pipeline.inputs import Inputs
 from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.tasks.choosing import task_for
 from mscl_jax.training.setup import Setup
 from mscl_jax.training.trainer import Trainer
 
@@ -23,7 +23,7 @@ def as_flags(settings):
 def make_trainer(settings, devices=1, config_name="quickstart"):
     config = parse_config(config_name, as_flags(settings))
     splits = make_splits(load_examples(config.data), config.data)
-    setup, task = Setup.of(config, data_mesh(devices)), SingleLabel.of(splits.task)
+    setup, task = Setup.of(config, data_mesh(devices)), task_for(splits.task, config.data)
     return Trainer(setup, task, splits.train, Inputs().encoder(setup, splits.train))
 
 

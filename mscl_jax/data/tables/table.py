@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from mscl_jax.data.examples import as_pair
 from mscl_jax.data.tables import limits
 from mscl_jax.data.tables.damage import Damage
 from mscl_jax.errors import UserError, require
@@ -22,6 +23,7 @@ USUAL_NAMES = {
     "domain": "domain domains source",
     "split": "split",
 }
+_USUAL_FIRST_TEXTS = "sentence1 sentence_a text1 text_a premise question1 question query"
 _POSITION = re.compile("[0-9]{1,6}")
 # A spreadsheet may have made a number or a date of a text.
 _SINGLE_VALUES = (
@@ -44,6 +46,9 @@ class TableOptions:
     encoding: str = ""
     sheet: str = ""
     skip_damaged_lines: bool = False
+    pair_column: str = ""  # This one is never looked for.
+    multi_label: bool = False
+    label_separator: str = ""
 
     def named(self, role: str) -> str:
         return getattr(self, f"{role}_column", "")
@@ -56,6 +61,9 @@ class TableOptions:
     def named_columns(self, role: str, header: Sequence[str]) -> list[int]:
         named, keys = self.named(role), [column_key(name) for name in header]
         first, *others = [column_key(named)] if named else USUAL_NAMES[role].split()
+        if role == "text" and self.pair_column and not named:
+            keys = ["" if key == column_key(self.pair_column) else key for key in keys]
+            others += _USUAL_FIRST_TEXTS.split()
         wanted = [first] if first in keys else others
         return [index for index, key in enumerate(keys) if key in wanted]
 
@@ -99,8 +107,22 @@ class Table:
         each = self.options.for_each_text(self.header)
         return [dataclasses.replace(self, options=one).column("text") for one in each]
 
+    @functools.cached_property
+    def pair_columns(self) -> list[int]:
+        """Of a pair's second text; none for single texts."""
+        found = [self.column("pair")] if self.options.pair_column else []
+        require(not {*found} & {*self.text_columns}, f"{self.name}: a pair needs two columns.")
+        return found
+
     def text(self, number: int, cells: list[Any]) -> str:
-        """A row's text. Several columns are joined as a title is to its review."""
+        """A row's text, or its pair of texts."""
+        first = self._joined_text(number, cells)
+        if not self.pair_columns:
+            return first
+        return as_pair(first, self._text_of(number, cells[self.pair_columns[0]]))
+
+    def _joined_text(self, number: int, cells: list[Any]) -> str:
+        """Several columns are joined as a title is to its review."""
         if len(self.text_columns) == 1:
             return self._text_of(number, cells[self.text_columns[0]])
         texts = (self._text_of(number, cells[at]) for at in self.text_columns)
@@ -117,7 +139,7 @@ class Table:
         return text
 
     def find(self, role: str) -> int | None:
-        if self.options.named(role) == "none":
+        if self.options.named(role) == "none" and role != "pair":
             return None
         found = self.options.candidates(role, self.header)
         require(

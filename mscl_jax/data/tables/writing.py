@@ -35,7 +35,9 @@ def escape_formula(text: str) -> str:
 
 
 def _text(value: Any) -> str:
-    return json.dumps(value, default=str) if isinstance(value, list | dict) else cell_text(value)
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return cell_text(value)
 
 
 def _write_delimited(

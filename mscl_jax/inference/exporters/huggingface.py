@@ -43,11 +43,16 @@ def write_folder(bundle: Bundle, spec: TransformerSpec, folder: Path, with_head:
             "id2label": dict(enumerate(labels)),
             "label2id": {n: i for i, n in enumerate(labels)},
         }
+        if bundle.task.is_multi_label:
+            config["problem_type"] = "multi_label_classification"
+            config["thresholds"] = dict(zip(labels, bundle.task.thresholds, strict=True))
 
+    inputs = ["input_ids", *["token_type_ids"] * (spec.separator is not None), "attention_mask"]
     tokenizer = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": bundle.tokenizer.max_length,
-        "model_input_names": ["input_ids", "attention_mask"],
+        "model_input_names": inputs,
+        "split_special_tokens": bool(bundle.pair_columns),
         "pad_token": next(t for t, at in bundle.tokenizer.vocabulary().items() if at == pad_id),
     }
     folder.mkdir()
