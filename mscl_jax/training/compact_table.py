@@ -6,6 +6,7 @@ The other rows get no gradient, so Adam never moves them. Leaving them out chang
 import dataclasses
 import functools
 import hashlib
+import tempfile
 
 import jax
 import numpy as np
@@ -30,7 +31,7 @@ class CompactTable:
 
     def __post_init__(self) -> None:
         self.spec = self.encoder.spec.with_table(self.rows, self.size)
-        self._pretrained = np.zeros(0)  # On the host, where memory is cheap.
+        self._pretrained = np.zeros(0)  # The whole table, once it has been loaded.
 
     @classmethod
     def of(cls, encoder: EncoderSource, ids: np.ndarray) -> "CompactTable | None":
@@ -50,7 +51,8 @@ class CompactTable:
     def load_params(self) -> PyTree:
         """The encoder's starting parameters, with this table in place of its own."""
         params = traverse_util.flatten_dict(self.encoder.load_params())
-        self._pretrained = table = np.asarray(params[self.spec.table_path])
+        table = np.asarray(params[self.spec.table_path])
+        self._pretrained = _on_disk(table)
         spare = (0, self.size - len(self.rows))
         params[self.spec.table_path] = np.pad(table[self.rows], [spare, (0, 0)], constant_values=1)
         return traverse_util.unflatten_dict(params)
@@ -68,6 +70,14 @@ class CompactTable:
             return _writer(mesh)(put(tiled, replicated(mesh), may_alias=False), rows, values)
 
         return traverse_util.path_aware_map(whole, params)
+
+
+def _on_disk(table: np.ndarray) -> np.ndarray:
+    """It is read only to validate and to save, and XLM-R's is as large as all the rest."""
+    with tempfile.TemporaryFile() as file:
+        file.write(np.ascontiguousarray(table).data)
+        file.flush()
+        return np.memmap(file, table.dtype, "r", shape=table.shape)
 
 
 @functools.cache

@@ -40,6 +40,7 @@ class CompiledStep:
     ) -> tuple[TrainState, Metrics]:
         shape = batches.tokens.ids.shape[-1], batches.tokens.width, learner.is_probing
         if shape not in self._programs:
+            release_compiler_memory()  # And the last step's, which the compiler would not reuse.
             self._programs[shape] = self.compile(learner, batches)
             self.largest_bytes = max(self.largest_bytes, program_bytes(self._programs[shape]))
             release_compiler_memory()
