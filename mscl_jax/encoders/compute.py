@@ -14,6 +14,12 @@ class Compute:
     rematerialize: bool = False
     attention_kernel: Kernel | None = None
     batch_sharding: NamedSharding | None = None  # Set when the parameters are sharded too.
+    is_cpu: bool = False
+
+    @property
+    def halves_only_factors(self) -> bool:
+        """A CPU is fastest if a product's result, and all between products, stays float32."""
+        return self.is_cpu and self.dtype == "bfloat16"
 
     def keep_split(self, activations: jax.Array) -> jax.Array:
         """Has the compiler move sharded weights, and leave [shards, ...] activations in place."""

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import Pooling
 from mscl_jax.encoders.pretrained import TransformerSpec
+from mscl_jax.ops.half_product import half_product
 from mscl_jax.ops.packing import Layout, take
 from mscl_jax.types import PyTree, Tokens
 
@@ -21,10 +22,17 @@ def layer_norm(spec: TransformerSpec, name: str, use_bias: bool = True) -> nn.La
     )
 
 
+def _half_product(inputs: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
+    return half_product(inputs, kernel)
+
+
 def packed_dense(
     compute: Compute, features: int, name: str, inputs: jax.Array, use_bias: bool = True
 ) -> jax.Array:
-    dense = nn.Dense(features, use_bias, dtype=compute.dtype, name=name)
+    if compute.halves_only_factors:
+        dense = nn.Dense(features, use_bias, dot_general=_half_product, name=name)
+    else:
+        dense = nn.Dense(features, use_bias, dtype=compute.dtype, name=name)
     outputs = dense(compute.keep_split(inputs).reshape(-1, inputs.shape[-1]))
     return compute.keep_split(outputs.reshape(*inputs.shape[:-1], features))
 

@@ -88,7 +88,8 @@ class Bundle:
         return self.task.tempered(log_probabilities, self.temperature)
 
     def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> "Bundle":
-        compute = Compute(precision.dtype(Chip.of(mesh.devices.flat[0])))
+        chip = Chip.of(mesh.devices.flat[0])
+        compute = Compute(precision.dtype(chip), is_cpu=not chip.is_accelerator)
         params = put(self.params, replicated(mesh))
         return dataclasses.replace(self, model=self.model.computing(compute), params=params)
 

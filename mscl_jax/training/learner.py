@@ -62,7 +62,8 @@ def make_learner(
 ) -> Learner:
     config, method, train = setup.config, setup.method, setup.config.train
     sharding = split_along(setup.mesh, 0) if train.shard_parameters else None
-    compute = Compute(train.dtype(setup.chip), train.rematerialize, attention_kernel, sharding)
+    dtype, is_cpu = train.dtype(setup.chip), not setup.chip.is_accelerator
+    compute = Compute(dtype, train.rematerialize, attention_kernel, sharding, is_cpu)
     objectives = tuple(
         o.replace(task=type(task), class_weights=class_weights) if isinstance(o, Risk) else o
         for o in method.objectives

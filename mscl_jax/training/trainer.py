@@ -104,10 +104,12 @@ class Trainer:
     def bundle(self, params: PyTree) -> Bundle:
         """The whole model, from the state's parameters for it. It computes as `predict` would."""
         setup, compute, data = self.setup, self.learner.compute, self.setup.config.data
-        dtype = compute.dtype if setup.chip.is_accelerator else "float32"
+        dtype = "float32" if compute.is_cpu and compute.dtype == "float16" else compute.dtype
         model = self.learner.model.clone(encoder_spec=self.encoder.spec)
         return Bundle(
-            model.computing(Compute(dtype, batch_sharding=compute.batch_sharding)),
+            model.computing(
+                Compute(dtype, batch_sharding=compute.batch_sharding, is_cpu=compute.is_cpu)
+            ),
             self.table.put_back(params, setup.mesh) if self.table else params,
             self.encoder.tokenizer,
             pair_columns=(data.text_column, data.pair_column) if data.pair_column else (),
