@@ -1,14 +1,12 @@
 """Training and prediction from Python."""
 
 import contextlib
-import dataclasses
 import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from mscl_jax.config.loading import configure
@@ -17,7 +15,9 @@ from mscl_jax.data.examples import Examples
 from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_examples
 from mscl_jax.data.python_values import table_of, texts_of
 from mscl_jax.errors import require, unknown
-from mscl_jax.inference.bundle import DESCRIPTION, Bundle
+from mscl_jax.inference.label_shift import Adapting
+from mscl_jax.inference.loading import load_model
+from mscl_jax.inference.stored import DESCRIPTION, StoredModel
 from mscl_jax.pipeline.inputs import GivenExamples
 from mscl_jax.runs.results import Results
 from mscl_jax.runtime.devices import data_mesh
@@ -37,7 +37,7 @@ class Model:
     """
 
     def __init__(
-        self, bundle: Bundle, results: Results | None = None, precision: str = "auto"
+        self, bundle: StoredModel, results: Results | None = None, precision: str = "auto"
     ) -> None:
         if precision not in list(Precision):
             raise unknown("precision", precision, map(str, Precision))
@@ -46,36 +46,36 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For scikit-learn's worker processes. A copied array would forget its mesh."""
-        params = jax.device_get(self._bundle.params)
-        bundle = dataclasses.replace(self._bundle, params=params)
-        return _in_worker, (bundle, self.results, self._precision)
+        return _in_worker, (self._bundle.on_host(), self.results, self._precision)
 
     @property
     def labels(self) -> tuple[str, ...]:
         return self._bundle.task.labels
 
-    def predict(self, texts: Texts, threshold: float = 0.0) -> list[Any]:
+    def predict(self, texts: Texts, threshold: float = 0.0, *, adapt: bool = False) -> list[Any]:
         """Each text's label, or its list of labels if the model gives several.
 
         Args:
             texts: Strings, in a list, an array, a column or a DataFrame of one column. For a
                 model of pairs: tuples of two strings, or an array or a DataFrame of two columns.
             threshold: The answer is None where the confidence is below this.
+            adapt: Takes the texts as one new domain, and first adjusts the model to them.
         """
         require(0 <= threshold <= 1, "threshold must be from 0 to 1.")
-        return self._bundle.task.decide(self._predict(texts)[0], threshold)[0]
+        return self._bundle.task.decide(self._predict(texts, adapt)[0], threshold)[0]
 
-    def predict_proba(self, texts: Texts) -> np.ndarray:
+    def predict_proba(self, texts: Texts, *, adapt: bool = False) -> np.ndarray:
         """Calibrated probabilities: [texts, labels]."""
-        return np.exp(self._predict(texts)[0])
+        return np.exp(self._predict(texts, adapt)[0])
 
     def embed(self, texts: Texts) -> np.ndarray:
         """z, or a shared/private model's shared vector: [texts, features]."""
         return self._predict(texts)[1]
 
-    def _predict(self, texts: Texts) -> tuple[np.ndarray, np.ndarray]:
+    def _predict(self, texts: Texts, adapt: bool = False) -> tuple[np.ndarray, np.ndarray]:
         listed = texts_of(texts, bool(self._bundle.pair_columns))
-        predicted = self._bundle.predict(listed or [""])
+        predictor = Adapting.of(self._bundle, self._bundle.profile) if adapt else self._bundle
+        predicted = predictor.predict(listed or [""])
         return predicted.log_probabilities[: len(listed)], predicted.features[: len(listed)]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -84,7 +84,7 @@ class Model:
             self._bundle.save(scratch)
 
 
-def _in_worker(bundle: Bundle, results: Results | None, precision: str) -> Model:
+def _in_worker(bundle: StoredModel, results: Results | None, precision: str) -> Model:
     share_gpus()
     return Model(bundle, results, precision)
 
@@ -99,7 +99,7 @@ def load(folder: str | os.PathLike[str], precision: str = "auto") -> Model:
     Example:
         model = mscl_jax.load("runs/reviews")
     """
-    return Model(Bundle.load(locate(os.fspath(folder))), precision=precision)
+    return Model(load_model(locate(os.fspath(folder))), precision=precision)
 
 
 def fit(
@@ -145,4 +145,4 @@ def fit_examples(
     with contextlib.ExitStack() as stack:
         name = os.fspath(workdir or stack.enter_context(tempfile.TemporaryDirectory()))
         results = run(config, folder := locate(name), inputs)
-        return Model(Bundle.load(folder), results)
+        return Model(load_model(folder), results)

@@ -1,6 +1,5 @@
 """A scikit-learn estimator over texts."""
 
-import dataclasses
 import warnings
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ from sklearn.utils.multiclass import is_multilabel
 from sklearn.utils.validation import check_is_fitted
 
 from mscl_jax import api
+from mscl_jax.architectures.config import Head
 from mscl_jax.config.loading import FIELDS, configure
 from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Examples
@@ -73,8 +73,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         fitted = api.fit_examples(config, renamed(examples, numbers))
         self.classes_ = classes
         results = _with_label_names(fitted.results, labels)
-        model = fitted._bundle.model.clone(task=fitted._bundle.task.renamed(labels))
-        self.model_ = api.Model(dataclasses.replace(fitted._bundle, model=model), results)
+        named = fitted._bundle.with_task(fitted._bundle.task.renamed(labels))
+        self.model_ = api.Model(named, results)
         return self
 
     def _fit_label_sets(self, config: Config, data: dict[str, Any], y: Any) -> Self:
@@ -96,6 +96,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 raise unknown("data.positive_label", label, numbers)
             warnings.warn(f"y lacks the config's positive label, {label!r}.", stacklevel=3)
         config.data.positive_label = numbers.get(label, "")
+        if config.model.head == Head.CLOZE:
+            words = config.cloze.words_for(tuple(numbers))
+            config.cloze.words = ",".join(
+                f"{number}:{'|'.join(own)}"
+                for number, own in zip(numbers.values(), words, strict=True)
+            )
         pairs = [pair.rpartition(":") for pair in config.train.class_weights.split(",")]
         for name, colon, _ in pairs:
             if colon and name.strip() not in {*numbers, *numbers.values()}:

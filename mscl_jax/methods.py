@@ -5,7 +5,9 @@ import dataclasses
 from mscl_jax.architectures import Architecture, Conditional, Experts, Gated, Generative, Single
 from mscl_jax.architectures.config import DomainChoice
 from mscl_jax.config.root import Config
+from mscl_jax.config.train import Tuning
 from mscl_jax.encoders.base import is_checkpoint
+from mscl_jax.encoders.config import NgramTraining
 from mscl_jax.errors import require, unknown
 from mscl_jax.objectives.alignment import Coral, Mmd
 from mscl_jax.objectives.base import Objective
@@ -95,12 +97,41 @@ def resolve_method(config: Config) -> Method:
     risk = Risk(0.0 if any(part.replaces_risk for part in parts) else 1.0)
     objectives = (risk, *added, *config.objectives)
     names = [objective.name for objective in objectives]
+    _check_encoder(config)
     require(len(set(names)) == len(names), f"An objective occurs twice in {names}. Drop one.")
     return Method(
         architectures.pop() if architectures else Single,
         objectives,
         balances_domains=any(part.balances_domains for part in parts),
         adaptation=_adaptation(config, parts),
+    )
+
+
+def is_fitted_at_once(config: Config) -> bool:
+    """Whether the model comes from counting or a solver, with no steps."""
+    return config.ngrams.training != NgramTraining.GRADIENT
+
+
+def _check_encoder(config: Config) -> None:
+    name, train = config.encoder.name, config.train
+    require(
+        not is_fitted_at_once(config)
+        or (name == "ngrams" and config.method == "erm" and not config.objectives),
+        f"ngrams.training={config.ngrams.training} needs encoder.name=ngrams and method=erm. "
+        "Other methods train n-grams by gradient.",
+    )
+    require(
+        (train.tuning == Tuning.FULL and not train.frozen_layers) or is_checkpoint(config.encoder),
+        f"{name} is not pretrained, so all of it must learn. Unset train.tuning and frozen_layers.",
+    )
+    require(
+        train.tuning != Tuning.FROZEN or not (config.augment.is_on or "cfd" in config.method),
+        "A frozen encoder reads each text once and never changes, so it suits neither "
+        "augmentation nor cfd. Use train.tuning=lora.",
+    )
+    require(
+        not adapts(config.method) or not config.data.has_no_labels,
+        f"{config.method} needs labels. To adapt without them, use mscl predict --adapt.",
     )
 
 

@@ -54,6 +54,7 @@ class Batch(struct.PyTreeNode):
     origins: Array | None = None  # [batch, 2]: each row's step, and its place in that update
     unlabelled: Unlabelled | None = None
     text_ids: Array | None = None  # [batch]: equal for rows that are the same text
+    weights: Array | None = None  # [batch]: of each row's cross-entropy, with a mean near 1
 
     @property
     def is_real(self) -> Array:

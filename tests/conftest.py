@@ -49,7 +49,7 @@ def one_device_unless_asked():
         for module in [
             "pipeline.running",
             "api",
-            *(f"commands.{n}" for n in ["predict", "evaluate", "analyze", "soup"]),
+            *(f"commands.{n}" for n in ["flags", "analyze", "soup", "ensemble"]),
         ]:
             patch.setattr(f"mscl_jax.{module}.data_mesh", lambda: data_mesh(1))
         yield
@@ -81,6 +81,15 @@ def no_network(request, monkeypatch):
 def tiny_bert(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny_bert")
     helpers.save_tiny_model(folder, "bert", num_hidden_layers=2, initializer_range=0.1)
+    helpers.save_tiny_tokenizer(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def masked_bert(tmp_path_factory):
+    """With its masked-word head."""
+    folder = tmp_path_factory.mktemp("masked_bert")
+    helpers.save_tiny_model(folder, "bert", "AutoModelForMaskedLM", num_hidden_layers=1)
     helpers.save_tiny_tokenizer(folder)
     return folder
 

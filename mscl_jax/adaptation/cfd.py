@@ -6,20 +6,19 @@ import math
 import numpy as np
 
 from mscl_jax.adaptation.stages import Stage, Stages
-from mscl_jax.architectures import Single
-from mscl_jax.architectures.config import ModelConfig
 from mscl_jax.encoders.config import Pooling
 from mscl_jax.encoders.pretrained import TransformerSpec
 from mscl_jax.inference.bundle import Bundle
+from mscl_jax.inference.forward_pass import Vectorizer
 from mscl_jax.objectives.unlabelled import FeatureDistillation, PseudoLabelCentre, SoftLabelRisk
 from mscl_jax.tasks.single_label import SingleLabel
 from mscl_jax.training.fitting import Fitted
 
 
-def adapt(stages: Stages, start: Bundle) -> Fitted:
+def adapt(stages: Stages, start: Bundle) -> Fitted[Bundle]:
     config, intra, pools = stages.config.cfd, stages.config.intra, stages.target.pools
     texts, model = np.concatenate(pools), start
-    features = _pretrained_features(stages, start, texts)
+    features = _pretrained_features(stages, texts)
     for number in range(1, config.rounds + 1):
         trust = number / config.rounds
         count = math.ceil(trust * config.confident_share * len(texts))
@@ -53,17 +52,10 @@ def pseudo_labels(log_probabilities: np.ndarray, count: int) -> np.ndarray:
     return labels
 
 
-def _pretrained_features(stages: Stages, start: Bundle, texts: np.ndarray) -> np.ndarray:
+def _pretrained_features(stages: Stages, texts: np.ndarray) -> np.ndarray:
     """The mean token state of the encoder as it was before any training."""
-    spec, task = start.model.encoder_spec, start.task
-    assert isinstance(spec, TransformerSpec)
-    pooled = dataclasses.replace(spec, pooling=Pooling.MEAN)
-    unused = np.zeros((spec.hidden_size, len(task.labels)), np.float32)
-    params = {
-        "encoder": stages.first.encoder.load_params(),
-        "classifier": {"kernel": unused, "bias": unused[0]},
-    }
-    model = Single(pooled, task, ModelConfig(projection_size=0))
-    return (
-        Bundle(model, params, start.tokenizer).on(stages.first.setup.mesh).predict(texts).features
-    )
+    encoder, setup = stages.first.encoder, stages.first.setup
+    assert isinstance(encoder.spec, TransformerSpec)
+    spec = dataclasses.replace(encoder.spec, pooling=Pooling.MEAN)
+    pooled = dataclasses.replace(encoder, spec=spec)
+    return Vectorizer(pooled, setup.prediction_compute, setup.mesh)(encoder.tokenizer.encode(texts))

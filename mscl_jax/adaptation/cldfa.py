@@ -12,7 +12,7 @@ from mscl_jax.objectives.unlabelled import SoftLabelRisk
 from mscl_jax.training.fitting import Fitted
 
 
-def adapt(stages: Stages, start: Bundle) -> Fitted:
+def adapt(stages: Stages, start: Bundle) -> Fitted[Bundle]:
     originals, translations = stages.target.pairs.T
     # The teacher learns not to tell its labelled texts from the originals that it will label.
     taught = stages.run(Stage("teacher", [originals], (stages.adversary(1),), is_last=False), start)

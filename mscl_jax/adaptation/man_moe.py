@@ -5,6 +5,6 @@ from mscl_jax.inference.bundle import Bundle
 from mscl_jax.training.fitting import Fitted
 
 
-def adapt(stages: Stages, start: Bundle) -> Fitted:
+def adapt(stages: Stages, start: Bundle) -> Fitted[Bundle]:
     pools = stages.target.pools
     return stages.run(Stage("adversarial", pools, (stages.adversary(len(pools)),)), start)

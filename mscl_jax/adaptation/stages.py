@@ -51,7 +51,7 @@ class Stages:
         domain = self.config.domain
         return PoolAdversary(domain.adversarial_weight, domain.reversal_warmup, pools)
 
-    def run(self, stage: Stage, start: Bundle) -> Fitted:
+    def run(self, stage: Stage, start: Bundle) -> Fitted[Bundle]:
         self.count += 1
         task, texts = start.task, np.concatenate(stage.pools)
         no_labels = np.zeros((len(texts), len(task.labels)), np.float32)

@@ -40,6 +40,11 @@ class Architecture(nn.Module):
         raise NotImplementedError
 
     @nn.nowrap
+    def place_classifier(self, dense: PyTree) -> PyTree:
+        """The part of its parameters with which it starts as that dense layer on one encoder."""
+        return {"classifier": dense}
+
+    @nn.nowrap
     def computing(self, compute: Compute) -> Self:
         """The same function, computed in another way."""
         return self.clone(encoder_spec=dataclasses.replace(self.encoder_spec, compute=compute))
@@ -88,6 +93,10 @@ class Projection(nn.Module):
         if self.size == 0:
             return encoded
         projected = nn.Dense(self.size, name="dense")(encoded)
+        if self.head == Head.CLOZE:
+            # This adds nothing at first, so the words' scores start as the checkpoint's own.
+            back = nn.Dense(encoded.shape[-1], kernel_init=nn.initializers.zeros, name="back")
+            return encoded + back(nn.tanh(projected))
         if self.head == Head.HUGGINGFACE and self.hub_activation:
             return self.hub_activation(projected)
         return nn.LayerNorm(NORM_EPSILON, name="norm")(nn.tanh(projected))

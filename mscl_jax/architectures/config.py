@@ -27,6 +27,7 @@ class Head(enum.StrEnum):
     PAPER = enum.auto()  # Dense, tanh and layer norm, as Tan et al. print it.
     RELEASED = enum.auto()  # As in their code: z has length 1, and the classifier reads tanh(z).
     HUGGINGFACE = enum.auto()  # As in transformers' classifiers: tanh, or DistilBERT's ReLU.
+    CLOZE = enum.auto()  # The encoder's own scores for words that would fill a gap.
 
 
 # Hashable, because a model that holds it is a static argument of jitted functions.

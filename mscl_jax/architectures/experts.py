@@ -53,3 +53,8 @@ class Experts(Architecture):
     def place_encoder_params(self, encoder_params: PyTree) -> PyTree:
         experts = stack_params(encoder_params, len(self.task.domains))
         return {"encoder": encoder_params, "experts": experts}
+
+    @nn.nowrap
+    def place_classifier(self, dense: PyTree) -> PyTree:
+        experts = [f"expert_classifiers_{index}" for index in range(len(self.task.domains))]
+        return dict.fromkeys(["classifier", *experts], dense)

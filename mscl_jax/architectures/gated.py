@@ -55,3 +55,10 @@ class Gated(Architecture):
     @nn.nowrap
     def place_encoder_params(self, encoder_params: PyTree) -> PyTree:
         return {"shared": encoder_params, "private": encoder_params}
+
+    @nn.nowrap
+    def place_classifier(self, dense: PyTree) -> PyTree:
+        kernel = jnp.concatenate([dense["kernel"], 0 * dense["kernel"]])  # The shared half first.
+        each = dense | {"kernel": kernel}
+        count = len(self.task.domains)
+        return {"classifier": {"experts": {k: jnp.stack([v] * count, -2) for k, v in each.items()}}}

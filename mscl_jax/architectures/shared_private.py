@@ -16,6 +16,10 @@ class _SharedPrivate(Architecture):
         self.private_projection = self.make_projection()
         self.classifier = self.make_classifier()
 
+    @nn.nowrap
+    def place_classifier(self, dense: PyTree) -> PyTree:
+        return {"classifier": dense | {"kernel": jnp.tile(dense["kernel"], (2, 1)) / 2}}
+
     def _classify(self, tokens: Tokens, encoded_privately: jax.Array) -> Outputs:
         """Any leading axes of `encoded_privately` carry over to the logits."""
         shared = self.shared_projection(self.shared(tokens))

@@ -8,7 +8,7 @@ from mscl_jax.analysis.figures import distance_table, make_figures
 from mscl_jax.commands.console import print_documents
 from mscl_jax.commands.flags import parse_axes
 from mscl_jax.errors import require
-from mscl_jax.inference.bundle import Bundle
+from mscl_jax.inference.loading import load_model
 from mscl_jax.reports.documents import write_documents
 from mscl_jax.reports.formats import to_markdown
 from mscl_jax.runtime.devices import data_mesh
@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> None:
         label = describe(record.settings, fields)
         _logger.info("Encoding the texts of %s: %s.", run, label)
         analyses.append(
-            Analysis.of(label, record, Bundle.load(run).on(mesh), options.data, options.examples)
+            Analysis.of(label, record, load_model(run).on(mesh), options.data, options.examples)
         )
 
     output = locate(options.output) if options.output else workdirs[0] / "analysis"

@@ -221,10 +221,15 @@ def print_scores(scores: OverallScores) -> None:
     console.print(_table(["domain"], ["n", *shown.values()], rows, console.width))
     if len(largest) < len(domains):
         console.print(f"These are the largest of {len(domains)} domains. --json gives them all.")
+    if scores.get("saw_target_text"):
+        console.print("The model adapted to each domain first, so it saw target text.")
 
 
 def print_results(results: Results, title: str = "") -> None:
-    title = title or f"Step {results['selected_step']}, selected on validation"
+    if not results["validation"]["n"]:
+        return print("The data has no labels, so nothing was scored. mscl evaluate scores a model.")
+    step = results["selected_step"]
+    title = title or (f"Step {step}, selected on validation" if step else "Fitted without steps")
     title += " (saw target text)" if results.get("saw_target_text") else ""
     validation = results["validation"]
     rows: list[list[str]] = []

@@ -5,43 +5,28 @@ import json
 import logging
 
 from mscl_jax.commands.console import print_scores
-from mscl_jax.commands.flags import add_input_flags, add_model_flags, table_options
+from mscl_jax.commands.flags import add_input_flags, add_model_flags, open_model, read_labelled
 from mscl_jax.data.examples import count_names
-from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_examples
-from mscl_jax.data.tables.reading import open_table
 from mscl_jax.errors import require
-from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.evaluation import score_all
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.runtime.hardware import Precision, check_gpu_libraries
-from mscl_jax.runtime.storage import locate
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mscl evaluate", description=__doc__, allow_abbrev=False)
     add_model_flags(parser)
     add_input_flags(parser, ["text", "pair", "label", "domain"])
-    parser.add_argument("--label-map", default="", help="OLD:NEW,... as in data.label_map")
-    parser.add_argument("--label-separator", default="", help="as in data.label_separator")
     parser.add_argument("--threshold", type=float, default=0, help="also score abstaining below it")
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
-    parser.set_defaults(split_column="none")
     options = parser.parse_args(arguments)
     require(0 <= options.threshold <= 1, "--threshold must be from 0 to 1.")
 
-    check_gpu_libraries()
-    bundle = Bundle.load(locate(options.model)).on(data_mesh(), Precision(options.precision))
-    with open_table(options.input, table_options(options, bundle)) as table:
-        examples = labelled_examples(
-            [(table, ONLY_DOMAIN, "")],
-            is_case_sensitive=True,
-            label_map=options.label_map,
-            known_labels=bundle.task.labels,
-        )
-    require(len(examples) > 0, f"{table.name} has no rows.")
+    bundle, predictor = open_model(options)
+    examples = read_labelled(options, bundle)
     _check_labels(set(count_names(examples.labels)), set(bundle.task.labels))
 
-    scores = score_all(bundle, examples, options.threshold)
+    scores = score_all(predictor, examples, options.threshold)
+    if options.adapt:
+        scores["saw_target_text"] = True
     if options.json:
         print(json.dumps(scores, indent=2))
     else:

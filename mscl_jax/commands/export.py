@@ -38,5 +38,7 @@ def main(arguments: list[str]) -> None:
         print(f"Wrote the classifier to {output}, for AutoModelForSequenceClassification.")
     if bundle.task.is_multi_label and not obstacle:
         print("A label applies where its logit's sigmoid reaches its threshold in config.json.")
+    if (template := bundle.tokenizer.settings().get("template", "{text}")) != "{text}":
+        print(f"This model saw each text within {template!r}, which its tokenizer does not add.")
     if bundle.tokenizer.tail_length:
         print("Its tokenizer keeps only the start of a long text, and this model saw the end too.")

@@ -4,16 +4,12 @@ import argparse
 import os
 from pathlib import Path
 
-from mscl_jax.commands.flags import add_input_flags, add_model_flags, table_options
+from mscl_jax.commands.flags import add_input_flags, add_model_flags, open_model, table_options
 from mscl_jax.data.tables.reading import open_table
 from mscl_jax.data.tables.writing import check_output, write_table
 from mscl_jax.errors import require
-from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.streaming import Predictions
-from mscl_jax.runtime.devices import data_mesh
 from mscl_jax.runtime.files import unwinding_on_signals
-from mscl_jax.runtime.hardware import Precision, check_gpu_libraries
-from mscl_jax.runtime.storage import locate
 
 
 def main(arguments: list[str]) -> None:
@@ -35,15 +31,14 @@ def main(arguments: list[str]) -> None:
     require(
         not _is_input(options.output, options.input), "--output is the input. Give another name."
     )
-    check_gpu_libraries()
-    bundle = Bundle.load(locate(options.model)).on(data_mesh(), Precision(options.precision))
+    bundle, predictor = open_model(options)
     with (
         unwinding_on_signals(),
         open_table(options.input, table_options(options, bundle), options.lines) as table,
     ):
         _ = table.pair_columns  # A missing column is refused even in a table with no rows.
         added = Predictions(
-            bundle, table, options.threshold, options.probabilities, options.embeddings
+            predictor, table, options.threshold, options.probabilities, options.embeddings
         )
         write_table(options.output, added.header(options.prefix), added.rows(), options.raw)
         table.damage.report()

@@ -15,7 +15,7 @@ from mscl_jax.errors import RunError, Stopped, UserError
 from mscl_jax.runtime.process import configure_process
 
 COMMANDS = ["train", "predict", "evaluate", "export", "plan", "sweep", "report", "analyze", "soup"]
-COMMANDS += ["selfcheck"]
+COMMANDS += ["ensemble", "selfcheck"]
 _GRACE_SECONDS = 2
 
 

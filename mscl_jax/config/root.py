@@ -10,13 +10,13 @@ from typing import Any
 from flax import traverse_util
 
 from mscl_jax import roles
-from mscl_jax.architectures.config import ModelConfig
+from mscl_jax.architectures.config import Head, ModelConfig
 from mscl_jax.config.adapt import AdaptConfig, CfdConfig, CldfaConfig, ManMoeConfig
 from mscl_jax.config.train import AveragingConfig, TrainConfig
 from mscl_jax.data.augmentation import AugmentConfig
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.sampling import Balance
-from mscl_jax.encoders.config import CnnConfig, EncoderConfig
+from mscl_jax.encoders.config import ClozeConfig, CnnConfig, EncoderConfig, NgramConfig
 from mscl_jax.errors import require
 from mscl_jax.objectives.alignment import CoralConfig, MmdConfig
 from mscl_jax.objectives.base import Objective
@@ -43,6 +43,8 @@ class Config:
     augment: AugmentConfig = roles.section(AugmentConfig)
     encoder: EncoderConfig = roles.section(EncoderConfig)
     cnn: CnnConfig = roles.section(CnnConfig)
+    ngrams: NgramConfig = roles.section(NgramConfig)
+    cloze: ClozeConfig = roles.section(ClozeConfig)
     model: ModelConfig = roles.section(ModelConfig)
     train: TrainConfig = roles.section(TrainConfig)
     scl: SclConfig = roles.section(SclConfig, Trait.OWN)
@@ -75,6 +77,21 @@ class Config:
         require(
             not (self.data.multi_label and Balance(self.train.balance).is_by_class),
             "train.balance by class needs one label for each text. Use train.class_weights.",
+        )
+        is_cloze = self.model.head == Head.CLOZE
+        require(
+            bool(self.train.epochs or self.train.max_steps or is_cloze),
+            "train.epochs must be above 0, not 0. Only model.head=cloze needs no training.",
+        )
+        require(
+            not is_cloze or ("{pair}" in self.cloze.template) == bool(self.data.pair_column),
+            "cloze.template must have {pair} if, and only if, data.pair_column is set.",
+        )
+        require(
+            not self.data.has_no_labels
+            or (is_cloze and len(self.cloze.parsed_words()) > 1 and not self.data.multi_label),
+            "With data.label_column=none, set model.head=cloze and name two labels or more in "
+            "cloze.words. Each text then gets one of them.",
         )
 
     def to_json(self) -> dict[str, Any]:

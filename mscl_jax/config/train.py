@@ -17,9 +17,17 @@ class SelectionMetric(enum.StrEnum):
     MICRO_F1 = enum.auto()
 
 
+class Tuning(enum.StrEnum):
+    """What becomes of a pretrained encoder."""
+
+    FULL = enum.auto()
+    FROZEN = enum.auto()  # It reads each text once, and only the head learns.
+    LORA = enum.auto()  # Its dense layers change by products of thin matrices.
+
+
 @dataclasses.dataclass(slots=True)
 class TrainConfig:
-    epochs: int = roles.model(10, within=roles.POSITIVE)
+    epochs: int = roles.model(10)  # A cloze may do with none.
     # If set, the run makes this many updates, whatever `epochs` says.
     max_steps: int = roles.model(0, Trait.BY_BATCH)
     # The global microbatch, which is what the contrastive loss sees.
@@ -62,6 +70,12 @@ class TrainConfig:
     checkpoint_minutes: float = roles.execution(10.0, Trait.FREE, within=roles.POSITIVE)
     # Leaves out of training the embeddings of tokens that no training text holds.
     compact_embeddings: bool = roles.execution(True, Trait.FREE)
+    tuning: Tuning = roles.model(Tuning.FULL, Trait.VARIANT)
+    lora_rank: int = roles.tuning(8, within=roles.POSITIVE)
+    # If set, the embeddings and so many of the lowest layers do not learn.
+    frozen_layers: int = roles.tuning(0)
+    # If set, the run ends after so many validations in a row that select nothing new.
+    patience: int = roles.tuning(0)
 
     @property
     def chunks(self) -> int:

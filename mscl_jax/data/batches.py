@@ -55,6 +55,10 @@ class Batches:
             np.pad(values, [(0, len(more_texts))] + [(0, 0)] * (values.ndim - 1))
             for values in [labels, domains]
         )
+        self._weights = None
+        if examples.is_weighted:
+            weights = examples.weights / examples.weights.mean()
+            self._weights = np.pad(weights.astype(np.float32), (0, len(more_texts)))
         groups = Balance(balance).groups(labels, domains)
         if self._unlabelled is not None:
             pools = self._unlabelled.pools
@@ -67,7 +71,7 @@ class Batches:
 
     def plan_shapes(self, total_steps: int, chunks: int) -> None:
         """From now on, takes only the shapes that a run of this length pays to compile."""
-        if not (self._shapes.compile_tokens and self.encoded):
+        if not (self._shapes.compile_tokens and self.encoded and total_steps):
             return
         sampled = min(total_steps, _MOST_PLANNED_STEPS)
         rows = np.stack([self.rows(step) for step in range(sampled)])
@@ -107,6 +111,7 @@ class Batches:
             origins,
             None if unlabelled is None else unlabelled.replace(mask=is_unlabelled),
             self._text_ids[rows],
+            None if self._weights is None else self._weights[rows],
         )
 
     def texts(self, step: int) -> list[str]:

@@ -55,14 +55,18 @@ class DataConfig:
     # OLD:NEW pairs, separated by commas. Nothing after the colon drops the label's rows.
     label_map: str = roles.data("", Trait.READING)
     skip_damaged_lines: bool = roles.data(False, Trait.READING)  # And lists them.
-    pair_column: str = roles.data(
-        "", Trait.READING
-    )  # If set, a row is two texts: this is the second.
+    # If set, a row is two texts: this is the second.
+    pair_column: str = roles.data("", Trait.READING)
     multi_label: bool = roles.data(False, Trait.READING)  # A text has several labels, or none.
     # What joins those in a cell, or `none`. Found from the file if left empty.
     label_separator: str = roles.data("", Trait.READING)
+    weight_column: str = roles.data("", Trait.READING)  # How much each row counts in training.
     # Moves training rows to validation for a label that would have none there.
     validate_rare_labels: bool = roles.execution(True, Trait.FREE)
+
+    @property
+    def has_no_labels(self) -> bool:
+        return self.table_options().has_no_labels
 
     def table_options(self) -> TableOptions:
         names = [field.name for field in dataclasses.fields(TableOptions)]

@@ -52,6 +52,7 @@ class Example(NamedTuple):
     domain: str
     split: str = ""  # "train", "validation", "test", or empty when the data gives none.
     place: Place | None = None  # For messages. It is in no hash.
+    weight: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Examples:
     domains: np.ndarray
     splits: np.ndarray
     places: np.ndarray
+    weights: np.ndarray
 
     @classmethod
     def of(cls, rows: Iterable[Example]) -> "Examples":
@@ -79,6 +81,10 @@ class Examples:
             *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
+    @property
+    def is_weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
     def in_domains(self, names: Iterable[str]) -> "Examples":
         wanted = set(names)
         return self[np.array([domain in wanted for domain in self.domains], bool)]
@@ -94,7 +100,8 @@ class Examples:
 
     def digest(self, is_ordered: bool = True) -> str:
         """A hash of every row."""
-        rows = zip(self.texts, self.labels, self.domains, self.splits, strict=True)
+        columns = [self.texts, self.labels, self.domains, self.splits]
+        rows = zip(*columns, *[self.weights] * self.is_weighted, strict=True)
         lines = (json.dumps(row).encode() for row in tracked(rows, "Hashing", len(self)))
         digest = hashlib.sha256()
         for line in lines if is_ordered else sorted(hashlib.sha256(v).digest() for v in lines):

@@ -2,6 +2,8 @@
 
 import collections
 import logging
+import math
+import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
@@ -46,6 +48,10 @@ def labelled_examples(
     tables = {table.name: table for table, _, _ in parts}
     examples = Examples.of(tracked(_Reader(known_labels).rows(parts), "Reading"))
     options = parts[0][0].options if parts else TableOptions()
+    if options.has_no_labels:
+        for table in tables.values():
+            table.damage.report()
+        return examples
     if options.multi_label:
         examples = _without_damaged_labels(examples, tables, may_be_empty=True)
         examples = split_joined(examples, options.label_separator, known_labels)
@@ -139,11 +145,15 @@ class _Reader:
     ) -> Iterator[Example]:
         text_at = table.text_columns[0]
         has_labels = table.options.candidates("label", table.header) or table.options.multi_label
+        if table.options.has_no_labels:
+            yield from self._unlabelled_rows(table, own_domain)
+            return
         if may_lack_labels and own_split == "test" and not has_labels:
             _logger.warning("%s is unlabelled (it has no label column): left out.", table.name)
             return
         domain_at, split_at = table.find("domain"), table.find("split")
-        used, sets = [*table.text_columns, *table.pair_columns, domain_at], None
+        weight_at = table.column("weight") if table.options.weight_column else None
+        used, sets = [*table.text_columns, *table.pair_columns, domain_at, weight_at], None
         if table.options.multi_label:
             sets = SetColumns(table, self._known_labels, [*used, split_at])
         label_columns = sets.columns if sets else [table.column("label")]
@@ -172,8 +182,26 @@ class _Reader:
                 table.damage.found(number, fault, remedy)
             elif split and split not in SPLITS:
                 table.damage.found(number, f"unknown split {split!r}", "Use train, dev or test.")
+            elif (weight := 1.0 if weight_at is None else _weight(cells[weight_at])) is None:
+                fault = f"the weight is {cell_text(cells[weight_at or 0])[:50]!r}"
+                table.damage.found(number, fault, "Write a number that is 0 or more, as in 1.5.")
             else:
-                yield Example(text, label, domain, SPLITS.get(split, own_split), place)
+                yield Example(text, label, domain, SPLITS.get(split, own_split), place, weight)
+
+    def _unlabelled_rows(self, table: Table, domain: str) -> Iterator[Example]:
+        for number, cells in table.rows():
+            if not is_blank(cells):
+                place = Place(table.name, table.unit, number)
+                yield Example(table.text(number, cells), "", domain, "train", place)
+
+
+def _weight(cell: Any) -> float | None:
+    # A comma is a decimal one, unless it could as well mark thousands.
+    text = re.sub(r"^(\d+),(?!\d{3}$)(\d+)$|^(0),(\d+)$", r"\1\3.\2\4", cell_text(cell).strip())
+    try:
+        return float(text) if 0 <= float(text) < math.inf else None
+    except ValueError:
+        return None
 
 
 def _repeats(headings: list[str], text: Any, label: Any) -> bool:

@@ -42,6 +42,10 @@ def load_examples(config: DataConfig) -> Examples:
         has_tables or not (config.corpus and config.pair_column),
         f"The corpus {config.corpus} has no pairs of texts. Unset data.pair_column.",
     )
+    require(
+        has_tables or not (config.corpus and (config.weight_column or config.has_no_labels)),
+        f"The corpus {config.corpus} has no columns. Unset data.weight_column and label_column.",
+    )
     if config.corpus in CORPORA and not has_tables:
         examples = _load_corpus(CORPORA[config.corpus], source, config.include_title)
         return map_labels(examples, config.label_map)

@@ -11,6 +11,7 @@ from mscl_jax.data.tokenizers import Tokenizer
 from mscl_jax.runtime.progress import tracked
 
 _MEASURED_TEXTS = 2000  # Of each domain, for the share that is cut.
+_FEW_TEXTS = 200  # And for the share of unknown tokens.
 _MOST_CONFLICTS, _QUOTED_CHARACTERS = 1000, 80
 
 
@@ -23,7 +24,7 @@ class Conflict(TypedDict):
 
 
 class Summary(TypedDict):
-    domains: dict[str, Any]  # Each one's counts by part and by label, and its share of cut texts.
+    domains: dict[str, Any]  # Each one's counts by part and by label, and some shares.
     duplicates: dict[str, int]
     conflicts: list[Conflict]  # The first of the duplicates that have another label.
     labels_only_in_targets: list[str]
@@ -49,6 +50,7 @@ def summarise(splits: Splits, tokenizer: Tokenizer) -> Summary:
             if "truncated" not in entry:
                 sample = np.random.default_rng(0).permutation(rows.texts)[:_MEASURED_TEXTS]
                 entry["truncated"] = tokenizer.share_truncated(sample)
+                entry["unknown"] = tokenizer.share_unknown(sample[:_FEW_TEXTS])
             each = zip(rows.texts, rows.labels, rows.places, strict=True)
             for text, label, place in tracked(each, "Looking for copies in", len(rows)):
                 here = part, domain, label, place or domain

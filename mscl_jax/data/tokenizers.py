@@ -2,7 +2,9 @@
 
 import abc
 import dataclasses
+import functools
 import itertools
+import json
 from collections.abc import Iterable, Iterator, Sized
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -18,6 +20,7 @@ MOST_REMEMBERED = 200_000  # Texts. At 180 tokens each, their ids take 170 MB.
 _CHUNK_TEXTS = 1024
 _MOST_CHARACTERS_PER_TOKEN = 50
 _UNKNOWN_WORD = "[UNK]"
+TOKENIZERS: dict[str, type["Tokenizer"]] = {}  # By their kind.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,10 +34,15 @@ class Encoded:
 
 class Tokenizer(abc.ABC):
     kind: ClassVar[str]  # Its name in a model bundle.
+    format_version: ClassVar[int] = 1  # The least of a bundle that holds it.
     max_length: int
     tail_length: int = 0  # Of a text that is too long, so many tokens come from its end.
     _closing_tokens: int = 0  # Special ones, which end even a text that is cut.
     _known: dict[str, np.ndarray] | None = None
+
+    def __init_subclass__(cls) -> None:
+        if kind := vars(cls).get("kind"):
+            TOKENIZERS[kind] = cls
 
     def remember(self) -> None:
         """From now on, tokenizes none of the first `MOST_REMEMBERED` texts twice."""
@@ -57,6 +65,10 @@ class Tokenizer(abc.ABC):
 
     def share_truncated(self, texts: Iterable[str]) -> float:
         return float(np.mean([len(ids) > self.max_length for ids in self._whole_ids(iter(texts))]))
+
+    def share_unknown(self, texts: Iterable[str]) -> float:
+        """Of the texts' tokens."""
+        return 0.0
 
     def settings(self) -> dict[str, Any]:
         """What `load` takes besides the folder."""
@@ -109,18 +121,40 @@ class VocabularyTokenizer(Tokenizer):
         backend.train_from_iterator(map(_valid_unicode, texts), trainer)
         return cls(backend, *lengths)
 
+    @property
+    def backend(self) -> tokenizers.Tokenizer:
+        return self._backend
+
     def for_pairs(self) -> "PairTokenizer":
         return PairTokenizer(self._backend, self.max_length, self.tail_length)
 
     def vocabulary(self) -> dict[str, int]:
         return self._backend.get_vocab()
 
+    def word_ids(self, words: str) -> list[int]:
+        """With no special token around them."""
+        return self._backend.encode(words, add_special_tokens=False).ids
+
+    @functools.cached_property
+    def unknown_id(self) -> int | None:
+        """A vocabulary of bytes has none."""
+        model = json.loads(self._backend.to_str())["model"]
+        name = model.get("unk_token")
+        return self._backend.token_to_id(name) if name else model.get("unk_id")
+
+    def share_unknown(self, texts: Iterable[str]) -> float:
+        ids = np.concatenate([*self._encode_ends(iter(texts), False)])
+        return float((ids == self.unknown_id).sum() / max(len(ids), 1))
+
     def _whole_ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
+        return self._encode_ends(texts, adds_special_tokens=True)
+
+    def _encode_ends(self, texts: Iterator[str], adds_special_tokens: bool) -> Iterator[np.ndarray]:
         # Tokenizing the middle of a whole book would only take time and memory.
         reach = _MOST_CHARACTERS_PER_TOKEN * self.max_length
         ends = (f"{t[:reach]} {t[-reach:]}" if len(t) > 2 * reach else t for t in texts)
         while chunk := list(itertools.islice(map(_valid_unicode, ends), _CHUNK_TEXTS)):
-            for encoding in self._backend.encode_batch_fast(chunk):
+            for encoding in self._backend.encode_batch_fast(chunk, False, adds_special_tokens):
                 yield np.array(encoding.ids, np.int32)
 
     def save(self, folder: Path) -> None:
@@ -135,7 +169,7 @@ class VocabularyTokenizer(Tokenizer):
 class PairTokenizer(VocabularyTokenizer):
     """Two texts, set apart as the encoder expects. The longer one is cut first."""
 
-    kind = "pairs"
+    kind, format_version = "pairs", 3
 
     def __init__(
         self, backend: tokenizers.Tokenizer, max_length: int, tail_length: int = 0
@@ -204,10 +238,3 @@ class ByteTokenizer(Tokenizer):
 def _valid_unicode(text: str) -> str:
     """JSON escapes and undecodable files can leave lone surrogates, which `tokenizers` refuses."""
     return text.encode(errors="replace").decode()
-
-
-TOKENIZERS: dict[str, type[Tokenizer]] = {
-    VocabularyTokenizer.kind: VocabularyTokenizer,
-    PairTokenizer.kind: PairTokenizer,
-    ByteTokenizer.kind: ByteTokenizer,
-}

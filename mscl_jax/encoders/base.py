@@ -15,7 +15,7 @@ import numpy as np
 from mscl_jax.data.tokenizers import ByteTokenizer, Tokenizer
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.compute import Compute
-from mscl_jax.encoders.config import CnnConfig, EncoderConfig
+from mscl_jax.encoders.config import CnnConfig, EncoderConfig, NgramConfig
 from mscl_jax.errors import UserError, require
 from mscl_jax.ops.attention import Kernel
 from mscl_jax.ops.packing import Layout
@@ -30,6 +30,7 @@ class EncoderRequest:
     config: EncoderConfig
     cnn: CnnConfig = dataclasses.field(default_factory=CnnConfig)
     is_baseline: bool = False  # The model has this one encoder, where others have two or more.
+    ngrams: NgramConfig = dataclasses.field(default_factory=NgramConfig)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +40,8 @@ class EncoderSource:
     # The parameters that do not start random, or None. Lazy, since a resumed run needs none.
     load_params: Callable[[], PyTree] = lambda: None
     commit: str = ""  # Of a model from the hub.
+    # For a cloze: from each label's words to the parameters of a dense layer that scores them.
+    load_words: Callable[[list[list[str]]], dict[str, np.ndarray]] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -104,6 +107,15 @@ class EncoderSpec:
         raise UserError(
             f"A {self.kind} encoder cannot tell two texts apart. Use a pretrained transformer, or "
             "join the columns in data.text_column and unset data.pair_column."
+        )
+
+    def for_cloze(
+        self, source: EncoderSource, config: EncoderConfig, template: str
+    ) -> EncoderSource:
+        """From what `load` gave, an encoder whose vector scores words for the template's gap."""
+        raise UserError(
+            f"A {self.kind} encoder has no masked-word head. Use a pretrained transformer such as "
+            "FacebookAI/roberta-base, or another model.head."
         )
 
     @property
@@ -186,6 +198,10 @@ def configure_encoder(request: EncoderRequest) -> EncoderSpec:
         f"encoder.revision is for models from the hub, and {name} is none. Unset it.",
     )
     if family := _named_family(request.config):
+        require(
+            request.config.windows == 1 and not request.config.prefix,
+            f"encoder.windows and encoder.prefix are for pretrained transformers, not for {name}.",
+        )
         return family.configure(request)
     by_type = {kind: family for family in _families().values() for kind in family.model_types}
     model_type = checkpoint_files.read_config(request.config.checkpoint).get("model_type")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -12,8 +12,8 @@ import numpy as np
 
 from mscl_jax.encoders.config import Pooling
 from mscl_jax.encoders.layers import Dropout
-from mscl_jax.encoders.pretrained import ACTIVATIONS, TransformerSpec, Weights
-from mscl_jax.encoders.transformer import Transformer, layer_norm, packed_dense
+from mscl_jax.encoders.pretrained import ACTIVATIONS, TransformerSpec, Weights, WordHead
+from mscl_jax.encoders.transformer import Dense, Transformer, dense_layer, layer_norm, packed_dense
 from mscl_jax.errors import require
 from mscl_jax.ops.attention import Kernel, attend, attend_fused, kernel_agrees
 from mscl_jax.ops.packing import Layout, take
@@ -25,6 +25,22 @@ _VARIANTS = {
     "distilbert": ("DistilBert", "distilbert", "pre_classifier", "classifier"),
     "roberta": ("Roberta", "roberta", "classifier.dense", "classifier.out_proj"),
     "xlm-roberta": ("XLMRoberta", "roberta", "classifier.dense", "classifier.out_proj"),
+}
+BERT_WORD_HEAD = WordHead(
+    "cls.predictions.transform.dense",
+    "cls.predictions.transform.LayerNorm",
+    "cls.predictions.decoder",
+    "cls.predictions.bias",
+)
+ROBERTA_WORD_HEAD = WordHead(
+    "lm_head.dense", "lm_head.layer_norm", "lm_head.decoder", "lm_head.bias", "gelu"
+)
+_WORD_HEADS = {
+    "bert": BERT_WORD_HEAD,
+    "distilbert": WordHead(
+        "vocab_transform", "vocab_layer_norm", "vocab_projector", "vocab_projector.bias"
+    ),
+    "roberta": ROBERTA_WORD_HEAD,
 }
 _EMBEDDING_NAMES = {
     "words": "word_embeddings",
@@ -73,14 +89,22 @@ class BertSpec(TransformerSpec):
         return self.model_type == "distilbert"
 
     @property
+    def variant(self) -> tuple[str, str, str, str]:
+        return _VARIANTS[self.model_type]
+
+    @property
     def hub_names(self) -> tuple[str, str]:
-        return _VARIANTS[self.model_type][:2]
+        return self.variant[:2]
+
+    @property
+    def word_head(self) -> WordHead:
+        return _WORD_HEADS[self.hub_names[1]]
 
     @property
     def hub_activation(self) -> Callable[[jax.Array], jax.Array]:
         return nn.relu if self.is_distilbert else jnp.tanh
 
-    def build(self, **module_options: Any) -> "Bert":
+    def build(self, **module_options: Any) -> Transformer:
         return Bert(self, **module_options)
 
     def fused_attention(self, dtype: str, width: int) -> Kernel | None:
@@ -132,7 +156,7 @@ class BertSpec(TransformerSpec):
 
         # Their hidden layer is as wide as the encoder. Units of zeros fill ours up.
         spare = 0, self.hidden_size - len(first["bias"])
-        _, _, hidden, output = _VARIANTS[self.model_type]
+        _, _, hidden, output = self.variant
         return {
             f"{hidden}.weight": np.pad(first["kernel"].T, [spare, (0, 0)]),
             f"{hidden}.bias": np.pad(first["bias"], spare),
@@ -141,11 +165,23 @@ class BertSpec(TransformerSpec):
         }
 
 
-class _Embeddings(nn.Module):
-    spec: BertSpec
+class Heads(NamedTuple):
+    """Each is [shards, rows, width, heads, size]. There may be queries for first tokens alone."""
+
+    queries: jax.Array
+    keys: jax.Array
+    values: jax.Array
+
+
+class Embeddings(nn.Module):
+    spec: Any  # A `BertSpec`, or a relative's.
 
     @nn.compact
-    def __call__(self, tokens: Tokens, layout: Layout) -> jax.Array:
+    def __call__(self, tokens: Tokens, layout: Layout) -> PyTree:
+        return self.embed(tokens, layout)
+
+    @nn.nowrap
+    def embed(self, tokens: Tokens, layout: Layout, adds_positions: bool = True) -> jax.Array:
         spec = self.spec
         embed = functools.partial(nn.Embed, features=spec.hidden_size)
         words = embed(spec.vocab_size, name="words")(jnp.asarray(tokens.ids))
@@ -157,29 +193,37 @@ class _Embeddings(nn.Module):
             else:
                 is_second = layout.follows(jnp.asarray(tokens.ids) == spec.separator)
                 hidden += jnp.where(is_second[..., None], types[1], types[0])
-        hidden += embed(spec.positions, name="positions")(layout.position + spec.first_position)
+        if adds_positions:
+            hidden += embed(spec.positions, name="positions")(layout.position + spec.first_position)
         return Dropout(spec.dropout)(layer_norm(spec, "norm")(hidden))
 
 
-class _Layer(nn.Module):
-    spec: BertSpec
+class Layer(nn.Module):
+    """Its relatives change `attention`, and hand it what their layers share."""
+
+    spec: Any
 
     @nn.compact
     def __call__(
-        self, hidden: jax.Array, layout: Layout, index: Array, first_token_only: bool
+        self, hidden: PyTree, layout: Layout, index: Array, first_token_only: bool
+    ) -> PyTree:
+        return self.transform(hidden, layout, first_token_only)
+
+    @nn.nowrap
+    def transform(
+        self, hidden: jax.Array, layout: Layout, first_token_only: bool, shared: PyTree = None
     ) -> jax.Array:
         """[shards, capacity, hidden] -> the same, or [shards, rows, hidden] for first tokens."""
         spec = self.spec
         dense = functools.partial(packed_dense, spec.compute, spec.hidden_size)
-        keys = layout.to_rows(dense("key", hidden))
-        values = layout.to_rows(dense("value", hidden))
+        query, key = (dense_layer(spec.compute, spec.hidden_size, n) for n in ["query", "key"])
+        keys, values = layout.to_rows(key(hidden)), layout.to_rows(dense("value", hidden))
         if first_token_only:
             hidden = take(hidden, layout.starts)
-            queries = dense("query", hidden)[:, :, None]
-            attended = self._attend(queries, keys, values, layout)[:, :, 0]
-        else:
-            queries = layout.to_rows(dense("query", hidden))
-            attended = layout.from_rows(self._attend(queries, keys, values, layout))
+        queries = query(hidden)[:, :, None] if first_token_only else layout.to_rows(query(hidden))
+        heads = (rows.reshape(*rows.shape[:3], spec.heads, -1) for rows in (queries, keys, values))
+        attended = self.attention(Heads(*heads), layout, shared, query, key).reshape(queries.shape)
+        attended = attended[:, :, 0] if first_token_only else layout.from_rows(attended)
 
         attended = dense("attention_output", attended)
         if not spec.is_distilbert:
@@ -192,19 +236,27 @@ class _Layer(nn.Module):
         )
         return layer_norm(spec, "output_norm")(hidden + contracted)
 
-    def _attend(
-        self, queries: jax.Array, keys: jax.Array, values: jax.Array, layout: Layout
+    @nn.nowrap
+    def attention(
+        self, heads: Heads, layout: Layout, shared: PyTree, query: Dense, key: Dense
     ) -> jax.Array:
-        """Attention within each row of [shards, rows, width, hidden] arrays."""
-        spec, shape, kernel = self.spec, queries.shape, self.spec.compute.attention_kernel
-        queries, keys, values = (
-            rows.reshape(*rows.shape[:3], spec.heads, -1) for rows in (queries, keys, values)
-        )
-        if kernel and spec.dropout == 0 and queries.shape == keys.shape:
-            return attend_fused(queries, keys, values, layout.is_token, kernel).reshape(shape)
-        return attend(queries, keys, values, layout.is_token, Dropout(spec.dropout)).reshape(shape)
+        spec, kernel = self.spec, self.spec.compute.attention_kernel
+        if kernel and spec.dropout == 0 and heads.queries.shape == heads.keys.shape:
+            return attend_fused(*heads, layout.is_token, kernel)
+        return attend(*heads, layout.is_token, Dropout(spec.dropout))
+
+
+class RelativeLayer(Layer):
+    """Passes on, beside the tokens' states, a table of relative positions that all layers read."""
+
+    @nn.compact
+    def __call__(
+        self, hidden: PyTree, layout: Layout, index: Array, first_token_only: bool
+    ) -> PyTree:
+        states, table = hidden
+        return self.transform(states, layout, first_token_only, table), table
 
 
 class Bert(Transformer):
-    embeddings_class = _Embeddings
-    layer_class = _Layer
+    embeddings_class = Embeddings
+    layer_class = Layer

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,11 @@ def _config_file(checkpoint: Checkpoint) -> Path:
     )
 
 
+def read_optional(checkpoint: Checkpoint, filename: str) -> Any:
+    """What one of its JSON files holds, or None if it has no such file."""
+    return _read_json(path) if (path := _fetch(checkpoint, filename)) else None
+
+
 def read_config(checkpoint: Checkpoint) -> dict[str, Any]:
     return _read_json(_config_file(checkpoint))
 
@@ -81,12 +87,12 @@ def commit_of(checkpoint: Checkpoint) -> str:
 
 
 def _weight_files(checkpoint: Checkpoint) -> list[Path]:
-    fetch = functools.partial(_fetch, checkpoint)
+    get = functools.partial(_fetch, checkpoint)
     for filename in ["model.safetensors", "flax_model.msgpack"]:
-        if whole := fetch(filename):
+        if whole := get(filename):
             return [whole]
-        if index := fetch(f"{filename}.index.json"):
-            shards = {s: fetch(s) for s in set(_read_json(index)["weight_map"].values())}
+        if index := get(f"{filename}.index.json"):
+            shards = {s: get(s) for s in set(_read_json(index)["weight_map"].values())}
             missing = sorted(shard for shard, path in shards.items() if path is None)
             require(not missing, f"{checkpoint.name} lacks the shards {missing}. Fetch it again.")
             return sorted(path for path in shards.values() if path)
@@ -97,23 +103,25 @@ def _weight_files(checkpoint: Checkpoint) -> list[Path]:
     )
 
 
-def _read_file(path: Path) -> dict[str, np.ndarray]:
+def _read_file(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
     try:
         if path.suffix == ".msgpack":
             return traverse_util.flatten_dict(
                 serialization.msgpack_restore(path.read_bytes()), sep="."
             )
         with safetensors.safe_open(path, framework="numpy") as file:
-            return {key: file.get_tensor(key) for key in file.offset_keys()}
+            return {key: file.get_tensor(key) for key in file.offset_keys() if is_wanted(key)}
     except (safetensors.SafetensorError, ValueError) as error:
         raise UserError(f"{path} is damaged ({error}). Fetch the checkpoint again.") from error
 
 
-def read_weights(checkpoint: Checkpoint) -> dict[str, np.ndarray]:
-    """Every tensor, under PyTorch's names and in PyTorch's layout."""
+def read_weights(checkpoint: Checkpoint, *modules: str) -> dict[str, np.ndarray]:
+    """Every tensor, or at least those of some modules, under PyTorch's names and in its layout."""
     weights = {}
     for path in _weight_files(checkpoint):
-        for key, value in _read_file(path).items():
+        for key, value in _read_file(
+            path, lambda key: any(m in key for m in modules or [""])
+        ).items():
             module, _, leaf = key.rpartition(".")
             renamed = f"{module}.{_LEAF_NAMES.get(leaf, leaf)}"
             weights[renamed] = value.T if leaf == "kernel" else value

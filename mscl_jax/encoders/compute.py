@@ -15,6 +15,7 @@ class Compute:
     attention_kernel: Kernel | None = None
     batch_sharding: NamedSharding | None = None  # Set when the parameters are sharded too.
     is_cpu: bool = False
+    low_rank: int = 0  # If set, each dense layer adds a product of two thin matrices (LoRA).
 
     @property
     def halves_only_factors(self) -> bool:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import enum
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mscl_jax import roles
 from mscl_jax.data.config import comma_separated
-from mscl_jax.errors import require
+from mscl_jax.errors import require, unknown
 from mscl_jax.roles import Trait
 
 
@@ -16,6 +18,7 @@ class Pooling(enum.StrEnum):
 
     FIRST = enum.auto()
     MEAN = enum.auto()
+    OWN = enum.auto()  # A sentence-transformers model's, with the prefix that it expects.
 
 
 class Checkpoint(NamedTuple):
@@ -25,7 +28,7 @@ class Checkpoint(NamedTuple):
 
 @dataclasses.dataclass(slots=True)
 class EncoderConfig:
-    # Or a folder, byte_cnn or word_cnn.
+    # Or a folder, byte_cnn, word_cnn or ngrams.
     name: str = roles.model("distilbert/distilbert-base-uncased")
     max_length: int = roles.tuning(180)  # In tokens, special ones included; in bytes for byte_cnn.
     # Of a text that is too long, so many of those come from its end.
@@ -34,6 +37,9 @@ class EncoderConfig:
     dropout: float = roles.tuning(0.1, within=roles.BELOW_ONE)
     pooling: Pooling = roles.tuning(Pooling.FIRST)
     revision: str = roles.model("", Trait.VARIANT)  # Of a hub model: a branch, a tag or a commit.
+    prefix: str = roles.tuning("")  # Put before every text.
+    # A longer text is read in up to so many pieces of `max_length`, whose vectors are averaged.
+    windows: int = roles.tuning(1, within=roles.POSITIVE)
 
     @property
     def location(self) -> str:
@@ -72,10 +78,95 @@ class CnnConfig:
     case: Case = roles.tuning(Case.AUTO)
 
     def validate(self) -> None:
-        require(
-            all(width.isdecimal() and int(width) > 0 for width in comma_separated(self.widths)),
-            f"cnn.widths must be whole numbers above 0, such as 3,4,5, not {self.widths!r}.",
-        )
+        _sizes("cnn.widths", self.widths)
 
     def parsed_widths(self) -> tuple[int, ...]:
-        return tuple(sorted({int(width) for width in comma_separated(self.widths)}))
+        return _sizes("cnn.widths", self.widths)
+
+
+def _sizes(field: str, setting: str) -> tuple[int, ...]:
+    require(
+        all(size.isdecimal() and int(size) > 0 for size in comma_separated(setting)),
+        f"{field} must be whole numbers above 0, such as 3,4,5, not {setting!r}.",
+    )
+    return tuple(sorted({int(size) for size in comma_separated(setting)}))
+
+
+class NgramTraining(enum.StrEnum):
+    GRADIENT = enum.auto()  # An embedding for each n-gram, under any method.
+    COUNTING = enum.auto()  # Naive Bayes.
+    SVM = enum.auto()  # A linear support vector machine on TF-IDF weights.
+
+
+@dataclasses.dataclass(slots=True)
+class NgramConfig:
+    training: NgramTraining = roles.model(NgramTraining.GRADIENT, Trait.VARIANT)
+    characters: str = roles.tuning("2,3,4")  # The lengths of the runs of characters.
+    words: str = roles.tuning("1,2")  # And of words.
+    buckets: int = roles.tuning(
+        2**18, within=roles.Range("from 2 to 2**24", lambda n: 1 < n <= 2**24)
+    )
+    # Of a longer text, half of these come from each end.
+    max_characters: int = roles.tuning(4000, within=roles.Range("2 or more", lambda n: n > 1))
+    embedding_size: int = roles.tuning(32, within=roles.POSITIVE)
+    smoothing: float = roles.tuning(0.1, within=roles.POSITIVE)  # Added to every count.
+    cost: float = roles.tuning(0.5, within=roles.POSITIVE)  # The machine's C: more fits closer.
+
+    def validate(self) -> None:
+        lengths = [length for kind in self.parsed_lengths() for length in kind]
+        require(bool(lengths), "ngrams.characters and ngrams.words are both empty. Set one.")
+        require(max(lengths) <= 16, "ngrams.characters and ngrams.words go up to 16.")
+
+    def parsed_lengths(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return _sizes("ngrams.characters", self.characters), _sizes("ngrams.words", self.words)
+
+
+class ClozeStart(enum.StrEnum):
+    """How the words' scores are adjusted before the first step."""
+
+    FITTED = enum.auto()  # A scale, and a bias for each label, are fitted to the labels.
+    CENTRED = enum.auto()  # Each label's median score over the training texts is removed.
+    RAW = enum.auto()
+
+
+@dataclasses.dataclass(slots=True)
+class ClozeConfig:
+    template: str = roles.tuning("{text} All in all, it was {mask}.")
+    # Such as "positive:great|good,negative:bad". A label that it leaves out is its own word.
+    words: str = roles.tuning("")
+    start: ClozeStart = roles.model(ClozeStart.FITTED, Trait.VARIANT)
+
+    def validate(self) -> None:
+        slots = sorted(re.findall(r"\{(text|pair|mask)\}", self.template))
+        require(
+            slots in [["mask", "text"], ["mask", "pair", "text"]],
+            "cloze.template needs {text} and {mask}, once each, and for pairs {pair}. "
+            f"It is {self.template!r}.",
+        )
+        self.parsed_words()
+
+    def words_for(self, labels: Sequence[str]) -> list[list[str]]:
+        given = self.parsed_words()
+        if strange := sorted(given.keys() - set(labels)):
+            raise unknown("label in cloze.words", strange[0], labels)
+        wordless = [
+            name for name in labels if name not in given and not any(map(str.isalpha, name))
+        ]
+        require(
+            not wordless,
+            f"The labels {wordless[:10]} are no words. Give some for each, as in "
+            "--config.cloze.words='1:great|good,0:terrible|bad'.",
+        )
+        return [given.get(label, [label.replace("_", " ")]) for label in labels]
+
+    def parsed_words(self) -> dict[str, list[str]]:
+        parsed: dict[str, list[str]] = {}
+        for entry in comma_separated(self.words):
+            label, _, listed = (part.strip() for part in entry.rpartition(":"))
+            words = [word.strip() for word in listed.split("|")]
+            require(
+                bool(label) and all(words) and label not in parsed,
+                f"Write cloze.words as LABEL:WORD|WORD,LABEL:WORD, each label once: {entry!r}.",
+            )
+            parsed[label] = words
+        return parsed

@@ -11,7 +11,7 @@ import numpy as np
 
 from mscl_jax.encoders.config import Pooling
 from mscl_jax.encoders.layers import NORM_EPSILON, Dropout
-from mscl_jax.encoders.pretrained import ACTIVATIONS, TransformerSpec, Weights
+from mscl_jax.encoders.pretrained import ACTIVATIONS, TransformerSpec, Weights, WordHead
 from mscl_jax.encoders.transformer import Transformer, layer_norm, packed_dense
 from mscl_jax.errors import require
 from mscl_jax.ops.attention import attend
@@ -71,6 +71,10 @@ class ModernBertSpec(TransformerSpec):
     @property
     def hub_activation(self) -> None:
         return None
+
+    @property
+    def word_head(self) -> WordHead:
+        return WordHead("head.dense", "head.norm", "decoder", "decoder.bias", "gelu", False)
 
     def checkpoint_name(self, path: tuple[str, ...]) -> str:
         block, module, _ = path

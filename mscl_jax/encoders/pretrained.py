@@ -4,15 +4,16 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from unittest import mock
 
 import jax
 import numpy as np
 from flax import traverse_util
 
+from mscl_jax.data.framing import FramedTokenizer
 from mscl_jax.data.tokenizers import VocabularyTokenizer
-from mscl_jax.encoders import checkpoint_files
+from mscl_jax.encoders import checkpoint_files, sentence_models
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
 from mscl_jax.encoders.config import Checkpoint, EncoderConfig, Pooling
 from mscl_jax.errors import UserError, require
@@ -27,6 +28,20 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "relu": jax.nn.relu,
     "silu": jax.nn.silu,
 }
+
+_REMEDY = "Put the checkpoint's own tokenizer.json beside its weights."
+WORD_HEAD = "word_head"  # The module of a cloze's encoder that follows the last layer.
+
+
+class WordHead(NamedTuple):
+    """A family's masked-word head, by its modules' names in a checkpoint."""
+
+    dense: str
+    norm: str
+    decoder: str  # Its weight is absent where it is the embedding table.
+    bias: str  # The whole name of the words' bias.
+    activation: str = ""  # If it is not the encoder's own.
+    has_biases: bool = True
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,6 +61,8 @@ class TransformerSpec(EncoderSpec):
     layer_norm_epsilon: float
     pooling: Pooling = Pooling.FIRST
     separator: int | None = None  # If set, the tokens after this id are of the second type.
+    mask_id: int | None = None  # If set, a text's vector is the masked-word head's, at this token.
+    window: int | None = None  # If set, a text is a row of windows of this length, read apart.
 
     @classmethod
     def own_fields(cls, hub: Any, name: str) -> dict[str, Any]:
@@ -59,6 +76,10 @@ class TransformerSpec(EncoderSpec):
 
     def checkpoint_name(self, path: tuple[str, ...]) -> str:
         """PyTorch's name, without that prefix, for the parameter at `path`."""
+        raise NotImplementedError
+
+    @property
+    def word_head(self) -> WordHead:
         raise NotImplementedError
 
     def hub_config(self) -> dict[str, Any]:
@@ -89,8 +110,11 @@ class TransformerSpec(EncoderSpec):
         return self.vocab_size
 
     def with_table(self, ids: np.ndarray, size: int) -> Self:
-        separator = None if self.separator is None else int(ids.searchsorted(self.separator))
-        return dataclasses.replace(self, vocab_size=size, separator=separator)
+        separator, mask_id = (
+            None if old is None else int(ids.searchsorted(old))
+            for old in [self.separator, self.mask_id]
+        )
+        return dataclasses.replace(self, vocab_size=size, separator=separator, mask_id=mask_id)
 
     def for_pairs(self, source: EncoderSource) -> EncoderSource:
         assert isinstance(source.tokenizer, VocabularyTokenizer)
@@ -99,12 +123,36 @@ class TransformerSpec(EncoderSpec):
         spec = dataclasses.replace(self, separator=separator)
         return dataclasses.replace(source, spec=spec, tokenizer=tokenizer)
 
+    def for_cloze(
+        self, source: EncoderSource, config: EncoderConfig, template: str
+    ) -> EncoderSource:
+        config = dataclasses.replace(config, revision=source.commit)
+        dense, loaded = self.word_head.dense, _auto_tokenizer(config)
+        require(
+            bool(loaded.mask_token)
+            and f"{dense}.weight" in checkpoint_files.read_weights(config.checkpoint, dense),
+            f"{config.name} has no masked-word head, which model.head=cloze starts from. Sentence "
+            "encoders and fine-tuned models drop it. Use a checkpoint that has one, such as "
+            "FacebookAI/roberta-base.",
+        )
+        tokenizer = _framed(loaded.backend_tokenizer, config, template, loaded.mask_token)
+        spec = dataclasses.replace(self, mask_id=tokenizer.mask_id)
+        space = " " * (" {mask}" in template)
+        return EncoderSource(
+            spec,
+            tokenizer,
+            functools.partial(load_params, config.checkpoint, spec),
+            source.commit,
+            functools.partial(_load_words, config.checkpoint, spec, tokenizer, space),
+        )
+
     def to_json(self) -> dict[str, Any]:
         """Without an unset field, which earlier releases would not know."""
         return {name: value for name, value in super().to_json().items() if value is not None}
 
     def depth(self, path: tuple[str, ...]) -> int:
-        block = path[-3]
+        if (block := path[-3]) == WORD_HEAD:
+            return 1
         return self.layers - (-1 if block == "embeddings" else int(block.removeprefix("layer_")))
 
     @classmethod
@@ -121,7 +169,8 @@ class TransformerSpec(EncoderSpec):
             heads=hub.num_attention_heads,
             positions=hub.max_position_embeddings,
             dropout=config.dropout,
-            pooling=config.pooling,
+            pooling=sentence_models.pooling_of(config),
+            window=config.max_length if config.windows > 1 else None,
             **cls.own_fields(hub, name),
         )
         require(
@@ -140,7 +189,16 @@ class TransformerSpec(EncoderSpec):
         commit = checkpoint_files.commit_of(request.config.checkpoint)
         config = dataclasses.replace(request.config, revision=commit)
         load_weights = functools.partial(load_params, config.checkpoint, self)
-        return EncoderSource(self, load_tokenizer(config, self), load_weights, commit)
+        tokenizer = load_tokenizer(config, self)
+        if self.window or sentence_models.prefix_of(config):
+            tokenizer = _framed(tokenizer.backend, config, "{text}")
+        return EncoderSource(self, tokenizer, load_weights, commit)
+
+
+def _framed(backend: Any, config: EncoderConfig, template: str, mask: str = "") -> FramedTokenizer:
+    template = sentence_models.prefix_of(config) + template
+    lengths = config.max_length, config.tail_length, config.windows
+    return FramedTokenizer(backend, *lengths, template, mask)
 
 
 def _transformers() -> Any:
@@ -151,20 +209,25 @@ def _transformers() -> Any:
     return transformers
 
 
-def load_tokenizer(config: EncoderConfig, spec: TransformerSpec) -> VocabularyTokenizer:
-    remedy = "Put the checkpoint's own tokenizer.json beside its weights."
+def _auto_tokenizer(config: EncoderConfig) -> Any:
     try:
         loaded = _transformers().AutoTokenizer.from_pretrained(
             config.location, revision=config.revision or None, trust_remote_code=False
         )
-        backend = loaded.backend_tokenizer
+        _ = loaded.backend_tokenizer
     except (OSError, ValueError, AttributeError, ImportError) as error:
-        raise UserError(f"Could not load {config.name}'s tokenizer: {error} {remedy}") from error
+        raise UserError(f"Could not load {config.name}'s tokenizer: {error} {_REMEDY}") from error
+    return loaded
+
+
+def load_tokenizer(config: EncoderConfig, spec: TransformerSpec) -> VocabularyTokenizer:
+    loaded = _auto_tokenizer(config)
+    backend = loaded.backend_tokenizer
     # Given no tokenizer files, transformers makes one that knows the special tokens alone.
-    require(len(loaded) > len(loaded.all_special_ids), f"{config.name} has no tokenizer. {remedy}")
+    require(len(loaded) > len(loaded.all_special_ids), f"{config.name} has no tokenizer. {_REMEDY}")
     require(
         max(backend.get_vocab().values()) < spec.vocab_size,
-        f"{config.name}'s tokenizer does not fit its {spec.vocab_size} embeddings. {remedy}",
+        f"{config.name}'s tokenizer does not fit its {spec.vocab_size} embeddings. {_REMEDY}",
     )
     return VocabularyTokenizer(backend, config.max_length, config.tail_length)
 
@@ -179,7 +242,10 @@ def load_params(checkpoint: Checkpoint, spec: TransformerSpec) -> PyTree:
     expected = jax.eval_shape(spec.build().init, jax.random.key(0), Tokens.placeholder())["params"]
 
     def load(path: tuple[str, ...], parameter: jax.ShapeDtypeStruct) -> np.ndarray:
-        key = spec.checkpoint_name(path)
+        if path[0] == WORD_HEAD:
+            key = f"{getattr(spec.word_head, path[1])}.{'bias' if path[2] == 'bias' else 'weight'}"
+        else:
+            key = spec.checkpoint_name(path)
         require(key in weights, f"{name} lacks the weight {key}. Use a complete checkpoint.")
         is_transposed = path[-1] == "kernel"
         weight, shape = weights.pop(key), parameter.shape[:: -1 if is_transposed else 1]
@@ -191,3 +257,29 @@ def load_params(checkpoint: Checkpoint, spec: TransformerSpec) -> PyTree:
 
     flat = traverse_util.flatten_dict(expected)
     return traverse_util.unflatten_dict({path: load(path, value) for path, value in flat.items()})
+
+
+def _load_words(
+    checkpoint: Checkpoint,
+    spec: TransformerSpec,
+    tokenizer: VocabularyTokenizer,
+    space: str,
+    words: list[list[str]],
+) -> Weights:
+    """A label's score is the mean of its words' logits, and a word's is that of its tokens'."""
+    head, table = spec.word_head, spec.checkpoint_name(spec.table_path)
+    weights = checkpoint_files.read_weights(checkpoint, head.decoder, head.bias, table)
+    tied = weights.get(f"{spec.hub_names[1]}.{table}", weights.get(table))
+    bias = weights.get(head.bias, weights.get(f"{head.decoder}.bias", np.zeros(spec.vocab_size)))
+    decoder: Any = weights.get(f"{head.decoder}.weight", tied)
+
+    def mean(values: np.ndarray, own: list[str]) -> np.ndarray:
+        tokens = {word: tokenizer.word_ids(space + word) for word in own}
+        strange = [word for word, ids in tokens.items() if not ids or tokenizer.unknown_id in ids]
+        require(not strange, f"{checkpoint.name} does not know {strange}. Change cloze.words.")
+        return np.mean([values[ids].astype(np.float32).mean(axis=0) for ids in tokens.values()], 0)
+
+    return {
+        "kernel": np.stack([mean(decoder, own) for own in words], axis=1),
+        "bias": np.stack([mean(bias, own) for own in words]),
+    }

@@ -16,7 +16,7 @@ class EncoderStack(nn.Module):
 
     def setup(self) -> None:
         def init(key: jax.Array) -> PyTree:
-            return self.spec.build(parent=None).init(key, Tokens.placeholder())["params"]
+            return self.spec.build(parent=None).init(key, Tokens.placeholder()).get("params", {})
 
         self.stacked = self.param(
             "copies", lambda key: jax.vmap(init)(jax.random.split(key, self.count))

@@ -1,6 +1,7 @@
 """What transformers share. Dense layers see packed tokens; only attention sees padded rows."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -9,10 +10,13 @@ import jax.numpy as jnp
 
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import Pooling
-from mscl_jax.encoders.pretrained import TransformerSpec
+from mscl_jax.encoders.low_rank import LowRankDense
+from mscl_jax.encoders.pretrained import ACTIVATIONS, WORD_HEAD, TransformerSpec
 from mscl_jax.ops.half_product import half_product
 from mscl_jax.ops.packing import Layout, take
 from mscl_jax.types import PyTree, Tokens
+
+Dense = Callable[[jax.Array], jax.Array]
 
 
 def layer_norm(spec: TransformerSpec, name: str, use_bias: bool = True) -> nn.LayerNorm:
@@ -26,15 +30,40 @@ def _half_product(inputs: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> j
     return half_product(inputs, kernel)
 
 
+def dense_layer(compute: Compute, features: int, name: str, use_bias: bool = True) -> Dense:
+    """For [shards, ..., features]."""
+    options: dict[str, Any] = {"name": name, "dtype": compute.dtype}
+    if compute.halves_only_factors:
+        options = {"name": name, "dot_general": _half_product}
+    if compute.low_rank:
+        dense: nn.Dense = LowRankDense(features, use_bias, rank=compute.low_rank, **options)
+    else:
+        dense = nn.Dense(features, use_bias, **options)
+
+    def apply(inputs: jax.Array) -> jax.Array:
+        outputs = dense(compute.keep_split(inputs).reshape(-1, inputs.shape[-1]))
+        return compute.keep_split(outputs.reshape(*inputs.shape[:-1], features))
+
+    return apply
+
+
 def packed_dense(
     compute: Compute, features: int, name: str, inputs: jax.Array, use_bias: bool = True
 ) -> jax.Array:
-    if compute.halves_only_factors:
-        dense = nn.Dense(features, use_bias, dot_general=_half_product, name=name)
-    else:
-        dense = nn.Dense(features, use_bias, dtype=compute.dtype, name=name)
-    outputs = dense(compute.keep_split(inputs).reshape(-1, inputs.shape[-1]))
-    return compute.keep_split(outputs.reshape(*inputs.shape[:-1], features))
+    return dense_layer(compute, features, name, use_bias)(inputs)
+
+
+class _WordHead(nn.Module):
+    """All of a masked-word head but its last layer, which is the classifier's start."""
+
+    spec: TransformerSpec
+
+    @nn.compact
+    def __call__(self, hidden: jax.Array) -> jax.Array:
+        spec, head = self.spec, self.spec.word_head
+        hidden = packed_dense(spec.compute, spec.hidden_size, "dense", hidden, head.has_biases)
+        activation = ACTIVATIONS[head.activation or spec.activation]
+        return layer_norm(spec, "norm", head.has_biases)(activation(hidden))
 
 
 class Transformer(nn.Module):
@@ -44,22 +73,40 @@ class Transformer(nn.Module):
     spec: TransformerSpec
 
     def __call__(self, tokens: Tokens) -> jax.Array:
-        """The last layer's state at each text's first token, or their mean: [batch, hidden]."""
-        if self.spec.pooling == Pooling.MEAN:
+        """Each text's vector: [batch, hidden]."""
+        if not (window := self.spec.window):
+            return self._pooled(tokens).reshape(-1, self.spec.hidden_size)
+        # Every window but a text's last is full, so the same packed ids describe the windows.
+        starts = jnp.arange(0, tokens.width, window)
+        lengths = jnp.clip(tokens.lengths[..., None] - starts, 0, window)
+        windows = Tokens(tokens.ids, jax.lax.collapse(lengths, 1, 3), min(tokens.width, window))
+        shares = (lengths / jnp.maximum(tokens.lengths, 1)[..., None]).reshape(-1, len(starts), 1)
+        return (self._pooled(windows).reshape(*shares.shape[:2], -1) * shares).sum(axis=1)
+
+    @nn.nowrap
+    def _pooled(self, tokens: Tokens) -> jax.Array:
+        if self.spec.pooling == Pooling.MEAN and self.spec.mask_id is None:
             sums = Layout.of(tokens).to_rows(self.hidden_states(tokens)).sum(axis=2)
-            pooled = sums / jnp.maximum(tokens.lengths, 1)[..., None]
-        else:
-            pooled = self.hidden_states(tokens, first_token_only=True)
-        return pooled.reshape(-1, self.spec.hidden_size)
+            return sums / jnp.maximum(tokens.lengths, 1)[..., None]
+        return self.hidden_states(tokens, one_token_only=True)
 
     @nn.nowrap
     def output_of(self, hidden: PyTree) -> jax.Array:
-        """From what one layer hands to the next."""
-        return hidden
+        """From what one layer hands to the next: the states, and perhaps more after them."""
+        return hidden[0] if isinstance(hidden, tuple) else hidden
 
     @nn.compact
-    def hidden_states(self, tokens: Tokens, first_token_only: bool = False) -> jax.Array:
-        """The last layer's packed states: [shards, capacity or rows, hidden]."""
+    def hidden_states(self, tokens: Tokens, one_token_only: bool = False) -> jax.Array:
+        """The last layer's packed states; or one for each text, at its first token or its gap."""
+        if self.spec.mask_id is None or not one_token_only:
+            return self._layers(tokens, one_token_only)
+        layout = Layout.of(tokens)
+        gaps = layout.to_rows(jnp.asarray(tokens.ids) == self.spec.mask_id).argmax(axis=-1)
+        hidden = take(self._layers(tokens, False), layout.starts + gaps)
+        return _WordHead(self.spec, name=WORD_HEAD)(hidden)
+
+    @nn.nowrap
+    def _layers(self, tokens: Tokens, first_token_only: bool) -> jax.Array:
         spec, layout = self.spec, Layout.of(tokens)
         hidden = self.embeddings_class(spec, name="embeddings")(tokens, layout)
         names = [f"layer_{index}" for index in range(spec.layers)]

@@ -1,11 +1,11 @@
-"""The `model/` folder: a whole, movable model with no pickle in it."""
+"""A trained network as a `model/` folder: whole, movable, and with no pickle in it."""
 
 import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,40 +19,33 @@ from mscl_jax.architectures.config import DomainChoice, Head, ModelConfig
 from mscl_jax.data.tokenizers import TOKENIZERS, Tokenizer
 from mscl_jax.encoders.base import spec_from_json
 from mscl_jax.encoders.compute import Compute
-from mscl_jax.errors import Damaged, UserError, require
+from mscl_jax.errors import require
+from mscl_jax.inference import stored
 from mscl_jax.inference.domain_choice import least_entropy
 from mscl_jax.inference.forward_pass import run_model
 from mscl_jax.inference.predictor import Predicted
-from mscl_jax.runtime.devices import put, replicated
-from mscl_jax.runtime.files import read_json, replacing, write_json
+from mscl_jax.runtime.devices import put, replicated, to_host
 from mscl_jax.runtime.hardware import Chip, Precision
-from mscl_jax.runtime.storage import Location, local_copy
+from mscl_jax.runtime.storage import Location
 from mscl_jax.tasks.base import Task
-from mscl_jax.tasks.choosing import task_class
 from mscl_jax.types import Prediction, PyTree, Tokens
-
-# A model is written at the least version that reads it rightly: 2 knows the released head, and 3
-# knows pairs and several labels.
-FORMAT_VERSION = 3
-DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
 
 
 @dataclasses.dataclass(frozen=True)
-class Bundle:
-    """A `Predictor`."""
+class Bundle(stored.StoredModel):
+    kind = "network"
 
     model: Architecture
     params: PyTree
     tokenizer: Tokenizer
-    temperature: float = 1.0
     candidate: int | None = None  # The private encoder that `settled_on` has picked.
-    pair_columns: tuple[
-        str, ...
-    ] = ()  # For a model of pairs: its text and pair columns in training.
 
     @property
     def task(self) -> Task:
         return self.model.task
+
+    def with_task(self, task: Task) -> Self:
+        return dataclasses.replace(self, model=self.model.clone(task=task))
 
     def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
         prediction, choice = self._run(texts), self.model.config.domain_choice
@@ -67,7 +60,7 @@ class Bundle:
         by_part = dict(zip(self.task.domains, self._calibrated(candidates), strict=True))
         return Predicted(by_rule[choice], features, by_rule, by_part)
 
-    def settled_on(self, chunks: Iterable[list[str]]) -> "Bundle":
+    def settled_on(self, chunks: Iterable[list[str]]) -> Self:
         if self.model.config.domain_choice != DomainChoice.PER_SET:
             return self
         sums = [self.task.entropies(self._run(texts).logits).sum(axis=1) for texts in chunks]
@@ -84,95 +77,49 @@ class Bundle:
         encoded = self.tokenizer.encode(texts)
         return run_model(self.model, self.params, encoded, self.tokenizer.max_length)
 
-    def _calibrated(self, log_probabilities: Any) -> Any:
-        return self.task.tempered(log_probabilities, self.temperature)
-
-    def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> "Bundle":
+    def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> Self:
         chip = Chip.of(mesh.devices.flat[0])
         compute = Compute(precision.dtype(chip), is_cpu=not chip.is_accelerator)
         params = put(self.params, replicated(mesh))
         return dataclasses.replace(self, model=self.model.computing(compute), params=params)
 
-    def save(self, folder: Path) -> None:
-        model = self.model
-        description: dict[str, Any] = {
-            "labels": model.task.labels,
-            "positive_label": model.task.positive_label,
-            "temperature": self.temperature,
-            "source_domains": model.task.domains,
+    def on_host(self) -> Self:
+        return dataclasses.replace(self, params=to_host(self.params))
+
+    def _write(self, folder: Path) -> tuple[stored.Description, int]:
+        model, tokenizer = self.model, self.tokenizer
+        weights = traverse_util.flatten_dict(self.params, sep="/")
+        stored.save_weights(weights, folder / stored.WEIGHTS)
+        tokenizer.save(folder)
+        description = {
             "architecture": {"kind": model.kind, **dataclasses.asdict(model.config)},
             "encoder": model.encoder_spec.to_json(),
-            "tokenizer": {"kind": self.tokenizer.kind, **self.tokenizer.settings()},
+            "tokenizer": {"kind": tokenizer.kind, **tokenizer.settings()},
         }
-        weights = traverse_util.flatten_dict(self.params, sep="/")
         version = 2 if model.config.head == Head.RELEASED else 1
-        if model.task.is_multi_label or self.pair_columns:
-            version = 3
-            description["multi_label"] = model.task.is_multi_label
-            description |= {"thresholds": model.task.thresholds, "pair_columns": self.pair_columns}
-        with replacing(folder) as scratch:
-            scratch.mkdir()
-            write_json(scratch / DESCRIPTION, description, version)
-            save_weights(weights, scratch / _WEIGHTS)
-            self.tokenizer.save(scratch)
+        return description, max(version, tokenizer.format_version)
 
     @classmethod
-    def load(cls, place: Location) -> "Bundle":
-        """Opens a bundle, or the bundle of a finished run. To predict, put it `on` a mesh."""
-        if (place / "model" / DESCRIPTION).exists():
-            place /= "model"
-        require(
-            (place / DESCRIPTION).exists(),
-            f"{place} has no {DESCRIPTION}. Give the model/ folder of a finished run.",
-        )
-        folder = local_copy(place)
-        description = read_json(folder / DESCRIPTION, FORMAT_VERSION)
-        try:
-            model = _build_model(description)
-            settings = description["tokenizer"]
-            tokenizer = TOKENIZERS[settings.pop("kind")].load(folder, **settings)
-            temperature = float(description["temperature"])
-            weights = safetensors.numpy.load_file(folder / _WEIGHTS)
-        except UserError:
-            raise
-        except (
-            FileNotFoundError,
-            KeyError,
-            TypeError,
-            ValueError,
-            safetensors.SafetensorError,
-        ) as error:
-            raise Damaged(
-                f"{folder} is incomplete or damaged ({error!r}). Copy it again."
-            ) from error
+    def _read(cls, folder: Path, description: stored.Description, task: Task) -> Self:
+        spec, head = spec_from_json(description["encoder"]), dict(description["architecture"])
+        model = ARCHITECTURES[head.pop("kind")](spec, task, ModelConfig(**head))
+        settings = dict(description["tokenizer"])
+        tokenizer = TOKENIZERS[settings.pop("kind")].load(folder, **settings)
+        weights = safetensors.numpy.load_file(folder / stored.WEIGHTS)
         params = traverse_util.unflatten_dict(weights, sep="/")
         init = functools.partial(model.init, method="predict")
         expected = jax.eval_shape(init, jax.random.key(0), Tokens.placeholder())["params"]
-        if jax.tree.map(np.shape, params) != jax.tree.map(np.shape, expected):
-            raise Damaged(
-                f"{folder / _WEIGHTS} does not fit {DESCRIPTION}. Copy the whole folder again."
-            )
-        columns = tuple(description.get("pair_columns", ()))
-        return cls(model, params, tokenizer, temperature, pair_columns=columns)
+        stored.require_fit(
+            jax.tree.map(np.shape, params) == jax.tree.map(np.shape, expected), folder
+        )
+        return cls(model, params, tokenizer)
 
-
-def _build_model(description: dict[str, Any]) -> Architecture:
-    spec, architecture = spec_from_json(description["encoder"]), dict(description["architecture"])
-    labels, domains = tuple(description["labels"]), tuple(description["source_domains"])
-    kind, thresholds = (
-        task_class(description.get("multi_label", False)),
-        description.get("thresholds", ()),
-    )
-    task = kind(labels, domains, description["positive_label"], tuple(thresholds))
-    return ARCHITECTURES[architecture.pop("kind")](spec, task, ModelConfig(**architecture))
-
-
-def save_weights(
-    weights: dict[str, Any], path: Path, metadata: dict[str, str] | None = None
-) -> None:
-    path.touch()
-    mode = path.stat().st_mode
-    safetensors.numpy.save_file(
-        {k: np.ascontiguousarray(v) for k, v in weights.items()}, path, metadata
-    )
-    path.chmod(mode)  # safetensors makes its file private, which would lock out a serving account.
+    @classmethod
+    def load(cls, place: Location) -> Self:
+        """For what only a network can do. To predict, put it `on` a mesh."""
+        folder, description = stored.read_description(place)
+        require(
+            description["kind"] == cls.kind,
+            f"This needs one neural network, and {place} is of the kind {description['kind']!r}.",
+        )
+        return cls.from_description(folder, description)

@@ -6,6 +6,7 @@ import numpy as np
 
 from mscl_jax.data.examples import Examples
 from mscl_jax.inference.calibration import fit_temperature
+from mscl_jax.inference.label_shift import Profile, profile_of
 from mscl_jax.inference.predictor import Predictor
 from mscl_jax.tasks.base import Scores, Task
 
@@ -21,6 +22,8 @@ class OverallScores(Scores):
     domains: dict[str, Scores]
     temperature: NotRequired[float]  # The one that would calibrate the model on these rows.
     thresholds: NotRequired[list[float]]  # And those that would then suit them best.
+    profile: NotRequired[Profile | None]  # And its answers would then be these.
+    saw_target_text: NotRequired[bool]
 
 
 def _predict(predictor: Predictor, examples: Examples) -> np.ndarray:
@@ -37,6 +40,7 @@ def score_validation(predictor: Predictor, validation: Examples) -> OverallScore
     task = predictor.task.with_fitted_thresholds(predicted, targets)
     scores = _score_parts(task, validation, predicted)
     scores["temperature"] = temperature = fit_temperature(task, predicted, targets)
+    scores["profile"] = profile_of(task, task.tempered(predicted, temperature), targets)
     if task.thresholds:
         scores["thresholds"] = np.exp(task.tempered(np.log(task.thresholds), temperature)).tolist()
     return scores

@@ -8,11 +8,15 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from mscl_jax.architectures import Architecture
+from mscl_jax.architectures import Architecture, Single
+from mscl_jax.architectures.config import ModelConfig
 from mscl_jax.data.prediction_batches import pack_by_length
 from mscl_jax.data.tokenizers import Encoded
+from mscl_jax.encoders.base import EncoderSource
+from mscl_jax.encoders.compute import Compute
 from mscl_jax.runtime.devices import put, replicated, split_along
 from mscl_jax.runtime.hardware import Chip
+from mscl_jax.tasks.single_label import SingleLabel
 from mscl_jax.types import Prediction, PyTree, Tokens
 
 _BRIEF_OPERATIONS = 2e12  # A CPU does these in less time than it compiles a few more shapes.
@@ -33,6 +37,30 @@ def run_model(model: Architecture, params: PyTree, encoded: Encoded, max_length:
         wider = model.computing(dataclasses.replace(compute, dtype="float32"))
         return _run(wider, params, encoded, max_length)
     return prediction
+
+
+class Vectorizer:
+    """An encoder as it is before any training."""
+
+    def __init__(self, encoder: EncoderSource, compute: Compute, mesh: Mesh) -> None:
+        spec, task = dataclasses.replace(encoder.spec, compute=compute), SingleLabel(("",), ())
+        self._model = Single(spec, task, ModelConfig(projection_size=0))
+        self._encoder, self._mesh = encoder, mesh
+
+    @functools.cached_property
+    def _params(self) -> PyTree:
+        init = functools.partial(self._model.init, method="predict")
+        shapes = jax.eval_shape(init, jax.random.key(0), Tokens.placeholder())["params"]
+        unused = {
+            name: np.zeros(leaf.shape, np.float32) for name, leaf in shapes["classifier"].items()
+        }
+        params = {"encoder": self._encoder.load_params() or {}, "classifier": unused}
+        return put(params, replicated(self._mesh))
+
+    def __call__(self, encoded: Encoded) -> np.ndarray:
+        """[texts, features]."""
+        max_length = self._encoder.tokenizer.max_length
+        return np.asarray(run_model(self._model, self._params, encoded, max_length).features)
 
 
 def _run(model: Architecture, params: PyTree, encoded: Encoded, max_length: int) -> Prediction:

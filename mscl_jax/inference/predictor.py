@@ -26,4 +26,7 @@ class Predictor(Protocol):
         """For one text or more. They are one set, unless `sets` lists each set's rows."""
 
     def settled_on(self, chunks: Iterable[list[str]]) -> "Predictor":
-        """One that predicts these chunks, one by one, as this would predict them all at once."""
+        """One that predicts these chunks, one by one, as this would predict them all at once.
+
+        It may go through `chunks` more than once.
+        """

@@ -35,7 +35,7 @@ class Predictions:
         return [*self.table.header, *added]
 
     def rows(self) -> Iterator[list[Any]]:
-        predictor = self.predictor.settled_on(texts for _, texts in self._chunks())
+        predictor = self.predictor.settled_on(self)
         for rows, texts in self._chunks():
             predicted = predictor.predict(texts)
             answers, confidence = predictor.task.decide(predicted.log_probabilities, self.threshold)
@@ -44,6 +44,10 @@ class Predictions:
                 row = [*row, answers[at], round(float(confidence[at]), 6)]
                 row += _rounded(probabilities[at]) if self.with_probabilities else []
                 yield [*row, _rounded(predicted.features[at])] if self.with_embeddings else row
+
+    def __iter__(self) -> Iterator[list[str]]:
+        """The texts, in chunks, from the start each time."""
+        return (texts for _, texts in self._chunks())
 
     def _chunks(self) -> Iterator[tuple[list[list[Any]], list[str]]]:
         remaining = self.table.rows()

@@ -58,11 +58,7 @@ class Irm(_Penalty):
     name = "irm"
 
     def penalty(self, logits: jax.Array, batch: Batch, membership: jax.Array) -> jax.Array:
-        _, slopes = jax.jvp(
-            lambda scale: self.task.row_losses(scale * logits, batch.labels, self.class_weights),
-            (1.0,),
-            (1.0,),
-        )
+        _, slopes = jax.jvp(lambda scale: self.row_losses(scale * logits, batch), (1.0,), (1.0,))
         # Products of two different rows' slopes: a row's own square would bias the estimate.
         counts = membership.sum(axis=0)
         products = group_sums(slopes, membership) ** 2 - group_sums(slopes**2, membership)
@@ -106,8 +102,5 @@ def _risks(
     risk: Risk, logits: jax.Array, batch: Batch, membership: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Each domain's mean loss, or 0, and whether the batch has the domain."""
-    losses, counts = (
-        risk.task.row_losses(logits, batch.labels, risk.class_weights),
-        membership.sum(axis=0),
-    )
+    losses, counts = risk.row_losses(logits, batch), membership.sum(axis=0)
     return group_sums(losses, membership) / jnp.maximum(counts, 1), counts > 0

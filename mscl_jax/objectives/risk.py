@@ -16,11 +16,17 @@ def cross_entropy(
     mask: Array,
     weights: Array | None = None,
     task: type[Task] = SingleLabel,
+    row_weights: Array | None = None,
 ) -> tuple[jax.Array, Metrics]:
     """The mean loss and the accuracy, over the rows where `mask` holds."""
     is_right = (task.guess(logits) == targets).reshape(len(logits), -1).all(axis=1)
     accuracy = masked_mean(is_right, mask)
-    return masked_mean(task.row_losses(logits, targets, weights), mask), {"accuracy": accuracy}
+    losses = _weighted(task.row_losses(logits, targets, weights), row_weights)
+    return masked_mean(losses, mask), {"accuracy": accuracy}
+
+
+def _weighted(losses: jax.Array, row_weights: Array | None) -> jax.Array:
+    return losses if row_weights is None else losses * row_weights
 
 
 class Risk(Objective):
@@ -29,13 +35,18 @@ class Risk(Objective):
     class_weights: Array | None = None
     task: type[Task] = struct.field(pytree_node=False, default=SingleLabel)
 
-    def mean_loss(self, logits: jax.Array, labels: Array, mask: Array) -> tuple[jax.Array, Metrics]:
-        return cross_entropy(logits, labels, mask, self.class_weights, self.task)
+    def row_losses(self, logits: jax.Array, batch: Batch) -> jax.Array:
+        losses = self.task.row_losses(logits, batch.labels, self.class_weights)
+        return _weighted(losses, batch.weights)
+
+    def mean_loss(self, logits: jax.Array, batch: Batch, mask: Array) -> tuple[jax.Array, Metrics]:
+        weights = self.class_weights
+        return cross_entropy(logits, batch.labels, mask, weights, self.task, batch.weights)
 
     def __call__(
         self, params: PyTree, state: PyTree, outputs: Outputs, batch: Batch, progress: jax.Array
     ) -> tuple[jax.Array, PyTree, Metrics]:
-        loss, metrics = self.mean_loss(outputs.logits, batch.labels, batch.mask)
+        loss, metrics = self.mean_loss(outputs.logits, batch, batch.mask)
         return loss, state, metrics
 
 
@@ -49,7 +60,5 @@ class ExpertRisk(Risk):
     ) -> tuple[jax.Array, PyTree, Metrics]:
         assert outputs.expert_logits is not None and outputs.expert_mask is not None
         each_expert = jax.vmap(self.mean_loss, in_axes=(0, None, 0))
-        losses, _ = each_expert(
-            outputs.expert_logits, batch.labels, outputs.expert_mask & batch.mask
-        )
+        losses, _ = each_expert(outputs.expert_logits, batch, outputs.expert_mask & batch.mask)
         return losses.sum(), state, {}

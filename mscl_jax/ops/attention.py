@@ -21,12 +21,18 @@ def attend(
     is_token: jax.Array,
     dropout: Callable[[jax.Array], jax.Array] = lambda weights: weights,
     reach: jax.Array | None = None,
+    bias: jax.Array | None = None,
 ) -> jax.Array:
-    """With a `reach`, a query sees only that many keys on either side of its own position."""
+    """With a `reach`, a query sees only that many keys on either side of its own position.
+
+    A `bias` is added to the scores: [shards, rows, heads, queries, keys].
+    """
     chex.assert_shape(is_token, keys.shape[:3])
     scaled = queries * queries.shape[-1] ** -0.5
     queries, keys, values = (rows.swapaxes(2, 3) for rows in (scaled, keys, values))
     scores = jnp.einsum("srhqd,srhkd->srhqk", queries, keys, preferred_element_type=jnp.float32)
+    if bias is not None:
+        scores += bias
     # A finite penalty keeps an empty row, which has no key to attend to, free of NaN.
     scores += jnp.where(is_token, 0, -1e30)[:, :, None, None, :]
     if reach is not None:

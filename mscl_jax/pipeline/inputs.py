@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from mscl_jax.architectures.config import Head
 from mscl_jax.config.root import Config, fields_marked, flatten
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.loading import load_examples
@@ -19,7 +20,10 @@ class Inputs:
 
     def encoder(self, setup: Setup, train: Examples) -> EncoderSource:
         source = configure_encoder(setup.encoder_request).load(setup.encoder_request, train.texts)
-        return source.spec.for_pairs(source) if setup.config.data.pair_column else source
+        config = setup.config
+        if config.model.head == Head.CLOZE:
+            return source.spec.for_cloze(source, config.encoder, config.cloze.template)
+        return source.spec.for_pairs(source) if config.data.pair_column else source
 
 
 class GivenExamples(Inputs):
@@ -46,9 +50,11 @@ class SharedInputs(Inputs):
         # Only a checkpoint is the same whatever the method and the texts.
         rest = is_checkpoint(config.encoder) or (repr(setup.encoder_request), train.digest())
         key = repr(config.encoder), config.cnn.word_vectors, rest, config.augment.is_on
-        source = self.reuse(
-            "encoder", (key, bool(config.data.pair_column)), lambda: load(setup, train)
+        frame = (
+            bool(config.data.pair_column),
+            config.model.head == Head.CLOZE and config.cloze.template,
         )
+        source = self.reuse("encoder", (key, frame), lambda: load(setup, train))
         if not config.augment.is_on:  # Augmented texts never come again.
             source.tokenizer.remember()
         return source

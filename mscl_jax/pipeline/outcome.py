@@ -24,7 +24,9 @@ def warn_of_failure(
     constant = np.tile(task.commonest_logits(splits.train.labels), (len(labels), 1))
     majority = metric_of(task.score(labels, task.log_probabilities(constant)), metric)
     selected = metric_of(results["validation"], metric)
-    last: dict[str, Any] = json.loads((folder / "metrics.jsonl").read_bytes().splitlines()[-1])
+    last: dict[str, Any] = {}
+    if results["total_steps"]:
+        last = json.loads((folder / "metrics.jsonl").read_bytes().splitlines()[-1])
     ignorant = float(
         task.row_losses(jnp.zeros_like(constant[:1]), task.encode(labels[:1]), None)[0]
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from mscl_jax.adaptation.texts import TargetTexts, load_target_texts
 from mscl_jax.config.root import Config
 from mscl_jax.config.train import SelectionMetric
-from mscl_jax.data.examples import count_names
+from mscl_jax.data.examples import Examples, count_names
 from mscl_jax.data.globs import fixed_folder, is_glob
 from mscl_jax.data.split_checks import check_splits
 from mscl_jax.data.splits import Splits, make_splits
@@ -16,6 +16,7 @@ from mscl_jax.pipeline.inputs import Inputs
 from mscl_jax.runs.fingerprint import Fingerprint
 from mscl_jax.tasks.base import Task
 from mscl_jax.tasks.choosing import task_for
+from mscl_jax.types import TaskSpec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +29,8 @@ class PreparedData:
     @classmethod
     def load(cls, config: Config, method: Method, inputs: Inputs) -> "PreparedData":
         adaptation, examples = method.adaptation, inputs.examples(config)
+        if config.data.has_no_labels:
+            return cls._without_labels(config, examples)
         splits = make_splits(examples, config.data, bool(adaptation))
         target = load_target_texts(config, splits.targets, adaptation)
         task = task_for(splits.task, config.data)
@@ -45,6 +48,20 @@ class PreparedData:
         )
         used = examples.in_domains(splits.domains) + target.as_examples()
         return cls(splits, target, task, Fingerprint.of(config, used, splits.train))
+
+    @classmethod
+    def _without_labels(cls, config: Config, examples: Examples) -> "PreparedData":
+        """A cloze's words name the classes. The texts only centre it, and nothing is scored."""
+        require(not config.data.target, "Scoring a target needs labels. Unset data.target.")
+        domains, none = sorted(set(examples.domains)), Examples.of([])
+        names = TaskSpec(tuple(sorted(config.cloze.parsed_words())), tuple(domains))
+        splits, target = (
+            Splits(names, domains, examples, none, none, none),
+            load_target_texts(config, none, ""),
+        )
+        return cls(
+            splits, target, task_for(names, config.data), Fingerprint.of(config, examples, examples)
+        )
 
 
 def named_files(config: Config) -> list[str]:

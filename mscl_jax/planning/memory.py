@@ -77,6 +77,7 @@ def _abstract(leaf: jax.typing.ArrayLike, sharding: jax.NamedSharding) -> jax.Sh
 def _fullest(setup: Setup, spec: EncoderSpec, task: Task) -> Batch:
     """An update in which every text has the greatest length."""
     train, max_length = setup.config.train, setup.config.encoder.max_length
+    max_length *= setup.config.encoder.windows
     shapes, shards = setup.batch_shapes(spec), setup.shards
     width = shapes.width(max_length, max_length)
     rows = -(-train.batch_size // shards)

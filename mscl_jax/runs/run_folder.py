@@ -17,7 +17,8 @@ from jax.sharding import Mesh
 from mscl_jax.config.root import Config, fields_marked, flatten
 from mscl_jax.data.summary import Summary
 from mscl_jax.errors import Damaged, require
-from mscl_jax.inference.bundle import DESCRIPTION, Bundle
+from mscl_jax.inference.loading import load_model
+from mscl_jax.inference.stored import DESCRIPTION, StoredModel
 from mscl_jax.roles import Trait
 from mscl_jax.runs.fingerprint import Fingerprint
 from mscl_jax.runs.results import Results
@@ -185,30 +186,32 @@ def read_results(folder: Location) -> Results | None:
     if not (path.exists() and (folder / "model" / DESCRIPTION).exists()):
         return None
     try:
-        Bundle.load(folder)
+        load_model(folder)
         return cast(Results, read_json(path, FORMAT_VERSION))
     except Damaged as error:
-        if not any(folder.glob("checkpoints/[0-9]*")):
+        has_checkpoint = any(folder.glob("checkpoints/[0-9]*"))
+        if not has_checkpoint and (folder / "metrics.jsonl").exists():
             raise
-        cause = str(error).removesuffix(" Copy it again.")
-        logging.getLogger(__name__).warning("%s Rebuilding it from the checkpoint.", cause)
+        cause, origin = str(error).removesuffix(" Copy it again."), " from the checkpoint"
+        logging.getLogger(__name__).warning("%s Rebuilding it%s.", cause, origin * has_checkpoint)
         return None
 
 
-def write_results(folder: Location, results: Results) -> None:
-    write_json(folder / "results.json", results, FORMAT_VERSION)
+def write_results(folder: Location, results: Results, name: str = "results.json") -> None:
+    write_json(folder / name, results, FORMAT_VERSION)
 
 
 def write_summary(folder: Location, summary: Summary) -> None:
     write_json(folder / "data_summary.json", summary, FORMAT_VERSION)
 
 
-def write_model(folder: Location, bundle: Bundle) -> None:
+def write_model(folder: Location, bundle: StoredModel) -> None:
     if isinstance(folder, Path):
         bundle.save(folder / "model")
         return
     with tempfile.TemporaryDirectory() as scratch:
         bundle.save(local := Path(scratch, "model"))
         # The description goes last, so that a model that has one is whole.
-        for path in sorted(local.iterdir(), key=lambda path: path.name == DESCRIPTION):
-            copy_file(path, folder / "model" / path.name)
+        files = filter(Path.is_file, local.rglob("*"))
+        for path in sorted(files, key=lambda path: path == local / DESCRIPTION):
+            copy_file(path, folder / "model" / path.relative_to(local))

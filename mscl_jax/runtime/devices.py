@@ -38,7 +38,7 @@ def to_host(tree: PyTree) -> PyTree:
     def gather(leaf: jax.Array) -> Array:
         if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             return leaf.copy()  # NumPy has no such type.
-        if leaf.is_fully_addressable or leaf.is_fully_replicated:
+        if isinstance(leaf, np.ndarray) or leaf.is_fully_addressable or leaf.is_fully_replicated:
             return np.asarray(leaf)
         return multihost_utils.process_allgather(leaf, tiled=True)
 

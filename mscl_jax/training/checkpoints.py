@@ -19,7 +19,7 @@ from mscl_jax.runtime.devices import to_host
 from mscl_jax.runtime.storage import Location, is_remote
 from mscl_jax.training.state import TrainState
 
-FORMAT_VERSION = 2  # A reader of version 1 would take a compact table for damage.
+FORMAT_VERSION = 3  # Older readers would take a compact table (2) or fixed weights (3) for damage.
 _logger = logging.getLogger(__name__)
 
 
@@ -103,7 +103,9 @@ class Checkpoints:
             "progress": dataclasses.asdict(progress),
         }
         if self._table_digest:
-            record |= {"format_version": FORMAT_VERSION, "table": self._table_digest}
+            record |= {"format_version": 2, "table": self._table_digest}
+        if state.fixed is not None:
+            record["format_version"] = 3
         return {"state": _as_stored(state), "record": record}
 
     def _write(
@@ -158,7 +160,7 @@ class Checkpoints:
             f"{path} holds the embeddings of other tokens than this run's texts do, so the "
             "tokenizer has changed. Restore it to resume, or use another --workdir.",
         )
-        leaves = jax.tree.leaves(load("state", _as_stored(self._abstract_state)))
+        leaves = jax.tree.leaves(TrainState(**load("state", _as_stored(self._abstract_state))))
         return {
             "record": record,
             "state": jax.tree.unflatten(jax.tree.structure(self._abstract_state), leaves),
@@ -188,10 +190,11 @@ class Checkpoints:
             ) from error
 
 
-def _as_stored(state: TrainState) -> TrainState:
-    """Without the optimizer's stateless parts, so that a longer chain still fits old files."""
+def _as_stored(state: TrainState) -> dict[str, Any]:
+    """Without the empty parts that old files lack: the optimizer's, and `fixed`."""
     stateful = tuple(part for part in state.optimizer_state if jax.tree.leaves(part))
-    return state.replace(optimizer_state=(optax.EmptyState(), stateful))
+    parts = vars(state) | {"optimizer_state": (optax.EmptyState(), stateful)}
+    return {name: part for name, part in parts.items() if name != "fixed" or part is not None}
 
 
 def _context() -> ocp.Context:

@@ -1,6 +1,7 @@
 """From a trainer to a selected and calibrated model."""
 
 import dataclasses
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -8,16 +9,23 @@ from mscl_jax.data.examples import Examples
 from mscl_jax.data.splits import Splits
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.evaluation import OverallScores, score_domains, score_validation
+from mscl_jax.inference.stored import StoredModel
 from mscl_jax.runs.results import Results
 from mscl_jax.runtime.storage import Location
 from mscl_jax.training.loop import fit
 from mscl_jax.training.trainer import Trainer
 from mscl_jax.types import PyTree
 
+_UNMEASURED: Any = dict.fromkeys(
+    ["accuracy", "macro_f1", "positive_f1", "loss", "calibration_error"]
+)
+_NO_SCORES: OverallScores = {"n": 0, "domains": {}} | _UNMEASURED
+Model = TypeVar("Model", bound=StoredModel, covariant=True)
+
 
 @dataclasses.dataclass(frozen=True)
-class Fitted:
-    bundle: Bundle
+class Fitted(Generic[Model]):
+    bundle: Model
     selected_step: int
     total_steps: int
     validation: OverallScores  # Before calibration.
@@ -25,14 +33,24 @@ class Fitted:
 
     @classmethod
     def calibrating(
-        cls, bundle: Bundle, selected_step: int, total_steps: int, scores: OverallScores
-    ) -> "Fitted":
+        cls, bundle: Any, selected_step: int, total_steps: int, scores: OverallScores
+    ) -> Self:
         """`scores` are those of `score_validation`."""
         validation = scores.copy()
         task = dataclasses.replace(bundle.task, thresholds=tuple(validation.pop("thresholds", [])))
-        model, temperature = bundle.model.clone(task=task), validation.pop("temperature")
-        calibrated = dataclasses.replace(bundle, model=model, temperature=temperature)
+        fitted = {
+            "temperature": validation.pop("temperature"),
+            "profile": validation.pop("profile", None),
+        }
+        calibrated = dataclasses.replace(bundle.with_task(task), **fitted)
         return cls(calibrated, selected_step, total_steps, validation)
+
+    @classmethod
+    def without_steps(cls, bundle: Any, validation: Examples) -> Self:
+        """With no labels to validate on, it stays uncalibrated."""
+        if not len(validation):
+            return cls(bundle, 0, 0, _NO_SCORES)
+        return cls.calibrating(bundle, 0, 0, score_validation(bundle, validation))
 
     def results(self, splits: Splits) -> Results:
         results: Results = {
@@ -49,8 +67,12 @@ class Fitted:
         return results
 
 
-def fit_model(trainer: Trainer, validation: Examples, folder: Location) -> Fitted:
+def fit_model(trainer: Trainer, validation: Examples, folder: Location) -> Fitted[Bundle]:
     """Trains or resumes in `folder`."""
+    if not trainer.total_steps:
+        return Fitted.without_steps(
+            trainer.bundle(trainer.initial_state().final_params), validation
+        )
 
     def validate(params: PyTree, states: PyTree) -> tuple[OverallScores, dict[str, float]]:
         current = trainer.bundle(params)

@@ -26,7 +26,8 @@ def gradient_ratios(trainer: Trainer, state: TrainState, step: int) -> dict[str,
     if len(trainer.learner.objectives) == 1:
         return {}
     # In float32, since a weak objective's gradient would round to zero in float16.
-    compute = Compute(batch_sharding=trainer.learner.compute.batch_sharding)
+    own = trainer.learner.compute
+    compute = Compute(batch_sharding=own.batch_sharding, low_rank=own.low_rank)
     learner = trainer.learner.replace(model=trainer.learner.model.computing(compute))
     count = math.ceil(_MEASURED_TEXTS / trainer.setup.config.train.batch_size)
     measured = [
@@ -53,7 +54,8 @@ def _upcoming(trainer: Trainer, first_step: int) -> Iterator[Batch]:
 
 @jax.jit
 def _squared_norms(learner: Learner, state: TrainState, batch: Batch) -> Metrics:
-    params, progress = state.params, state.step / learner.total_steps
+    params = state.params | {"model": state.whole(state.params["model"])}
+    progress = state.step / learner.total_steps
     key = jax.random.fold_in(learner.dropout_key, state.step)
 
     def losses(offsets: PyTree) -> Metrics:

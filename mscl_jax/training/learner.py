@@ -8,6 +8,7 @@ import optax
 from flax import struct
 
 from mscl_jax.architectures import Architecture
+from mscl_jax.config.train import Tuning
 from mscl_jax.encoders.base import EncoderSpec
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.objectives.base import Objective
@@ -15,6 +16,7 @@ from mscl_jax.objectives.risk import Risk
 from mscl_jax.ops.attention import Kernel
 from mscl_jax.runtime.devices import split_along
 from mscl_jax.tasks.base import Task
+from mscl_jax.training.freezing import Freezing
 from mscl_jax.training.optimizer import Adam
 from mscl_jax.training.setup import Setup
 from mscl_jax.types import Array, PyTree
@@ -31,6 +33,7 @@ class Learner(struct.PyTreeNode):
     init_seed: Array
     average_decay: float | None  # Of the weights' average; None for no average.
     is_probing: bool = struct.field(pytree_node=False, default=False)  # The encoders are frozen.
+    freezing: Freezing = struct.field(pytree_node=False, default=Freezing())
 
     @property
     def init_key(self) -> jax.Array:
@@ -63,7 +66,8 @@ def make_learner(
     config, method, train = setup.config, setup.method, setup.config.train
     sharding = split_along(setup.mesh, 0) if train.shard_parameters else None
     dtype, is_cpu = train.dtype(setup.chip), not setup.chip.is_accelerator
-    compute = Compute(dtype, train.rematerialize, attention_kernel, sharding, is_cpu)
+    rank = train.lora_rank if train.tuning == Tuning.LORA else 0
+    compute = Compute(dtype, train.rematerialize, attention_kernel, sharding, is_cpu, rank)
     objectives = tuple(
         o.replace(task=type(task), class_weights=class_weights) if isinstance(o, Risk) else o
         for o in method.objectives
@@ -79,6 +83,7 @@ def make_learner(
         seed=np.array(config.seed, np.uint32),
         init_seed=np.array(config.seed if train.init_seed < 0 else train.init_seed, np.uint32),
         average_decay=config.averaging.step_decay,
+        freezing=Freezing(train.tuning != Tuning.FULL, train.frozen_layers),
     )
 
 

@@ -62,6 +62,10 @@ def _train(
             state = rule.note(progress, step, scores, state)
         return state, measured
 
+    def is_exhausted(step: int) -> bool:
+        waited = (step - progress.selected_step) // eval_every if progress.selected_step else 0
+        return 0 < config.patience <= waited
+
     with contextlib.ExitStack() as stack:
         log = None
         if hosts.is_primary():
@@ -70,7 +74,7 @@ def _train(
         pauses = stack.enter_context(Pauses(setup))
         monitor = Monitor(trainer, progress.unlogged, log, report, config.log_every)
 
-        for step in range(start + 1, total + 1):
+        for step in range(start + 1, (start if is_exhausted(start) else total) + 1):
             state, metrics = trainer.step(state, step - 1)
             monitor.queue(step, metrics)
             pause = pauses.poll(metrics["loss"])
@@ -85,16 +89,21 @@ def _train(
             with monitor.validating():
                 state, measured = validated(step, state) if is_validated else (state, {})
             monitor.record(step, measured)
-            is_selected = progress.selected_step == step
+            is_selected, is_last = (
+                progress.selected_step == step,
+                step == total or is_exhausted(step),
+            )
             # An accelerator is soon at a better step. A CPU is not, and has no memory to spare.
             if is_selected and setup.chip.is_accelerator and not is_due:
                 checkpoints.hold(step, state, progress)
-            elif is_selected or is_due:
+            elif is_selected or is_due or is_last:
                 if log:
                     log.sync()
-                checkpoints.save(step, state, progress, is_last=step == total)
+                checkpoints.save(step, state, progress, is_last)
                 pauses.restart_timer()
-            if pause == Pause.STOP:
+            if is_last and step < total:
+                _logger.info("Stopping early: step %d is still the best.", progress.selected_step)
+            if pause == Pause.STOP or is_last:
                 break
         checkpoints.close()
         if signal_number := pauses.signal_number():

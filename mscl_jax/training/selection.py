@@ -55,7 +55,7 @@ class LossValley:
         return min(steps_per_epoch, max(total_steps // _SWAD_VALIDATIONS, 1))
 
     def validated_params(self, state: TrainState) -> PyTree:
-        return state.params["model"]
+        return state.whole(state.params["model"])
 
     def note(
         self, progress: Progress, step: int, scores: OverallScores, state: TrainState

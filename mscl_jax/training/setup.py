@@ -11,6 +11,7 @@ from mscl_jax.config.root import Config
 from mscl_jax.data.packing import BatchShapes
 from mscl_jax.data.summary import Summary
 from mscl_jax.encoders.base import EncoderRequest, EncoderSpec
+from mscl_jax.encoders.compute import Compute
 from mscl_jax.methods import Method, resolve_method
 from mscl_jax.runtime.hardware import Chip
 from mscl_jax.runtime.progress import Display
@@ -46,7 +47,21 @@ class Setup:
 
     @property
     def encoder_request(self) -> EncoderRequest:
-        return EncoderRequest(self.config.encoder, self.config.cnn, self.method.has_one_encoder)
+        config = self.config
+        return EncoderRequest(
+            config.encoder, config.cnn, self.method.has_one_encoder, config.ngrams
+        )
+
+    @property
+    def prediction_compute(self) -> Compute:
+        """As `predict` would have it in the run's precision. A CPU only imitates float16."""
+        dtype, is_cpu = self.config.train.dtype(self.chip), not self.chip.is_accelerator
+        return Compute("float32" if is_cpu and dtype == "float16" else dtype, is_cpu=is_cpu)
+
+    @property
+    def pair_columns(self) -> tuple[str, ...]:
+        data = self.config.data
+        return (data.text_column, data.pair_column) if data.pair_column else ()
 
     @property
     def shards(self) -> int:

@@ -31,6 +31,7 @@ def abstract_state(learner: Learner, mesh: Mesh) -> TrainState:
     return state.replace(
         params=describe(state.params, is_split),
         averaged_model=describe(state.averaged_model, is_split),
+        fixed=describe(state.fixed, is_split),
         average=describe(state.average, is_split),
         optimizer_state=describe(state.optimizer_state, is_split),
     )

@@ -6,6 +6,7 @@ import optax
 from flax import struct
 
 from mscl_jax.ops.average import Average
+from mscl_jax.training.freezing import overlay
 from mscl_jax.training.learner import Learner
 from mscl_jax.training.loss_scale import LossScale
 from mscl_jax.types import PyTree, Tokens
@@ -19,10 +20,14 @@ class TrainState(struct.PyTreeNode):
     averaged_model: PyTree  # A moving average of params["model"], if an objective asks for one.
     loss_scale: LossScale  # Used in float16 alone, and always there, so a run can change device.
     average: Average | None = None  # Of params["model"], if that is what the run will deliver.
+    fixed: PyTree = None  # The model's parameters that do not learn, and are in none of those.
+
+    def whole(self, model_params: PyTree) -> PyTree:
+        return overlay(model_params, self.fixed)
 
     @property
     def final_params(self) -> PyTree:
-        return self.params["model"] if self.average is None else self.average.mean
+        return self.whole(self.params["model"] if self.average is None else self.average.mean)
 
 
 def initial_state(
@@ -34,9 +39,10 @@ def initial_state(
     outputs, variables = model.init_with_output(
         {"params": model_key}, Tokens.placeholder(), jnp.zeros(1, jnp.int32)
     )
-    model_params = model_params or variables["params"]
+    model_params = overlay(variables["params"], model_params)
     if encoder_params is not None:
-        model_params = _overlay(model_params, model.place_encoder_params(encoder_params))
+        model_params = overlay(model_params, model.place_encoder_params(encoder_params))
+    model_params, fixed = learner.freezing.split(model, model_params)
 
     shapes = jax.eval_shape(lambda: outputs)
     objective_params, objective_states = {}, {}
@@ -50,11 +56,12 @@ def initial_state(
     averaged = model_params if learner.momentum else None
     average = None if learner.average_decay is None else Average(model_params, jnp.zeros(()))
     return TrainState(
-        step, params, optimizer_state, objective_states, averaged, LossScale.initial(), average
+        step,
+        params,
+        optimizer_state,
+        objective_states,
+        averaged,
+        LossScale.initial(),
+        average,
+        fixed,
     )
-
-
-def _overlay(tree: PyTree, part: PyTree) -> PyTree:
-    if not isinstance(part, dict):
-        return part
-    return {**tree, **{name: _overlay(tree[name], value) for name, value in part.items()}}

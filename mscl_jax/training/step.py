@@ -46,14 +46,14 @@ def train_step(learner: Learner, state: TrainState, batches: Batch) -> tuple[Tra
     progress = state.step / learner.total_steps
     is_scaled = learner.compute.dtype == "float16"
     scale = state.loss_scale.scale if is_scaled else 1.0
+    averaged = None if state.averaged_model is None else state.whole(state.averaged_model)
 
     def accumulate(carry: PyTree, inputs: PyTree) -> tuple[PyTree, Metrics]:
         (summed, states), (batch, key, share) = carry, inputs
 
         def loss(params: PyTree) -> tuple[jax.Array, tuple[PyTree, Metrics]]:
-            value, extras = microbatch_loss(
-                params, states, learner, batch, key, progress, state.averaged_model
-            )
+            whole = params | {"model": state.whole(params["model"])}
+            value, extras = microbatch_loss(whole, states, learner, batch, key, progress, averaged)
             return scale * share * value, extras
 
         gradients, (next_states, metrics) = jax.grad(loss, has_aux=True)(state.params)

@@ -11,11 +11,12 @@ from mscl_jax.data.batches import Batches
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.sampling import Balance
 from mscl_jax.encoders.base import EncoderSource
-from mscl_jax.encoders.compute import Compute
+from mscl_jax.encoders.low_rank import folded
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.objectives.class_weights import class_weights
 from mscl_jax.runtime.devices import put, replicated, split_along
 from mscl_jax.tasks.base import Task
+from mscl_jax.training.cloze_start import starting_classifier
 from mscl_jax.training.compact_table import CompactTable
 from mscl_jax.training.compiled_step import CompiledStep
 from mscl_jax.training.learner import Learner, make_learner
@@ -48,10 +49,12 @@ class Trainer:
     ) -> None:
         self.setup, self.encoder, self._continuation = setup, encoder, continuation
         config, train, spec = setup.config, setup.config.train, encoder.spec
-        balance = Balance(train.balance)
+        self._examples, balance = examples, Balance(train.balance)
         self.batches = Batches(
             examples,
-            task.encode(examples.labels),
+            task.encode(examples.labels)
+            if not config.data.has_no_labels
+            else np.zeros(len(examples), int),
             task.domains,
             encoder.tokenizer,
             seed=config.seed,
@@ -64,11 +67,13 @@ class Trainer:
             unlabelled=(continuation.texts, continuation.rows) if continuation else None,
         )
         self.total_steps = train.max_steps or train.epochs * self.batches.steps_per_epoch
+        if config.data.has_no_labels:
+            self.total_steps = 0
         self.batches.plan_shapes(self.total_steps, train.chunks)
         kernel = weights = None
         if setup.chip.has_fused_attention:
             kernel = spec.fused_attention(train.dtype(setup.chip), self.batches.width)
-        if train.class_weights and len(examples):
+        if train.class_weights and len(examples) and self.total_steps:
             weights = class_weights(train.class_weights, task, examples.labels)
         self.table: CompactTable | None = None
         # Augmented texts may hold any token, and a continued model's tables differ from each other.
@@ -89,8 +94,12 @@ class Trainer:
         initialize = jax.jit(initial_state, out_shardings=shardings, donate_argnums=1)
         if self._continuation:
             return initialize(self.learner, None, self._continuation.params)
+        model, head = self.learner.model, None
+        if self.encoder.load_words:
+            dense = starting_classifier(self.setup, model.task, self.encoder, self._examples)
+            head = model.place_classifier(dense)
         params = (self.table or self.encoder).load_params()
-        return initialize(self.learner, put(params, replicated(self.setup.mesh)))
+        return initialize(self.learner, *put((params, head), replicated(self.setup.mesh)))
 
     def step(self, state: TrainState, step: int) -> tuple[TrainState, Metrics]:
         """Starts update number `step`, counted from 0, without waiting. Consumes `state`."""
@@ -103,16 +112,13 @@ class Trainer:
 
     def bundle(self, params: PyTree) -> Bundle:
         """The whole model, from the state's parameters for it. It computes as `predict` would."""
-        setup, compute, data = self.setup, self.learner.compute, self.setup.config.data
-        dtype = "float32" if compute.is_cpu and compute.dtype == "float16" else compute.dtype
-        model = self.learner.model.clone(encoder_spec=self.encoder.spec)
+        setup, sharding = self.setup, self.learner.compute.batch_sharding
+        model, params = self.learner.model.clone(encoder_spec=self.encoder.spec), folded(params)
         return Bundle(
-            model.computing(
-                Compute(dtype, batch_sharding=compute.batch_sharding, is_cpu=compute.is_cpu)
-            ),
+            model.computing(dataclasses.replace(setup.prediction_compute, batch_sharding=sharding)),
             self.table.put_back(params, setup.mesh) if self.table else params,
             self.encoder.tokenizer,
-            pair_columns=(data.text_column, data.pair_column) if data.pair_column else (),
+            pair_columns=setup.pair_columns,
         )
 
 

@@ -11,6 +11,7 @@ from mscl_jax.encoders import pretrained
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import EncoderConfig, Pooling
 from tests.helpers import (
+    DEBERTA,
     MODERNBERT,
     assert_trees_close,
     load_transformer,
@@ -60,6 +61,8 @@ def assert_matches_pytorch(name, spec, params, texts):
         ("roberta", {"type_vocab_size": 1}),
         ("xlm-roberta", {"type_vocab_size": 1}),
         ("modernbert", MODERNBERT),
+        ("deberta-v2", DEBERTA),
+        ("mpnet", {}),
         ("bert", {"hidden_act": "gelu_new", "layer_norm_eps": 1e-3, "num_hidden_layers": 1}),
         ("distilbert", {"activation": "relu", "sinusoidal_pos_embds": True, "n_layers": 1}),
     ],
@@ -77,6 +80,8 @@ def test_tiny_models_match_pytorch(family, settings, tmp_path):
         "distilbert/distilbert-base-uncased",
         "FacebookAI/roberta-base",
         "FacebookAI/xlm-roberta-base",
+        "cross-encoder/nli-deberta-v3-small",
+        "sentence-transformers/all-mpnet-base-v2",
     ],
 )
 def test_real_models_and_tokenizers_match_pytorch(name):

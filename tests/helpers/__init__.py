@@ -19,6 +19,7 @@ from tests.helpers.run_files import (
     weights,
 )
 from tests.helpers.tiny_models import (
+    DEBERTA,
     MODERNBERT,
     load_transformer,
     save_tiny_model,
@@ -37,6 +38,7 @@ from tests.helpers.training import (
 from tests.helpers.trees import assert_trees_close, with_gradient
 
 __all__ = [
+    "DEBERTA",
     "MODERNBERT",
     "OWN_OBJECTIVE",
     "TOPICS",

@@ -13,6 +13,17 @@ MODERNBERT = {
     "local_rope_theta": 10.0,
     **{f"{name}_token_id": 0 for name in ["pad", "bos", "eos", "cls", "sep"]},
 }
+# Few buckets, so that 40 tokens reach the shared and the clipped ones.
+DEBERTA = {
+    "relative_attention": True,
+    "share_att_key": True,
+    "position_biased_input": False,
+    "norm_rel_ebd": "layer_norm",
+    "pos_att_type": ["p2c", "c2p"],
+    "position_buckets": 8,
+    "max_relative_positions": 30,
+    "pooler_hidden_size": 16,
+}
 
 
 def save_tiny_model(folder, model_type, head="AutoModel", max_shard_size="1GB", **settings):

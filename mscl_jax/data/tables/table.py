@@ -49,6 +49,11 @@ class TableOptions:
     pair_column: str = ""  # This one is never looked for.
     multi_label: bool = False
     label_separator: str = ""
+    weight_column: str = ""  # Nor is this.
+
+    @property
+    def has_no_labels(self) -> bool:
+        return self.label_column == "none"
 
     def named(self, role: str) -> str:
         return getattr(self, f"{role}_column", "")

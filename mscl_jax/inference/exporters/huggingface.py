@@ -9,8 +9,9 @@ from flax import traverse_util
 from mscl_jax.architectures import Single
 from mscl_jax.architectures.config import Head
 from mscl_jax.data.tokenizers import VocabularyTokenizer
-from mscl_jax.encoders.pretrained import TransformerSpec
-from mscl_jax.inference.bundle import Bundle, save_weights
+from mscl_jax.encoders.pretrained import WORD_HEAD, TransformerSpec
+from mscl_jax.inference.bundle import Bundle
+from mscl_jax.inference.stored import save_weights
 
 
 def head_obstacle(bundle: Bundle, spec: TransformerSpec) -> str | None:
@@ -18,7 +19,9 @@ def head_obstacle(bundle: Bundle, spec: TransformerSpec) -> str | None:
     config, classes = bundle.model.config, len(bundle.task.labels)
     if not isinstance(bundle.model, Single):
         return "it has several encoders. Train a method with one, such as scl_memory"
-    if config.head == Head.RELEASED:
+    if spec.window:
+        return "transformers reads a text in one window. Train with encoder.windows=1"
+    if config.head in {Head.RELEASED, Head.CLOZE}:
         return "transformers has no such head. Train with --config.model.head=huggingface"
     return spec.head_obstacle(config.projection_size, config.head == Head.HUGGINGFACE, classes)
 
@@ -31,6 +34,7 @@ def write_folder(bundle: Bundle, spec: TransformerSpec, folder: Path, with_head:
         if path[-1] == "kernel"
         else value
         for path, value in encoder.items()
+        if path[0] != WORD_HEAD
     }
     assert isinstance(bundle.tokenizer, VocabularyTokenizer)
     pad_id = max(spec.first_position - 1, 0) or bundle.tokenizer.vocabulary().get("[PAD]", 0)
@@ -50,7 +54,7 @@ def write_folder(bundle: Bundle, spec: TransformerSpec, folder: Path, with_head:
     inputs = ["input_ids", *["token_type_ids"] * (spec.separator is not None), "attention_mask"]
     tokenizer = {
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "model_max_length": bundle.tokenizer.max_length,
+        "model_max_length": spec.window or bundle.tokenizer.max_length,
         "model_input_names": inputs,
         "split_special_tokens": bool(bundle.pair_columns),
         "pad_token": next(t for t, at in bundle.tokenizer.vocabulary().items() if at == pad_id),

@@ -1,0 +1,51 @@
+"""Join models that have the same labels into one, which averages their answers."""
+
+import argparse
+from pathlib import Path
+
+from mscl_jax.commands.console import print_results
+from mscl_jax.commands.flags import add_input_flags, read_labelled
+from mscl_jax.data.examples import count_names
+from mscl_jax.errors import require
+from mscl_jax.inference.stored import DESCRIPTION, StoredModel
+from mscl_jax.runs import run_folder
+from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.files import filling, require_vacant
+from mscl_jax.runtime.hardware import check_gpu_libraries
+from mscl_jax.runtime.storage import locate
+from mscl_jax.sweeps import ensembles
+from mscl_jax.training.fitting import Fitted
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="mscl ensemble", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--model", required=True, nargs="+", action="extend", help="runs, or model/ folders")
+    add("--weights", nargs="+", type=float, default=[], help="one for each model (all equal)")
+    add("--output", required=True, help="a new or empty folder")
+    add("--data", default="", help="where the runs' data is, if it has moved")
+    add_input_flags(parser, ["text", "pair", "label"], "a labelled table to calibrate on")
+    options = parser.parse_args(arguments)
+    require("://" not in options.output, "--output must be a local folder.")
+    require_vacant(output := Path(options.output).expanduser().resolve())
+
+    check_gpu_libraries()
+    places, results = list(map(locate, options.model)), None
+    ensemble = ensembles.join(places, options.weights, data_mesh())
+    model: StoredModel = ensemble
+    if options.input:
+        examples = read_labelled(options, ensemble)
+        strange = sorted(count_names(examples.labels).keys() - set(ensemble.task.labels))
+        require(not strange, f"The models lack the labels {strange[:20]}. Drop those rows.")
+        model = Fitted.without_steps(ensemble, examples).bundle
+    elif splits := ensembles.shared_splits(places, options.data):
+        model, results = ensembles.scored(ensemble, splits, places)
+    else:
+        print("It is not calibrated: that needs runs on the same data, or a table as --input.")
+    with filling(output, last=DESCRIPTION) as scratch:
+        model.on_host().save(scratch)
+        if results:
+            run_folder.write_results(scratch, results, "scores.json")
+    if results:
+        print_results(results, f"An ensemble of {len(places)}")
+    print(f"The model is in {output}")

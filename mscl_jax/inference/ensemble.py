@@ -1,0 +1,100 @@
+"""Several models as one: their calibrated logits are averaged."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from jax.sharding import Mesh
+
+from mscl_jax.errors import listed, require
+from mscl_jax.inference.predictor import Predicted
+from mscl_jax.inference.stored import Description, StoredModel
+from mscl_jax.runtime.hardware import Precision
+from mscl_jax.tasks.base import Task
+
+
+@dataclasses.dataclass(frozen=True)
+class Ensemble(StoredModel):
+    kind = "ensemble"
+
+    own_task: Task
+    members: tuple[StoredModel, ...]
+    weights: tuple[float, ...]  # They add up to 1.
+
+    @classmethod
+    def of(cls, members: Sequence[StoredModel], weights: Sequence[float] = ()) -> Self:
+        first, weights = members[0], weights or [1.0] * len(members)
+        require(
+            len(weights) == len(members) and all(0 < weight < math.inf for weight in weights),
+            f"Give a weight above 0 for each of the {len(members)} models, or none.",
+        )
+        for number, member in enumerate(members, 1):
+            require(
+                set(member.task.labels) == set(first.task.labels),
+                f"Model {number} has the labels {listed(member.task.labels)}, and model 1 has "
+                f"{listed(first.task.labels)}. The members of an ensemble need the same ones.",
+            )
+            require(
+                member.task.is_multi_label == first.task.is_multi_label
+                and bool(member.pair_columns) == bool(first.pair_columns),
+                f"Models 1 and {number} differ in reading pairs, or in giving several labels.",
+            )
+        domains = sorted({domain for member in members for domain in member.task.domains})
+        task = dataclasses.replace(first.task, domains=tuple(domains), thresholds=())
+        shares = tuple(weight / sum(weights) for weight in weights)
+        return cls(task, tuple(members), shares, pair_columns=first.pair_columns)
+
+    @property
+    def task(self) -> Task:
+        return self.own_task
+
+    def with_task(self, task: Task) -> Self:
+        names = dict(zip(self.task.labels, task.labels, strict=True))
+        renamed = self._with(
+            member.with_task(member.task.renamed(tuple(names[n] for n in member.task.labels)))
+            for member in self.members
+        )
+        return dataclasses.replace(renamed, own_task=task)
+
+    def _with(self, members: Iterable[StoredModel]) -> Self:
+        return dataclasses.replace(self, members=tuple(members))
+
+    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+        texts, sets, task = list(texts), list(sets), self.task
+        each = [member.predict(texts, sets) for member in self.members]
+        logits = sum(
+            weight * task.logits(own.log_probabilities[:, _order(member.task, task)])
+            for member, own, weight in zip(self.members, each, self.weights, strict=True)
+        )
+        features = np.concatenate([own.features for own in each], axis=1)
+        return Predicted(self._calibrated(task.log_probabilities(logits)), features)
+
+    def settled_on(self, chunks: Iterable[list[str]]) -> Self:
+        return self._with(member.settled_on(chunks) for member in self.members)
+
+    def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> Self:
+        return self._with(member.on(mesh, precision) for member in self.members)
+
+    def on_host(self) -> Self:
+        return self._with(member.on_host() for member in self.members)
+
+    def _write(self, folder: Path) -> tuple[Description, int]:
+        for number, member in enumerate(self.members):
+            member.save(folder / f"member_{number}")
+        return {"weights": self.weights}, 4
+
+    @classmethod
+    def _read(cls, folder: Path, description: Description, task: Task) -> Self:
+        from mscl_jax.inference.loading import load_model  # A member may be of any kind.
+
+        weights = tuple(map(float, description["weights"]))
+        members = tuple(load_model(folder / f"member_{number}") for number in range(len(weights)))
+        return cls(task, members, weights)
+
+
+def _order(member: Task, ours: Task) -> list[int]:
+    places = {label: at for at, label in enumerate(member.labels)}
+    return [places[label] for label in ours.labels]

@@ -1,0 +1,106 @@
+"""Adapts a model's answers to a new domain, from that domain's texts alone.
+
+A new domain moves every text's logits by some offset, and has class shares of its own. Both move
+the logits' mean, so they are estimated together.
+"""
+
+import dataclasses
+import logging
+from collections.abc import Iterable
+from typing import Self, TypedDict
+
+import numpy as np
+
+from mscl_jax.errors import require
+from mscl_jax.inference.predictor import Predicted, Predictor
+from mscl_jax.tasks.base import Task
+
+_logger = logging.getLogger(__name__)
+MOST_LABELS, LEAST_TEXTS = 200, 50
+_ROUNDS = 200
+# Of the sources' shares, beside the file's. Where the classes overlap, an offset and a change of
+# shares look alike, and this settles it as an offset.
+_PULL_OF_SOURCES = 0.2
+
+
+class Profile(TypedDict):
+    """A calibrated model's answers on source validation."""
+
+    shares: list[float]  # Of the true classes.
+    means: list[list[float]]  # For each true class, of the logits less their own mean.
+
+
+def _centred(log_probabilities: np.ndarray) -> np.ndarray:
+    return log_probabilities - log_probabilities.mean(axis=-1, keepdims=True)
+
+
+def profile_of(task: Task, log_probabilities: np.ndarray, targets: np.ndarray) -> Profile | None:
+    if task.is_multi_label or len(task.labels) > MOST_LABELS:
+        return None
+    marks = np.eye(len(task.labels))[targets]
+    counts = marks.sum(axis=0)
+    means = marks.T @ _centred(log_probabilities) / np.maximum(counts, 1)[:, None]
+    shares = (counts + 0.5) / (counts + 0.5).sum()
+    return {"shares": shares.round(9).tolist(), "means": means.round(4).tolist()}
+
+
+def estimate_shift(
+    task: Task, profile: Profile, log_probabilities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What to add to the logits, and the class shares. This extends Saerens et al. 2002."""
+    logits, sources = _centred(log_probabilities.astype(float)), np.array(profile["shares"])
+    mean, means, shares = logits.mean(axis=0), np.array(profile["means"]), sources
+    for _ in range(_ROUNDS):
+        shift = shares @ means - mean + np.log(shares / sources)
+        found = np.exp(task.log_probabilities(logits + shift)).mean(axis=0)
+        previous, shares = shares, (1 - _PULL_OF_SOURCES) * found + _PULL_OF_SOURCES * sources
+        if abs(shares - previous).max() < 1e-5:
+            break
+    return shift, found
+
+
+@dataclasses.dataclass(frozen=True)
+class Adapting:
+    """A `Predictor` that adapts to each set of texts that it is given."""
+
+    inner: Predictor
+    profile: Profile
+    shift: np.ndarray | None = None  # Once it has settled on one set.
+
+    @classmethod
+    def of(cls, inner: Predictor, profile: Profile | None) -> Self:
+        inner.task.require_single_label("Adapting", "Predict without it.")
+        require(
+            profile is not None,
+            "This model has no record of its answers on labelled texts, which adapting needs. "
+            "mscl ensemble --model=MODEL --input=LABELLED_TABLE --output=FOLDER adds one, for up "
+            f"to {MOST_LABELS} labels.",
+        )
+        assert profile
+        return cls(inner, profile)
+
+    @property
+    def task(self) -> Task:
+        return self.inner.task
+
+    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+        predicted = self.inner.predict(texts, sets := list(sets))
+        logits = predicted.log_probabilities.copy()
+        for rows in sets or [np.arange(len(logits))]:
+            logits[rows] += self._shift_for(logits[rows]) if self.shift is None else self.shift
+        return Predicted(self.task.log_probabilities(logits), predicted.features)
+
+    def settled_on(self, chunks: Iterable[list[str]]) -> Self:
+        inner = self.inner.settled_on(chunks)
+        answers = [inner.predict(texts).log_probabilities for texts in chunks]
+        shift = self._shift_for(np.concatenate(answers)) if answers else None
+        return dataclasses.replace(self, inner=inner, shift=shift)
+
+    def _shift_for(self, log_probabilities: np.ndarray) -> np.ndarray:
+        if (count := len(log_probabilities)) < LEAST_TEXTS:
+            _logger.warning("Not adapting to %d texts: that needs %d.", count, LEAST_TEXTS)
+            return np.zeros(len(self.task.labels))
+        shift, shares = estimate_shift(self.task, self.profile, log_probabilities)
+        largest = [f"{self.task.labels[at]} {shares[at]:.0%}" for at in np.argsort(-shares)[:6]]
+        _logger.info("Adapted to %d texts. Estimated shares: %s.", count, ", ".join(largest))
+        return shift

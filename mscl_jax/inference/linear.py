@@ -1,0 +1,107 @@
+"""A linear model on hashed n-grams. It predicts on the host, with one sparse product."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import safetensors.numpy
+
+from mscl_jax.data.ngram_hashing import NgramTokenizer
+from mscl_jax.inference import stored
+from mscl_jax.inference.predictor import Predicted
+from mscl_jax.tasks.base import Task
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_LEVELS = 255
+
+
+def count_rows(tokenizer: NgramTokenizer, texts: Iterable[str]) -> Iterator["csr_array"]:
+    """[texts, buckets], a few texts at a time. A repeated n-gram is listed again, not summed."""
+    from scipy.sparse import csr_array
+
+    for ids, lengths in tokenizer.chunks(texts):
+        bounds = np.append(0, lengths.cumsum()).astype(np.int32)
+        yield csr_array(
+            (np.ones(len(ids), np.float32), ids, bounds), (len(lengths), tokenizer.buckets)
+        )
+
+
+def tf_idf(counts: "csr_array", rarities: np.ndarray, first_word_id: int) -> "csr_array":
+    """In place. A row's words have length 1, and so have its characters, which are far more."""
+    counts.sum_duplicates()
+    values = (1 + np.log(counts.data)) * rarities[counts.indices]
+    rows = np.arange(counts.shape[0]).repeat(np.diff(counts.indptr))
+    parts = 2 * rows + (counts.indices >= first_word_id)
+    lengths = np.sqrt(np.bincount(parts, values**2))
+    counts.data = (values / np.maximum(lengths, 1e-12)[parts]).astype(np.float32)
+    return counts
+
+
+def _to_bytes(weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Each n-gram's weights as 256 levels, from its least to its greatest."""
+    least, spread = weights.min(axis=1, keepdims=True), np.ptp(weights, axis=1, keepdims=True)
+    levels = np.rint((weights - least) * (_LEVELS / np.where(spread, spread, 1)))
+    return {
+        "levels": levels.astype(np.uint8),
+        "least": least.astype("f2"),
+        "spread": spread.astype("f2"),
+    }
+
+
+def _from_bytes(parts: dict[str, np.ndarray]) -> np.ndarray:
+    weights = parts["levels"] * (parts["spread"].astype(np.float32) / _LEVELS)
+    return np.add(weights, parts["least"], out=weights)
+
+
+@dataclasses.dataclass(frozen=True)
+class LinearModel(stored.StoredModel):
+    kind = "linear"
+
+    own_task: Task
+    tokenizer: NgramTokenizer
+    arrays: dict[str, np.ndarray]  # As they are saved. With `rarities`, it reads TF-IDF weights.
+    weights: np.ndarray  # [buckets, classes]
+
+    @classmethod
+    def of(
+        cls, task: Task, tokenizer: NgramTokenizer, weights: np.ndarray, **more: np.ndarray
+    ) -> Self:
+        """Rounded at once, so that it is scored as it will be saved."""
+        arrays = _to_bytes(weights) | {
+            name: values.astype(np.float32) for name, values in more.items()
+        }
+        return cls(task, tokenizer, arrays, _from_bytes(arrays))
+
+    @property
+    def task(self) -> Task:
+        return self.own_task
+
+    def with_task(self, task: Task) -> Self:
+        return dataclasses.replace(self, own_task=task)
+
+    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+        logits = np.concatenate([self._logits(rows) for rows in count_rows(self.tokenizer, texts)])
+        return Predicted(self._calibrated(self.task.log_probabilities(logits)), logits)
+
+    def _logits(self, counts: "csr_array") -> np.ndarray:
+        bias = self.arrays["bias"]
+        if (rarities := self.arrays.get("rarities")) is not None:
+            return tf_idf(counts, rarities, self.tokenizer.first_word_id) @ self.weights + bias
+        # Naive Bayes takes overlapping n-grams as independent, and so is too sure of long texts.
+        doubts = np.sqrt(np.maximum(np.diff(counts.indptr), 1), dtype=np.float32)
+        return (counts @ self.weights + bias) / doubts[:, None]
+
+    def _write(self, folder: Path) -> tuple[stored.Description, int]:
+        stored.save_weights(self.arrays, folder / stored.WEIGHTS)
+        return {"tokenizer": self.tokenizer.settings()}, 4
+
+    @classmethod
+    def _read(cls, folder: Path, description: stored.Description, task: Task) -> Self:
+        tokenizer = NgramTokenizer(**description["tokenizer"])
+        arrays = safetensors.numpy.load_file(folder / stored.WEIGHTS)
+        stored.require_fit(arrays["levels"].shape == (tokenizer.buckets, len(task.labels)), folder)
+        return cls(task, tokenizer, arrays, _from_bytes(arrays))

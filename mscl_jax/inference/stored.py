@@ -1,0 +1,153 @@
+"""What every kind of saved model has: labels, a calibration, and a `model.json` that says so."""
+
+import abc
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import safetensors.numpy
+from jax.sharding import Mesh
+
+from mscl_jax.errors import Damaged, UserError, require
+from mscl_jax.inference.label_shift import Profile
+from mscl_jax.inference.predictor import Predicted
+from mscl_jax.runtime.files import read_json, replacing, write_json
+from mscl_jax.runtime.hardware import Precision
+from mscl_jax.runtime.storage import Location, local_copy
+from mscl_jax.tasks.base import Task
+from mscl_jax.tasks.choosing import task_class
+
+# A model is written at the least version that reads it rightly: 2 knows the released head, 3 pairs
+# and several labels, and 4 the cloze, prefixes, windows, n-grams and ensembles.
+FORMAT_VERSION = 4
+DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+Description = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StoredModel(abc.ABC):
+    """A `Predictor` that can be saved. `loading.load_model` opens any kind."""
+
+    kind: ClassVar[str]  # Its name in `model.json`.
+
+    temperature: float = 1.0
+    pair_columns: tuple[str, ...] = ()  # Of a model of pairs: its two columns in training.
+    profile: Profile | None = None  # Of its answers on the sources, if it can adapt.
+
+    @property
+    @abc.abstractmethod
+    def task(self) -> Task: ...
+
+    @abc.abstractmethod
+    def with_task(self, task: Task) -> Self:
+        """For the same classes, with other names or thresholds."""
+
+    @abc.abstractmethod
+    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted: ...
+
+    def settled_on(self, chunks: Iterable[list[str]]) -> Self:
+        return self
+
+    def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> Self:
+        """Ready to predict."""
+        return self
+
+    def on_host(self) -> Self:
+        """Ready to save, or to send to another process. Every host must call it."""
+        return self
+
+    @abc.abstractmethod
+    def _write(self, folder: Path) -> tuple[Description, int]:
+        """Writes its own files. Returns its part of the description, and the format version."""
+
+    @classmethod
+    @abc.abstractmethod
+    def _read(cls, folder: Path, description: Description, task: Task) -> Self: ...
+
+    def _calibrated(self, log_probabilities: Any) -> Any:
+        return self.task.tempered(log_probabilities, self.temperature)
+
+    def save(self, folder: Path) -> None:
+        task = self.task
+        description: Description = {
+            "kind": self.kind,
+            "labels": task.labels,
+            "positive_label": task.positive_label,
+            "temperature": self.temperature,
+            "source_domains": task.domains,
+            "multi_label": task.is_multi_label,
+            "thresholds": task.thresholds,
+            "pair_columns": self.pair_columns,
+        }
+        with replacing(folder) as scratch:
+            scratch.mkdir()
+            own, version = self._write(scratch)
+            version = max(version, 3 if task.is_multi_label or self.pair_columns else 1)
+            write_json(
+                scratch / DESCRIPTION, description | own | {"profile": self.profile}, version
+            )
+
+    @classmethod
+    def from_description(cls, folder: Path, description: Description) -> Self:
+        with _explaining_damage(folder):
+            task = task_class(description.get("multi_label", False))(
+                tuple(description["labels"]),
+                tuple(description["source_domains"]),
+                description["positive_label"],
+                tuple(description.get("thresholds", ())),
+            )
+            return dataclasses.replace(
+                cls._read(folder, description, task),
+                temperature=float(description["temperature"]),
+                pair_columns=tuple(description.get("pair_columns", ())),
+                profile=description.get("profile"),
+            )
+
+
+def read_description(place: Location) -> tuple[Path, Description]:
+    """Of a model's folder, or of a finished run's model. Returns a local folder with it."""
+    if (place / "model" / DESCRIPTION).exists():
+        place /= "model"
+    require(
+        (place / DESCRIPTION).exists(),
+        f"{place} has no {DESCRIPTION}. Give the model/ folder of a finished run.",
+    )
+    folder = local_copy(place)
+    return folder, {"kind": "network"} | read_json(folder / DESCRIPTION, FORMAT_VERSION)
+
+
+@contextlib.contextmanager
+def _explaining_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except (
+        FileNotFoundError,
+        KeyError,
+        TypeError,
+        ValueError,
+        safetensors.SafetensorError,
+    ) as error:
+        raise Damaged(f"{folder} is incomplete or damaged ({error!r}). Copy it again.") from error
+
+
+def require_fit(fits: bool, folder: Path) -> None:
+    if not fits:
+        raise Damaged(
+            f"{folder / WEIGHTS} does not fit {DESCRIPTION}. Copy the whole folder again."
+        )
+
+
+def save_weights(
+    weights: dict[str, Any], path: Path, metadata: dict[str, str] | None = None
+) -> None:
+    path.touch()
+    mode = path.stat().st_mode
+    safetensors.numpy.save_file(
+        {k: np.ascontiguousarray(v) for k, v in weights.items()}, path, metadata
+    )
+    path.chmod(mode)  # safetensors makes its file private, which would lock out a serving account.
