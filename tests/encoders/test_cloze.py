@@ -162,7 +162,11 @@ def test_a_cloze_is_fine_tuned_with_the_queue_and_resumes(cloze_flags, reviews, 
 
 def test_the_estimator_keeps_each_labels_words(masked_bert):
     texts, labels, _ = zip(*helpers.toy_rows(), strict=True)
-    settings = {"encoder.name": str(masked_bert), "encoder.max_length": 20, "encoder.tail_length": 0}
+    settings = {
+        "encoder.name": str(masked_bert),
+        "encoder.max_length": 20,
+        "encoder.tail_length": 0,
+    }
     settings |= {"cloze.template": TEMPLATE, "cloze.words": WORDS, "cloze.start": "raw"}
     predicted = TextClassifier("few_shot", settings).fit(texts, labels).predict(texts)
     scores = pytorch_scores(masked_bert, TEMPLATE, texts, [["awful"], ["great", "fine"]])

@@ -31,7 +31,9 @@ def test_equal_n_grams_and_no_others_share_an_id(texts):
         spaced = f" {' '.join(text.lower().split())} "
         words = re.findall(r"\w+|\S", spaced)
         runs = [spaced[at : at + n] for n in [1, 3] for at in range(len(spaced) - n + 1)]
-        return runs + [tuple(words[at : at + n]) for n in [1, 2] for at in range(len(words) - n + 1)]
+        return runs + [
+            tuple(words[at : at + n]) for n in [1, 2] for at in range(len(words) - n + 1)
+        ]
 
     def patterns(rows):
         """For each distinct n-gram, how often each text has it."""

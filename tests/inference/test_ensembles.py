@@ -14,7 +14,10 @@ TEXTS = ["the doll was poor", "", "great"]
 
 @pytest.fixture(scope="module")
 def runs(encoder_flags, tmp_path_factory):
-    folder, flags = tmp_path_factory.mktemp("members"), encoder_flags["word_cnn"] | {"method": "erm"}
+    folder, flags = (
+        tmp_path_factory.mktemp("members"),
+        encoder_flags["word_cnn"] | {"method": "erm"},
+    )
     assert train(folder / "cnn", flags) == 0
     assert train(folder / "svm", flags | {"encoder.name": "ngrams", "ngrams.training": "svm"}) == 0
     return [folder / "cnn", folder / "svm"]
