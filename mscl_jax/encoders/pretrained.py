@@ -270,7 +270,7 @@ def _load_words(
     head, table = spec.word_head, spec.checkpoint_name(spec.table_path)
     weights = checkpoint_files.read_weights(checkpoint, head.decoder, head.bias, table)
     tied = weights.get(f"{spec.hub_names[1]}.{table}", weights.get(table))
-    bias = weights.get(head.bias, weights.get(f"{head.decoder}.bias", np.zeros(spec.vocab_size)))
+    bias = weights.get(f"{head.decoder}.bias", weights.get(head.bias, np.zeros(spec.vocab_size)))
     decoder: Any = weights.get(f"{head.decoder}.weight", tied)
 
     def mean(values: np.ndarray, own: list[str]) -> np.ndarray:

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import hashlib
 import tempfile
+from typing import Any
 
 import jax
 import numpy as np
@@ -36,6 +37,8 @@ class CompactTable:
     @classmethod
     def of(cls, encoder: EncoderSource, ids: np.ndarray) -> "CompactTable | None":
         """None if the encoder has no such table, or the texts use nearly all of it."""
+        if not encoder.spec.table_size:
+            return None
         rows = np.flatnonzero(np.bincount(ids))
         size = round_up(len(rows) + 1, _SIZES_PER_DOUBLING, _LEAST_SIZE)
         return cls(encoder, rows, size) if size < encoder.spec.table_size else None
@@ -62,7 +65,7 @@ class CompactTable:
         if not self._pretrained.size:  # The run was resumed.
             self.load_params()
 
-        def whole(path: tuple[str, ...], values: jax.Array) -> jax.Array:
+        def whole(path: tuple[Any, ...], values: jax.Array) -> jax.Array:
             if path[-len(self.spec.table_path) :] != self.spec.table_path:
                 return values
             tiled = np.broadcast_to(self._pretrained, values.shape[:-2] + self._pretrained.shape)

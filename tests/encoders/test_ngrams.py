@@ -60,7 +60,7 @@ def test_the_hash_that_saved_models_depend_on_never_changes():
     assert each(NgramTokenizer([1, 2], [1, 2], 1000, 20), ["Hé 日"]) == [PINNED]
 
 
-PINNED = []
+PINNED = [448, 455, 464, 360, 926, 741, 295, 1, 448, 488, 87, 9, 758, 448]
 
 
 @pytest.fixture(scope="module")
