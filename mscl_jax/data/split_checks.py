@@ -14,7 +14,7 @@ _MANY_LABELS = 20
 
 
 def check_splits(splits: Splits, config: DataConfig) -> None:
-    require(splits.train.weights.any(), "Every training row has the weight 0. Give some more.")
+    require(any(splits.train.weights), "Every training row has the weight 0. Give some more.")
     # Rows that the user has picked may lack any label, and get warnings only.
     is_picked = config.train_fraction < 1 or any(
         [config.train_size, config.validation_size, config.validation_domain]

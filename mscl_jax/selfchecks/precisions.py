@@ -105,9 +105,11 @@ def _check_group(group: _Group) -> list[Finding]:
     for dtype, limit in _LIMITS.items():
         for name in names if trainer.setup.chip.is_accelerator or dtype != "float32" else []:
             (losses, gradient, _), exact = evaluate(dtype, name, states[name]), expected[name]
-            own = [[values[f"loss/{o}"] for o in methods[name]] for values in [losses, exact[0]]]
+            own = np.array(
+                [[each[f"loss/{o}"] for o in methods[name]] for each in [losses, exact[0]]]
+            )
             errors = {
-                "loss_error": float(np.linalg.norm(np.subtract(*own)) / np.linalg.norm(own[1])),
+                "loss_error": float(np.linalg.norm(own[0] - own[1]) / np.linalg.norm(own[1])),
                 "gradient_error": float(relative_error(gradient, exact[1])),
             }
             label = f"{name}{' with the byte-CNN' * is_cnn}, {dtype}"

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import signal
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -26,7 +27,8 @@ class _Interrupting(Observer):
 
 def check(context: Context) -> Iterator[Finding]:
     logging.getLogger("mscl_jax").setLevel(logging.ERROR)
-    settings = {"train.max_steps": _STEPS, "train.learning_rate": 1e-4, "encoder.max_length": 32}
+    settings: dict[str, Any] = {"train.max_steps": _STEPS, "train.learning_rate": 1e-4}
+    settings |= {"encoder.max_length": 32}
     settings |= {"train.batch_size": max(16, jax.device_count()), "train.eval_every": _STEPS}
     settings |= {} if context.is_full else {"method": "erm"}
     config = make_config(context.scratch, "two-layers" if context.is_full else "tiny", settings)

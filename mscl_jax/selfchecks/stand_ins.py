@@ -69,7 +69,7 @@ class StandIns(Inputs):
             lengths[:] = longest  # PyTorch's CNN has no mask.
         words = (rng.integers(5, _WORDS, n) for n in lengths.clip(3, longest).astype(int))
         return Examples.of(
-            Example(" ".join(map(str, text)), str(row % 2), str(row % 3))
+            Example(" ".join(map(str, np.asarray(text))), str(row % 2), str(row % 3))
             for row, text in enumerate(words)
         )
 

@@ -61,7 +61,9 @@ def make_soup(runs: Ingredients, folder: Location, data_path: str, mesh: Mesh) -
     soup = dataclasses.replace(bundle, params=optax.tree.scale(1 / len(runs), total), temperature=1)
 
     steps = record.finished["total_steps"]
-    fitted = Fitted.calibrating(soup, steps, steps, score_validation(soup, splits.validation))
+    fitted: Fitted[Bundle] = Fitted.calibrating(
+        soup, steps, steps, score_validation(soup, splits.validation)
+    )
     results = fitted.results(splits)
     results["saw_target_text"] = saw_target_text(record.settings)
     seeds = sorted(run.settings["seed"] for run in runs.values())

@@ -93,7 +93,8 @@ def test_the_linear_models_are_scikit_learns(training, three_classes):
 @pytest.mark.parametrize("training", ["counting", "svm"])
 def test_a_linear_model_is_saved_as_it_was_scored(training, tiny_flags, reviews, tmp_path):
     flags = tiny_flags | NGRAMS | {"ngrams.training": training, "train.balance": "both"}
-    assert train(folder := tmp_path / "run", flags) == 0
+    folder = tmp_path / "run"
+    assert train(folder, flags) == 0
     assert helpers.results(folder)["targets"]["toys"]["accuracy"] > 0.9
     helpers.assert_predicts_its_target_loss(folder, reviews, tmp_path / "out.csv")
     assert json.loads((folder / "model/model.json").read_text())["format_version"] == 4

@@ -15,7 +15,7 @@ def changed_weights(folder, checkpoint):
     _, _, start = helpers.load_transformer(checkpoint)
     saved = helpers.weights(folder)
     flat = traverse_util.flatten_dict(start, sep="/")
-    return {name for name, values in flat.items() if (saved[f"encoder/{name}"] != values).any()}
+    return {name for name, values in flat.items() if saved[f"encoder/{name}"] != values.tobytes()}
 
 
 def test_lora_trains_as_pytorch_does_and_keeps_no_moments_for_the_rest(encoder_flags):
