@@ -20,19 +20,28 @@ _LEVELS = 255
 
 
 def count_rows(tokenizer: NgramTokenizer, texts: Iterable[str]) -> Iterator["csr_array"]:
-    """[texts, buckets], a few texts at a time. A repeated n-gram is listed again, not summed."""
+    """[texts, buckets], a few texts at a time."""
     from scipy.sparse import csr_array
 
     for ids, lengths in tokenizer.chunks(texts):
-        bounds = np.append(0, lengths.cumsum()).astype(np.int32)
-        yield csr_array(
-            (np.ones(len(ids), np.float32), ids, bounds), (len(lengths), tokenizer.buckets)
-        )
+        # One sort of all the texts' ids is several times faster than SciPy's, row by row.
+        shape = len(lengths), tokenizer.buckets
+        offsets = np.arange(shape[0] + 1, dtype=np.min_scalar_type(shape[0] * shape[1])) * shape[1]
+        keys = offsets[:-1].repeat(lengths) + ids.astype(offsets.dtype)
+        keys, counts = np.unique(keys, return_counts=True)
+        bounds = keys.searchsorted(offsets).astype(np.int32)
+        columns = (keys - offsets[:-1].repeat(np.diff(bounds))).astype(np.int32)
+        yield csr_array((counts.astype(np.float32), columns, bounds), shape)
+
+
+def presence(counts: "csr_array") -> "csr_array":
+    """In place. Naive Bayes travels better if a repeated n-gram counts once."""
+    counts.data[:] = 1
+    return counts
 
 
 def tf_idf(counts: "csr_array", rarities: np.ndarray, first_word_id: int) -> "csr_array":
     """In place. A row's words have length 1, and so have its characters, which are far more."""
-    counts.sum_duplicates()
     values = (1 + np.log(counts.data)) * rarities[counts.indices]
     rows = np.arange(counts.shape[0]).repeat(np.diff(counts.indptr))
     parts = 2 * rows + (counts.indices >= first_word_id)
@@ -93,7 +102,7 @@ class LinearModel(stored.StoredModel):
             return tf_idf(counts, rarities, self.tokenizer.first_word_id) @ self.weights + bias
         # Naive Bayes takes overlapping n-grams as independent, and so is too sure of long texts.
         doubts = np.sqrt(np.maximum(np.diff(counts.indptr), 1), dtype=np.float32)
-        return (counts @ self.weights + bias) / doubts[:, None]
+        return (presence(counts) @ self.weights + bias) / doubts[:, None]
 
     def _write(self, folder: Path) -> tuple[stored.Description, int]:
         stored.save_weights(self.arrays, folder / stored.WEIGHTS)

@@ -10,7 +10,7 @@ from mscl_jax.data.ngram_hashing import NgramTokenizer
 from mscl_jax.data.sampling import Balance
 from mscl_jax.encoders.config import NgramConfig, NgramTraining
 from mscl_jax.errors import require
-from mscl_jax.inference.linear import LinearModel, count_rows, tf_idf
+from mscl_jax.inference.linear import LinearModel, count_rows, presence, tf_idf
 from mscl_jax.objectives.class_weights import class_weights
 from mscl_jax.runtime.progress import tracked
 from mscl_jax.tasks.base import Task
@@ -53,7 +53,7 @@ def _count(
     sides = np.hstack([marks * shares, *[~marks * shares] * task.is_multi_label])
     counts, start = np.zeros((tokenizer.buckets, sides.shape[1]), np.float32), 0
     for rows in count_rows(tokenizer, tracked(texts, "Counting", len(texts))):
-        found = (csr_array(sides[start : start + rows.shape[0]].T) @ rows).tocoo()
+        found = (csr_array(sides[start : start + rows.shape[0]].T) @ presence(rows)).tocoo()
         counts[found.col, found.row] += found.data
         start += rows.shape[0]
     is_seen = counts.any(axis=1, keepdims=True)
@@ -83,7 +83,6 @@ def _solve(
     from sklearn.svm import LinearSVC
 
     counts = sparse.vstack([*count_rows(tokenizer, tracked(texts, "Counting", len(texts)))], "csr")
-    counts.sum_duplicates()
     holders = np.bincount(counts.indices, minlength=tokenizer.buckets)
     rarities = (holders > 0) * (1 + np.log((1 + len(texts)) / (1 + holders)))
     features = tf_idf(counts, rarities, tokenizer.first_word_id).astype(np.float64)

@@ -81,12 +81,15 @@ def test_the_linear_models_are_scikit_learns(training, three_classes):
     texts, labels, weights = (three_classes[name][:100] for name in ["text", "label", "w"])
     new = three_classes["text"][100:]
     if training == "counting":
-        features, peer = CountVectorizer().fit(texts), MultinomialNB(alpha=0.1)
+        features, peer = CountVectorizer(binary=True).fit(texts), MultinomialNB(alpha=0.1)
     else:
         features, peer = TfidfVectorizer(sublinear_tf=True).fit(texts), LinearSVC(C=0.5)
     peer.fit(features.transform(texts), labels, weights / weights.mean())
     scoring = peer.predict_log_proba if training == "counting" else peer.decision_function
-    expected = scoring(features.transform(new)) / (6**0.5 if training == "counting" else 1)
+    rows = features.transform(new)
+    expected = scoring(rows) / (
+        rows.getnnz(axis=1)[:, None] ** 0.5 if training == "counting" else 1
+    )
     np.testing.assert_allclose(np.diff(model.embed(new)), np.diff(expected), atol=0.04)
 
 
