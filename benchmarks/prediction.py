@@ -1,6 +1,6 @@
-"""Prediction from raw texts: DistilBERT beside PyTorch, and the byte-CNN beside langid.py and CLD2.
+"""Prediction from raw texts: DistilBERT beside PyTorch, and our language identifiers beside two others.
 
-Tokenizing is timed too. The weights are untrained, which changes no timing.
+Tokenizing is timed too. A network's weights are untrained, which changes no timing.
 """
 
 import argparse
@@ -76,23 +76,27 @@ class LanguageIdentifier(Contender):
 
 def _compare(config_name: str, count: int, rounds: int, folder: Path) -> dict[str, Any]:
     # Each contender's process imports this module, and must not load another's framework.
+    import mscl_jax
     from benchmarks.jax_contender import make_trainer
     from mscl_jax.commands.flags import parse_config
     from mscl_jax.data.loading import load_examples
     from mscl_jax.data.splits import make_splits
 
-    overrides = ["--config.data.target=udhr"] * (config_name == "langid")
+    is_languages = config_name.startswith("langid")
+    overrides = ["--config.data.target=udhr"] * is_languages
     config = parse_config(config_name, overrides)
     splits = make_splits(load_examples(config.data), config.data)
-    trainer = make_trainer(config_name, overrides)
-    params = trainer.initial_state().params["model"]
-    trainer.bundle(params).save(folder)
+    if config.encoder.name == "ngrams":
+        mscl_jax.fit(config).save(folder)
+    else:
+        trainer = make_trainer(config_name, overrides)
+        trainer.bundle(trainer.initial_state().params["model"]).save(folder)
 
     texts = list(splits.targets.texts[:: max(len(splits.targets) // count, 1)][:count])
     contenders: dict[str, tuple[Any, ...]] = {
         "mscl_jax": ("benchmarks.prediction.Ours", folder, texts)
     }
-    if config_name == "langid":
+    if is_languages:
         for name in ["py3langid", "pycld2"]:
             contenders[name] = (
                 "benchmarks.prediction.LanguageIdentifier",
@@ -119,7 +123,7 @@ def _compare(config_name: str, count: int, rounds: int, folder: Path) -> dict[st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--config", choices=["cd", "langid"], default="cd")
+    parser.add_argument("--config", choices=["cd", "langid", "langid_ngrams"], default="cd")
     parser.add_argument("--texts", type=int, default=400)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--output", type=Path)

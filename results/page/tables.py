@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections.abc import Callable
 from typing import Any
 
 from scipy import stats
@@ -253,6 +254,19 @@ def _languages() -> Table:
     return _table(["Accuracy (%)", *domains, *_GAINS], rows)
 
 
+def _beside_tf_idf(folder: str, columns: dict[str, Callable[[Any], Cell]]) -> Table:
+    """For a study with one target, and one run of each method."""
+    study = only_study(folder)
+    (target,) = study.domains
+    runs = {run.settings["method"]: run for run in study.records}
+    systems = dict(sorted(runs.items())) | {"TF-IDF": study.baselines()["TF-IDF"][0]}
+    rows = [
+        [Cell(name), *(cell(run.finished["targets"][target]) for cell in columns.values())]
+        for name, run in systems.items()
+    ]
+    return _table([f"On {target} (%)", *columns], rows)
+
+
 def make_tables() -> dict[str, Table]:
     """By the names that mark their places in the page."""
     return {
@@ -273,4 +287,13 @@ def make_tables() -> dict[str, Table]:
         "languages": _languages(),
         "recipes": _recipes(),
         "adaptation": _adaptation(),
+        "mnli": _beside_tf_idf("small_mnli", {"Accuracy": _with_interval}),
+        "nlupp": _beside_tf_idf(
+            "small_nlupp",
+            {
+                "Micro-F1": lambda scores: share_cell(scores["micro_f1"]),
+                "Macro-F1": lambda scores: share_cell(scores["macro_f1"]),
+                "Whole set right": _with_interval,
+            },
+        ),
     }

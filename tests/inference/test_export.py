@@ -52,6 +52,8 @@ def run_in_pytorch(folder, loader):
         ("roberta", 8, "first"),
         ("xlm-roberta", 16, "first"),
         ("modernbert", 8, "mean"),
+        pytest.param("mpnet", 8, "first", marks=pytest.mark.slow),
+        pytest.param("deberta-v2", 8, "first", marks=pytest.mark.slow),
         pytest.param("modernbert", 16, "first", marks=pytest.mark.slow),
     ],
 )
@@ -59,7 +61,7 @@ def test_the_classifier_gives_the_same_probabilities_in_pytorch(
     family, size, pooling, tiny_flags, tiny_bert, tmp_path
 ):
     shape = {"num_hidden_layers": 1, "pad_token_id": 0}
-    shape = helpers.MODERNBERT if family == "modernbert" else shape
+    shape = {"modernbert": helpers.MODERNBERT, "deberta-v2": helpers.DEBERTA}.get(family, shape)
     helpers.save_tiny_model(tmp_path / "encoder", family, **shape)
     words = transformers.AutoTokenizer.from_pretrained(tiny_bert).backend_tokenizer
     transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(

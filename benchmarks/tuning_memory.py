@@ -1,0 +1,38 @@
+"""The peak memory of RoBERTa-base's train step on Amazon, with full tuning and with LoRA.
+
+Any --config.FIELD=VALUE flag changes them all.
+"""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.harness import JAX_CONTENDER, publish, race
+
+_SHARED = ["--config.encoder.name=FacebookAI/roberta-base", "--config.train.sizes_per_doubling=4"]
+_LORA, _RECOMPUTING = "--config.train.tuning=lora", "--config.train.rematerialize=true"
+_WAYS = {
+    "full": [],
+    "full_rematerialized": [_RECOMPUTING],
+    "lora": [_LORA],
+    "lora_rematerialized": [_LORA, _RECOMPUTING],
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--output", type=Path)
+    options, overrides = parser.parse_known_args()
+    contenders = {
+        name: (JAX_CONTENDER, "cd", [*_SHARED, *own, *overrides], options.steps)
+        for name, own in _WAYS.items()
+    }
+    results = race(contenders, options.steps)
+    for result in results.values():
+        share = result["peak_mebibytes"] / results["full"]["peak_mebibytes"]
+        result["share_of_full_memory"] = round(share, 2)
+    publish({"overrides": overrides, **results}, options.output)
+
+
+if __name__ == "__main__":
+    main()
