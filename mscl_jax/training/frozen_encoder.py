@@ -18,6 +18,7 @@ from jax.sharding import Mesh
 
 from mscl_jax.data.tokenizers import Tokenizer
 from mscl_jax.encoders.base import EncoderSource, EncoderSpec, padded
+from mscl_jax.encoders.pretrained import TransformerSpec
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.forward_pass import Vectorizer
 from mscl_jax.runtime.files import cache_folder
@@ -31,19 +32,16 @@ _CACHE_VERSION = 1  # Raise it when an encoder's function changes.
 def stand_in(encoder: EncoderSource, setup: Setup, file_hashes: dict[str, str]) -> EncoderSource:
     """`file_hashes` identify a checkpoint that is a folder."""
     spec, compute = encoder.spec, setup.prediction_compute
+    assert isinstance(spec, TransformerSpec)
     identity = [_CACHE_VERSION, spec.to_json() | {"dropout": 0}, compute.dtype, encoder.commit]
     identity += [setup.config.encoder.name] if encoder.commit else [*file_hashes.values()]
     name = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
     # Each host has its own cache, and so its own texts left to read.
     vectorize = Vectorizer(encoder, compute, Mesh(np.array(setup.mesh.local_devices), ("data",)))
     cache = VectorCache(cache_folder("vectors") / f"{name}.sqlite", vectorize)
-    output, _ = jax.eval_shape(
-        spec.build().init_with_output, jax.random.key(0), Tokens.placeholder()
-    )
-    size = output.shape[-1]
     return EncoderSource(
-        _VectorSpec(size, spec.hub_activation, dropout=spec.dropout),
-        _VectorTokenizer(encoder.tokenizer, cache, size),
+        _VectorSpec(spec.hidden_size, spec.hub_activation, dropout=spec.dropout),
+        _VectorTokenizer(encoder.tokenizer, cache, spec.hidden_size),
         commit=encoder.commit,
         load_words=encoder.load_words,
     )

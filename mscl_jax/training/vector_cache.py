@@ -33,6 +33,8 @@ class VectorCache:
             missing = {key: row for row, key in enumerate(keys) if key not in known}
             # Texts of like lengths go together, so that they fill their batches.
             rows = sorted(missing.values(), key=encoded.lengths.__getitem__)
+            if len(rows) > _CHUNK_TEXTS:
+                _logger.info("The encoder has %d new texts to read, once for all runs.", len(rows))
             reported = time.monotonic()
             for start in range(0, len(rows), _CHUNK_TEXTS):
                 if time.monotonic() - reported > _REPORT_SECONDS:
