@@ -1,4 +1,4 @@
-"""Prediction from raw texts: DistilBERT beside PyTorch, and our language identifiers beside two others.
+"""Prediction from raw texts: DistilBERT beside PyTorch, and languages beside langid.py and CLD2.
 
 Tokenizing is timed too. A network's weights are untrained, which changes no timing.
 """

@@ -124,7 +124,7 @@ class NgramConfig:
 class ClozeStart(enum.StrEnum):
     """How the words' scores are adjusted before the first step."""
 
-    FITTED = enum.auto()  # A scale, and a bias for each label, are fitted to the labels.
+    FITTED = enum.auto()  # The centred scores are scaled, shifted and turned to fit the labels.
     CENTRED = enum.auto()  # Each label's median score over the training texts is removed.
     RAW = enum.auto()
 

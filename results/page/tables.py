@@ -22,6 +22,7 @@ from mscl_jax.reports.diagnostics import ratio_cell
 from mscl_jax.reports.estimates import Estimate
 from mscl_jax.reports.study import Runs, Study
 from mscl_jax.sweeps.records import read_record, read_records
+from results.page import frozen
 from results.page.claims import claims
 from results.page.studies import (
     BEST,
@@ -247,11 +248,25 @@ def _languages() -> Table:
     rows = [
         *(row(method, arm.runs) + _gains(arm, base) for method, arm in arms.items()),
         row("gen_dg, 15 epochs", [read_record(RECORDS / "langid")]),
+        row("N-grams (langid_ngrams)", [read_record(RECORDS / "langid_ngrams")]),
         row("TF-IDF", study.baselines()["TF-IDF"]),
         peer_row("langid.py", "py3langid"),
         peer_row("CLD2", "pycld2"),
     ]
     return _table(["Accuracy (%)", *domains, *_GAINS], rows)
+
+
+def _ngram_choices() -> Table:
+    study = only_study("ngram_choices")
+
+    def score(characters: str, words: str) -> Cell:
+        settings = {"ngrams.characters": characters, "ngrams.words": words}
+        mean = study.validation(matching(study.records, settings))
+        return number_cell(mean and 100 * mean, ".2f")
+
+    lengths = sorted({run.settings["ngrams.characters"] for run in study.records})
+    rows = [[Cell(own), score(own, ""), score(own, "1")] for own in lengths]
+    return _table(["Lengths in characters", "Without words", "With single words"], rows)
 
 
 def _beside_tf_idf(folder: str, columns: dict[str, Callable[[Any], Cell]]) -> Table:
@@ -270,6 +285,10 @@ def _beside_tf_idf(folder: str, columns: dict[str, Callable[[Any], Cell]]) -> Ta
 def make_tables() -> dict[str, Table]:
     """By the names that mark their places in the page."""
     return {
+        "cloze": frozen.cloze(),
+        "frozen_amazon": frozen.amazon(),
+        "frozen_pheme": frozen.pheme(),
+        "ngram_choices": _ngram_choices(),
         "claims": _claims(),
         "rates": _rates(),
         "pheme": _methods("small_pheme"),

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from sklearn.linear_model import LogisticRegression
 
 import mscl_jax
 from mscl_jax.data.examples import as_pair
@@ -14,6 +15,8 @@ from mscl_jax.encoders.config import EncoderConfig, Pooling
 from mscl_jax.estimator import TextClassifier
 from mscl_jax.inference.forward_pass import Vectorizer
 from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.training import cloze_start
 from tests import helpers
 from tests.helpers import train
 
@@ -141,6 +144,20 @@ def test_every_architecture_starts_as_the_checkpoint(method, cloze_flags, masked
     expected = pytorch_scores(masked_bert, TEMPLATE, TEXTS, [["awful"], ["great", "fine"]])
     ours = np.log(model.predict_proba(TEXTS))
     np.testing.assert_allclose(np.diff(ours), np.diff(expected), atol=1e-4)
+
+
+def test_where_the_words_say_nothing_the_fitted_start_is_a_logistic_regression():
+    rng = np.random.default_rng(0)
+    targets = rng.choice(3, 60, p=[0.6, 0.3, 0.1])
+    vectors = (5 + rng.normal(size=(60, 4)) + 2 * np.eye(4)[targets]).astype(np.float32)
+    silent = {"kernel": np.zeros((4, 3), np.float32), "bias": np.zeros(3, np.float32)}
+    dense = cloze_start._fitted(SingleLabel(("a", "b", "c"), ()), silent, vectors, targets)
+
+    centred = vectors - vectors.mean(axis=0)
+    features = np.c_[centred / np.sqrt(centred.var(axis=0).sum()), np.full(60, 3)]
+    peer = LogisticRegression(fit_intercept=False, tol=1e-8).fit(features, targets)
+    ours = vectors @ dense["kernel"] + dense["bias"]
+    np.testing.assert_allclose(ours, peer.decision_function(features), atol=0.01)
 
 
 def test_a_table_without_labels_gives_a_model_centred_on_its_texts(cloze_flags, tmp_path, capsys):
