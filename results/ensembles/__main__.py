@@ -1,23 +1,31 @@
 """Joins the models that the frozen studies chose, and records each ensemble's scores here."""
 
 import argparse
+import dataclasses
 import tempfile
 from pathlib import Path
 
 import mscl_jax
-from mscl_jax.commands import ensemble
 from mscl_jax.commands.sweep import parse_request
 from mscl_jax.data.loading import load_examples
+from mscl_jax.inference.bundle import Bundle
+from mscl_jax.inference.ensemble import Ensemble
 from mscl_jax.inference.evaluation import score_domains
 from mscl_jax.inference.label_shift import Adapting
 from mscl_jax.inference.loading import load_model
+from mscl_jax.inference.stored import StoredModel
+from mscl_jax.pipeline.inputs import Inputs
 from mscl_jax.reports.study import Study
 from mscl_jax.runs.run_folder import FORMAT_VERSION
-from mscl_jax.runtime.files import read_json, write_json
+from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.files import write_json
+from mscl_jax.sweeps import ensembles
 from mscl_jax.sweeps.records import group, read_records
+from mscl_jax.training.frozen_encoder import stand_in
+from mscl_jax.training.setup import Setup
 
 _HERE = Path(__file__).parent
-_WEIGHTS = {"frozen_pheme": ["1", "1"], "frozen_amazon": ["2", "1"]}
+_WEIGHTS = {"frozen_pheme": [1.0, 1.0], "frozen_amazon": [2.0, 1.0]}
 
 
 def _members(sweep: str) -> list[list[mscl_jax.Config]]:
@@ -35,17 +43,27 @@ def _with_ngrams(other: mscl_jax.Config) -> mscl_jax.Config:
     return config
 
 
-def _record(sweep: str, members: list[mscl_jax.Config], scratch: Path) -> None:
-    runs = [str(scratch / f"member_{number}") for number in range(len(members))]
-    for config, run in zip(members, runs, strict=True):
-        mscl_jax.fit(config, workdir=run)
-    joined, data = scratch / "joined", members[0].data
-    ensemble.main(["--model", *runs, "--weights", *_WEIGHTS[sweep], f"--output={joined}"])
+def _trained(config: mscl_jax.Config, folder: Path) -> StoredModel:
+    """A frozen encoder gives way to its cached vectors, which `mscl ensemble` would recompute."""
+    mscl_jax.fit(config, workdir=folder)
+    model, setup = load_model(folder), Setup.of(config, data_mesh())
+    if not isinstance(model, Bundle):
+        return model
+    vectors = stand_in(Inputs().encoder(setup, load_examples(config.data)), setup, {})
+    head = model.model.clone(encoder_spec=vectors.spec)
+    params = {name: part for name, part in model.params.items() if name != "encoder"}
+    return dataclasses.replace(model, model=head, params=params, tokenizer=vectors.tokenizer)
 
-    model, target = load_model(joined), load_examples(data).in_domains([data.target])
-    scores = read_json(joined / "scores.json", FORMAT_VERSION)
-    scores["adapted"] = score_domains(Adapting.of(model, model.profile), target)
-    write_json(_HERE / sweep / f"{data.target}.json", scores, FORMAT_VERSION)
+
+def _record(sweep: str, members: list[mscl_jax.Config], scratch: Path) -> None:
+    runs = [scratch / f"member_{number}" for number in range(len(members))]
+    joined = Ensemble.of([*map(_trained, members, runs)], _WEIGHTS[sweep]).on(data_mesh())
+    splits = ensembles.shared_splits(runs, "")
+    assert splits
+    model, scores = ensembles.scored(joined, splits, runs)
+    adapted = score_domains(Adapting.of(model, model.profile), splits.targets)
+    record = _HERE / sweep / f"{members[0].data.target}.json"
+    write_json(record, {**scores, "adapted": adapted}, FORMAT_VERSION)
 
 
 if __name__ == "__main__":
