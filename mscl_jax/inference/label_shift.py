@@ -18,9 +18,9 @@ from mscl_jax.tasks.base import Task
 _logger = logging.getLogger(__name__)
 MOST_LABELS, LEAST_TEXTS = 200, 50
 _ROUNDS = 200
-# Of the sources' shares, beside the file's. Where the classes overlap, an offset and a change of
-# shares look alike, and this settles it as an offset.
-_PULL_OF_SOURCES = 0.2
+# Where the classes overlap, an offset and a change of shares look alike, and each estimate feeds
+# the other. So only part of each is applied; these parts did best on left-out sources.
+_OFFSET_PART, _SHARES_PART = 0.7, 0.5
 
 
 class Profile(TypedDict):
@@ -28,6 +28,8 @@ class Profile(TypedDict):
 
     shares: list[float]  # Of the true classes.
     means: list[list[float]]  # For each true class, of the logits less their own mean.
+    # What makes its mean answer equal those shares. Class weights, for one, tilt a model.
+    levelling: list[float]
 
 
 def _centred(log_probabilities: np.ndarray) -> np.ndarray:
@@ -41,22 +43,36 @@ def profile_of(task: Task, log_probabilities: np.ndarray, targets: np.ndarray) -
     counts = marks.sum(axis=0)
     means = marks.T @ _centred(log_probabilities) / np.maximum(counts, 1)[:, None]
     shares = (counts + 0.5) / (counts + 0.5).sum()
-    return {"shares": shares.round(9).tolist(), "means": means.round(4).tolist()}
+    levelling = np.zeros(len(shares))
+    for _ in range(_ROUNDS):
+        answered = np.exp(task.log_probabilities(log_probabilities + levelling)).sum(axis=0)
+        levelling += (step := np.log((counts + 0.5) / (answered + 0.5)))
+        if abs(step).max() < 1e-4:
+            break
+    return {
+        "shares": shares.round(9).tolist(),
+        "means": means.round(4).tolist(),
+        "levelling": levelling.round(4).tolist(),
+    }
 
 
 def estimate_shift(
     task: Task, profile: Profile, log_probabilities: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What to add to the logits, and the class shares. This extends Saerens et al. 2002."""
+    """What to add to the logits, and the class shares. This extends Saerens et al. 2002.
+
+    The shares are estimated without the model's tilt, and its answers keep it.
+    """
     logits, sources = _centred(log_probabilities.astype(float)), np.array(profile["shares"])
     mean, means, shares = logits.mean(axis=0), np.array(profile["means"]), sources
     for _ in range(_ROUNDS):
-        shift = shares @ means - mean + np.log(shares / sources)
-        found = np.exp(task.log_probabilities(logits + shift)).mean(axis=0)
-        previous, shares = shares, (1 - _PULL_OF_SOURCES) * found + _PULL_OF_SOURCES * sources
+        odds = 1 + _SHARES_PART * (shares / sources - 1)
+        shift = _OFFSET_PART * (shares @ means - mean) + np.log(odds)
+        answers = np.exp(task.log_probabilities(logits + shift + profile["levelling"]))
+        previous, shares = shares, answers.mean(axis=0)
         if abs(shares - previous).max() < 1e-5:
             break
-    return shift, found
+    return shift, shares
 
 
 @dataclasses.dataclass(frozen=True)

@@ -27,9 +27,23 @@ def test_an_offset_and_new_shares_are_told_apart(shares, offset):
     profile = profile_of(TASK, *answers([1 / 3] * 3))
     predicted, labels = answers(shares, offset)
     shift, found = estimate_shift(TASK, profile, predicted)
-    np.testing.assert_allclose(found, shares, atol=0.05)  # It leans to the sources' shares.
-    best = (predicted - offset + np.log(shares)).argmax(axis=1)
-    assert ((predicted + shift).argmax(axis=1) == labels).mean() > (best == labels).mean() - 0.015
+    np.testing.assert_allclose(found, shares, atol=0.09 if any(offset) else 0.025)
+    best, plain, adapted = (
+        (logits.argmax(axis=1) == labels).mean()
+        for logits in [predicted - offset + np.log(shares), predicted, predicted + shift]
+    )
+    assert adapted - plain > 0.5 * (best - plain) - 0.002
+
+
+@pytest.mark.parametrize("tilt", [(0, 0, 0), (1, 0, -0.5)])
+def test_a_weak_model_that_class_weights_tilt_is_left_alone_on_its_own_sources(tilt):
+    rng = np.random.default_rng(0)
+    labels = rng.choice(3, 5000, p=(shares := [0.2, 0.5, 0.3]))
+    points = np.eye(3)[labels] + rng.normal(size=(5000, 3))
+    predicted = TASK.log_probabilities(points + np.log(shares) + tilt)
+    shift, found = estimate_shift(TASK, profile_of(TASK, predicted, labels), predicted)
+    np.testing.assert_allclose(found, shares, atol=0.02)
+    assert np.ptp(shift) < 0.02
 
 
 def test_the_commands_adapt_to_the_whole_file_and_say_so(tmp_path, capsys, monkeypatch):
