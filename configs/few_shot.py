@@ -5,7 +5,7 @@
 
 A label without words is its own word. For topics, change the template too, as in
 "{text} This is about {mask}.". For a table with no labels, add --config.data.label_column=none.
-docs/results.md has its scores on Amazon reviews. Two CPU cores read about eight reviews a second.
+docs/results.md has its scores on Amazon reviews. Two CPU cores read about five reviews a second.
 """
 
 from mscl_jax import Config

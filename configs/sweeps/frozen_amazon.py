@@ -10,12 +10,13 @@ from typing import Any
 
 
 def get_sweep() -> list[dict[str, Any]]:
+    products = ["books", "dvd", "electronics", "kitchen"]
     return [
         {
             "config": "few_shot",
             "data.corpus": "amazon",
-            "data.target": "*",
-            "data.validation_domain": "*",
+            "data.target": target,
+            "data.validation_domain": ["", *(name for name in products if name != target)],
             "train.learning_rate": [2e-4, 1e-3],
             "encoder.max_length": length,
             "encoder.tail_length": tail,
@@ -26,4 +27,5 @@ def get_sweep() -> list[dict[str, Any]]:
             "train.log_every": 10_000,
         }
         for length, tail in [(256, 164), (512, 335)]
+        for target in products
     ]

@@ -17,10 +17,10 @@ from mscl_jax.tasks.base import Task
 
 _logger = logging.getLogger(__name__)
 MOST_LABELS, LEAST_TEXTS = 200, 50
-_ROUNDS = 200
+_ROUNDS, _SHIFT_ROUNDS = 200, 50
 # Where the classes overlap, an offset and a change of shares look alike, and each estimate feeds
-# the other. So only part of each is applied; these parts did best on left-out sources.
-_OFFSET_PART, _SHARES_PART = 0.7, 0.5
+# the other. So only part of each is applied; these parts were chosen on left-out sources.
+_OFFSET_PART, _SHARES_PART = 0.8, 0.5
 
 
 class Profile(TypedDict):
@@ -65,13 +65,17 @@ def estimate_shift(
     """
     logits, sources = _centred(log_probabilities.astype(float)), np.array(profile["shares"])
     mean, means, shares = logits.mean(axis=0), np.array(profile["means"]), sources
-    for _ in range(_ROUNDS):
+    gaps = (
+        0.0  # Between the classes here, as a share of the sources'. The first round only centres.
+    )
+    for _ in range(_SHIFT_ROUNDS):
         odds = 1 + _SHARES_PART * (shares / sources - 1)
-        shift = _OFFSET_PART * (shares @ means - mean) + np.log(odds)
+        shift = _OFFSET_PART * ((sources + gaps * (shares - sources)) @ means - mean) + np.log(odds)
         answers = np.exp(task.log_probabilities(logits + shift + profile["levelling"]))
-        previous, shares = shares, answers.mean(axis=0)
-        if abs(shares - previous).max() < 1e-5:
-            break
+        shares = answers.mean(axis=0)
+        expected = means[answers.argmax(axis=1)]
+        expected -= expected.mean(axis=0)
+        gaps = np.clip(np.vdot(expected, logits) / max(np.vdot(expected, expected), 1e-9), 0, 1)
     return shift, shares
 
 

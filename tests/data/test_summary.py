@@ -17,6 +17,8 @@ def test_the_summary_finds_what_was_planted(encoder_flags, tmp_path, capsys):
     flags = encoder_flags["word_cnn"] | {"data.path": path, "data.target": "two"}
     assert helpers.train(tmp_path, flags, "custom") == 0
     summary = json.loads((tmp_path / "data_summary.json").read_text())
+    unknown = [entry.pop("unknown") for entry in summary["domains"].values()]
+    assert unknown == [0, 99 / 101]
     assert summary["domains"] == {
         "one": {"parts": {"train": 8, "validation": 3}, "labels": {"a": 5, "b": 6}, "truncated": 0},
         "two": {"parts": {"target": 2}, "labels": {"b": 1, "c": 1}, "truncated": 0.5},

@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -119,15 +121,11 @@ def test_only_accelerators_convolve_and_none_does_so_backwards(platform, convolv
 def test_a_tpu_scatters_no_gradient(platform, scatters):
     tokens, params = packed(byte_texts(AWKWARD)), random_params(BYTE_CNN)
 
-    def count(function):
-        lowered = jax.jit(function).trace(params).lower(lowering_platforms=(platform,))
-        return lowered.as_text().count('"stablehlo.scatter"')
-
-    def total(params):
-        return BYTE_CNN.build().apply({"params": params}, tokens).sum()
-
-    biases = len(BYTE_CNN.widths)  # Each is scattered a whole row at a time.
-    assert (count(jax.grad(total)) > count(total) + biases) == scatters
+    gradient = jax.jit(jax.grad(lambda p: BYTE_CNN.build().apply({"params": p}, tokens).sum()))
+    text = gradient.trace(params).lower(lowering_platforms=(platform,)).as_text()
+    written = re.findall(r'"stablehlo.scatter".*?\}\) : \(tensor<(\w+)>', text, re.DOTALL)
+    # Only the table of responses has a row for each of 256 bytes and the blank.
+    assert written and any("x257x" in shape for shape in written) == scatters
 
 
 def test_short_texts_do_not_pay_for_the_longest_allowed(encoder_flags):

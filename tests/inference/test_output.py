@@ -19,7 +19,7 @@ import mscl_jax
 from mscl_jax.data.tables.reading import read_table
 from mscl_jax.data.tables.table import TableOptions
 from mscl_jax.data.tables.writing import write_table
-from mscl_jax.inference.bundle import save_weights
+from mscl_jax.inference.stored import save_weights
 from mscl_jax.runtime.files import filling, replacing
 from tests.data.files import logged
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from mscl_jax import Batch, Outputs
+from mscl_jax import Batch, Outputs, TaskSpec
 from mscl_jax.objectives.supcon import SupCon
 from tests import helpers
 
 
 def test_a_masked_copy_is_neither_a_positive_nor_a_contrast():
     rng, objective = np.random.default_rng(0), SupCon(memory_size=12, mask_copies=True)
-    _, queue = objective.init(None, None, Outputs(None, np.zeros((1, 4))))
+    _, queue = objective.init(None, TaskSpec(("a", "b"), ()), Outputs(None, np.zeros((1, 4))))
     ids, features = rng.integers(5, size=(3, 6), dtype="i"), rng.normal(size=(3, 6, 4)).astype("f")
     for own, vectors in zip(ids, features, strict=True):
         batch = Batch(None, own % 2, None, np.ones(6, bool), text_ids=own)

@@ -23,7 +23,8 @@ def record_in(folder):
     return json.loads((folder / "selfcheck.json").read_text())
 
 
-def test_the_small_form_passes(tmp_path, capsys):
+def test_the_small_form_passes(tmp_path, capsys, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")  # It hides PyTorch, which one part times.
     assert helpers.command("selfcheck", f"--output={tmp_path}", "--minutes=30") == 0
     record = record_in(tmp_path)
     found = {f["name"]: f for findings in record["parts"].values() for f in findings}

@@ -208,7 +208,7 @@ def test_runs_share_their_data_their_tokens_and_one_compiled_step(
     "name", sorted(shipped_configs("sweeps").keys() - {"leave_one_domain_out"})
 )
 def test_shipped_sweeps_expand_to_the_runs_that_they_promise(name, tmp_path, capsys):
-    promised = int(re.search(r"(\d+) runs", shipped_configs("sweeps")[name].read_text())[1])
+    promised = int(re.search(r"(\d+) runs?", shipped_configs("sweeps")[name].read_text())[1])
     assert sweep(name, tmp_path / "unused", "--dry-run") == 0
     assert capsys.readouterr().out.count("to do") == promised
     assert not (tmp_path / "unused").exists()
@@ -249,7 +249,7 @@ def test_mistakes_are_refused_before_any_run(grid, flags, message, tmp_path, cap
 
 def test_gpus_are_found_without_starting_them(monkeypatch):
     monkeypatch.setattr(os, "environ", {})
-    monkeypatch.setattr(hardware, "_gpu_names", lambda: ["V100"] * 3)
+    monkeypatch.setattr(hardware, "_query_gpus", lambda fields: ["V100"] * 3)
     monkeypatch.setattr(hardware, "installed_version", {}.get)
     assert hardware.visible_gpus() == []
     monkeypatch.setattr(hardware, "installed_version", {"jax-cuda12-plugin": "1"}.get)
