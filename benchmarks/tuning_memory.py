@@ -20,17 +20,18 @@ _WAYS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=2)
     parser.add_argument("--output", type=Path)
     options, overrides = parser.parse_known_args()
     contenders = {
         name: (JAX_CONTENDER, "cd", [*_SHARED, *own, *overrides], options.steps)
         for name, own in _WAYS.items()
     }
-    results = race(contenders, options.steps)
-    for result in results.values():
-        share = result["peak_mebibytes"] / results["full"]["peak_mebibytes"]
-        result["share_of_full_memory"] = round(share, 2)
+    peaks = {name: own["peak_mebibytes"] for name, own in race(contenders, options.steps).items()}
+    results = {
+        name: {"peak_mebibytes": peak, "share_of_full_memory": round(peak / peaks["full"], 2)}
+        for name, peak in peaks.items()
+    }
     publish({"overrides": overrides, **results}, options.output)
 
 
