@@ -33,6 +33,9 @@ def _fetch(checkpoint: Checkpoint, filename: str) -> Path | None:
     except hub_errors.RevisionNotFoundError as error:
         raise UserError(f"{name} has no revision {revision!r}. Check encoder.revision.") from error
     except (OSError, ValueError) as error:
+        # A mirror may not say what is missing. The config, which is read first, proves the model.
+        if _status(error) == HTTPStatus.NOT_FOUND and filename != "config.json":
+            return None
         if not _is_outage(error):
             raise UserError(
                 f"encoder.name {name!r} is not a folder, and the Hugging Face hub did not serve "
@@ -49,11 +52,15 @@ def _fetch(checkpoint: Checkpoint, filename: str) -> Path | None:
         ) from error
 
 
-def _is_outage(error: Exception) -> bool:
+def _status(error: Exception) -> int | None:
     response = getattr(error.__cause__, "response", getattr(error, "response", None))
-    if response is None:
+    return None if response is None else response.status_code
+
+
+def _is_outage(error: Exception) -> bool:
+    if (status := _status(error)) is None:
         return isinstance(error, hub_errors.LocalEntryNotFoundError)
-    return response.status_code == HTTPStatus.TOO_MANY_REQUESTS or response.status_code >= 500
+    return status == HTTPStatus.TOO_MANY_REQUESTS or status >= 500
 
 
 def _read_json(path: Path) -> dict[str, Any]:
