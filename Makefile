@@ -16,7 +16,7 @@ test: $(VENV)/.dev-installed
 
 # Downloads pretrained models, and reads the real corpora from MSCL_DATA_DIR.
 test-real: $(VENV)/.dev-installed
-	$(PYTEST) -m "(hub or corpora) and not slow"
+	$(PYTEST) -m "hub or corpora"
 
 # The cases that would take CI past a quarter of an hour.
 test-slow: $(VENV)/.dev-installed

@@ -119,7 +119,6 @@ def test_langid_takes_its_tables_as_they_are():
     assert collections.Counter(splits.targets.domains) == {"udhr": 3773, "tweets": 2268}
 
 
-@pytest.mark.slow
 @pytest.mark.corpora
 @pytest.mark.hub
 def test_xlm_r_trains_on_tweets_in_other_languages():

@@ -8,6 +8,9 @@ import threading
 import huggingface_hub
 import pytest
 
+from mscl_jax import UserError
+from mscl_jax.encoders import checkpoint_files
+from mscl_jax.encoders.config import Checkpoint
 from tests import helpers
 
 OLD, NEW = "a" * 40, "b" * 40
@@ -100,6 +103,13 @@ def test_each_failure_is_named(failure, revision, message, hub, flags, tmp_path,
     hub.failure = failure
     assert helpers.train(tmp_path / "run", flags | {"encoder.revision": revision}) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_mirrors_bare_404_is_a_missing_file_unless_it_is_the_config(hub):
+    hub.failure, checkpoint = 404, Checkpoint("lab/tiny")
+    assert checkpoint_files.read_optional(checkpoint, "modules.json") is None
+    with pytest.raises(UserError, match="Check the spelling"):
+        checkpoint_files.read_config(checkpoint)
 
 
 def test_a_cached_model_trains_through_an_outage(hub, flags, tmp_path):
