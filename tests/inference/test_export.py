@@ -83,7 +83,10 @@ def test_the_classifier_gives_the_same_probabilities_in_pytorch(
         and model.config.id2label == {0: "bad", 1: "good"}
         and np.ptp(expected[:, 0]) > 1e-3
     )
-    np.testing.assert_allclose(outputs.logits.softmax(1), expected, atol=1e-5)
+    # transformers' MPNet takes id 1 for padding, and in the tiny vocabulary it is [UNK].
+    rows = [family != "mpnet" or 1 not in bundle.tokenizer.encode([text]).ids for text in TEXTS]
+    assert sum(rows) >= 3
+    np.testing.assert_allclose(outputs.logits.softmax(1)[rows], expected[rows], atol=1e-5)
 
 
 @pytest.mark.hub
