@@ -17,7 +17,7 @@ from mscl_jax.tasks.base import Task
 
 _logger = logging.getLogger(__name__)
 MOST_LABELS, LEAST_TEXTS = 200, 50
-_ROUNDS, _SHIFT_ROUNDS = 200, 50
+_LEVELLING_ROUNDS, _SHIFT_ROUNDS = 200, 50
 # Where the classes overlap, an offset and a change of shares look alike, and each estimate feeds
 # the other. So only part of each is applied; these parts were chosen on left-out sources.
 _OFFSET_PART, _SHARES_PART = 0.8, 0.5
@@ -44,7 +44,7 @@ def profile_of(task: Task, log_probabilities: np.ndarray, targets: np.ndarray) -
     means = marks.T @ _centred(log_probabilities) / np.maximum(counts, 1)[:, None]
     shares = (counts + 0.5) / (counts + 0.5).sum()
     levelling = np.zeros(len(shares))
-    for _ in range(_ROUNDS):
+    for _ in range(_LEVELLING_ROUNDS):
         answered = np.exp(task.log_probabilities(log_probabilities + levelling)).sum(axis=0)
         levelling += (step := np.log((counts + 0.5) / (answered + 0.5)))
         if abs(step).max() < 1e-4:
@@ -65,9 +65,8 @@ def estimate_shift(
     """
     logits, sources = _centred(log_probabilities.astype(float)), np.array(profile["shares"])
     mean, means, shares = logits.mean(axis=0), np.array(profile["means"]), sources
-    gaps = (
-        0.0  # Between the classes here, as a share of the sources'. The first round only centres.
-    )
+    # Between the classes here, as a share of the sources'. The first round only centres.
+    gaps = 0.0
     for _ in range(_SHIFT_ROUNDS):
         odds = 1 + _SHARES_PART * (shares / sources - 1)
         shift = _OFFSET_PART * ((sources + gaps * (shares - sources)) @ means - mean) + np.log(odds)

@@ -6,7 +6,7 @@ from typing import Any
 
 from mscl_jax.reports.cells import Cell, Table, interval_cell, score_cell, trimmed_table
 from mscl_jax.reports.estimates import Estimate
-from mscl_jax.reports.study import Runs, Study
+from mscl_jax.reports.study import Runs
 from mscl_jax.runs.run_folder import FORMAT_VERSION
 from mscl_jax.runtime.files import read_json
 from results.page.studies import RECORDS, Arm, matching, only_study
@@ -47,17 +47,19 @@ def _table(systems: dict[str, ByTarget], metric: str, more: Sequence[str] = ()) 
     return trimmed_table("", "", [title, *targets, "Mean", *["Macro-F1"] * len(more)], rows)
 
 
-def _chosen(study: Study) -> dict[str, ByTarget]:
-    """Each encoder, with the settings that each target's left-out sources picked."""
-    names = [runs[0].settings["encoder.name"].rpartition("/")[2] for runs in study.selected()]
-    picked = zip(names, study.selected(), strict=True)
-    return dict(sorted((f"Frozen {name}", _by_target(runs)) for name, runs in picked))
-
-
-def _fine_tuned_and_tf_idf(folder: str) -> dict[str, ByTarget]:
-    arm = Arm.of(folder, "erm")
-    linear = arm.study.baselines()["TF-IDF"]
-    return {"Fine-tuned MiniLM": _by_target(arm.runs), "TF-IDF": _by_target(linear)}
+def _compared(sweep: str, ensemble_title: str, fine_tuned_sweep: str) -> dict[str, ByTarget]:
+    """Each encoder has the settings that each target's left-out sources picked."""
+    frozen = {
+        f"Frozen {runs[0].settings['encoder.name'].rpartition('/')[2]}": _by_target(runs)
+        for runs in only_study(sweep).selected()
+    }
+    fine_tuned = Arm.of(fine_tuned_sweep, "erm")
+    return dict(sorted(frozen.items())) | {
+        ensemble_title: _ensemble(sweep, "targets"),
+        "The same with --adapt (saw target text)": _ensemble(sweep, "adapted"),
+        "Fine-tuned MiniLM": _by_target(fine_tuned.runs),
+        "TF-IDF": _by_target(fine_tuned.study.baselines()["TF-IDF"]),
+    }
 
 
 def cloze() -> Table:
@@ -76,14 +78,10 @@ def cloze() -> Table:
 
 
 def amazon() -> Table:
-    joined = {"With n-grams, as an ensemble": _ensemble("frozen_amazon", "targets")}
-    joined["The same with --adapt (saw target text)"] = _ensemble("frozen_amazon", "adapted")
-    systems = _chosen(only_study("frozen_amazon")) | joined | _fine_tuned_and_tf_idf("small_amazon")
+    systems = _compared("frozen_amazon", "With n-grams, as an ensemble", "small_amazon")
     return _table(systems, "accuracy")
 
 
 def pheme() -> Table:
-    joined = {"Both, as an ensemble": _ensemble("frozen_pheme", "targets")}
-    joined["The same with --adapt (saw target text)"] = _ensemble("frozen_pheme", "adapted")
-    systems = _chosen(only_study("frozen_pheme")) | joined | _fine_tuned_and_tf_idf("small_pheme")
+    systems = _compared("frozen_pheme", "Both, as an ensemble", "small_pheme")
     return _table(systems, "positive_f1", ["macro_f1"])
