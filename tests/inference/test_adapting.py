@@ -27,12 +27,15 @@ def test_an_offset_and_new_shares_are_told_apart(shares, offset):
     profile = profile_of(TASK, *answers([1 / 3] * 3))
     predicted, labels = answers(shares, offset)
     shift, found = estimate_shift(TASK, profile, predicted)
-    np.testing.assert_allclose(found, shares, atol=0.09 if any(offset) else 0.025)
+    # Only part of an offset is removed, and beside new shares the rest passes for a change in them.
+    share_error, shortfall = (0.07, 0.035) if any(offset) and np.ptp(shares) else (0.04, 0.015)
+    np.testing.assert_allclose(found, shares, atol=share_error if any(offset) else 0.025)
     best, plain, adapted = (
         (logits.argmax(axis=1) == labels).mean()
         for logits in [predicted - offset + np.log(shares), predicted, predicted + shift]
     )
     assert adapted - plain > 0.5 * (best - plain) - 0.002
+    assert adapted > best - shortfall
 
 
 @pytest.mark.parametrize("tilt", [(0, 0, 0), (1, 0, -0.5)])
