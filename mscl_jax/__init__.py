@@ -4,11 +4,18 @@ The public Python API is the names here, those of `mscl_jax.encoders`, and
 `mscl_jax.estimator.TextClassifier`.
 """
 
-from mscl_jax.api import Model, fit, load
-from mscl_jax.config.root import Config
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from mscl_jax.errors import UserError
-from mscl_jax.objectives.base import Objective
-from mscl_jax.types import Batch, Outputs, TaskSpec
+from mscl_jax.task_spec import TaskSpec
+
+if TYPE_CHECKING:
+    from mscl_jax.api import auto, fit
+    from mscl_jax.config.root import Config
+    from mscl_jax.model import Model, load
+    from mscl_jax.objectives.base import Objective
+    from mscl_jax.types import Batch, Outputs
 
 __all__ = [
     "Batch",
@@ -18,6 +25,28 @@ __all__ = [
     "Outputs",
     "TaskSpec",
     "UserError",
+    "auto",
     "fit",
     "load",
 ]
+# Each is imported on first use, so that an exported model is served without JAX.
+_HOMES = {
+    "api": ["auto", "fit"],
+    "config.root": ["Config"],
+    "encoders": ["encoders"],
+    "model": ["Model", "load"],
+    "objectives.base": ["Objective"],
+    "types": ["Batch", "Outputs"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            module = importlib.import_module(f"{__name__}.{home}")
+            return module if name == home else getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

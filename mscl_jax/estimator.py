@@ -16,7 +16,7 @@ from mscl_jax.data.examples import Examples
 from mscl_jax.data.label_map import renamed
 from mscl_jax.data.names import tidy_name
 from mscl_jax.data.python_values import column_cells, pair_columns
-from mscl_jax.errors import unknown
+from mscl_jax.errors import require, unknown
 from mscl_jax.runtime.process import share_gpus
 from mscl_jax.tasks.single_label import SingleLabel
 
@@ -55,6 +55,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         columns = [f"data.{name}_column" for name in ["text", "label", "domain", "split"]]
         config = configure(
             self.config, (self.settings or {}) | dict.fromkeys(["data.target", *columns], "")
+        )
+        require(
+            not (config.train.init_from or config.distil.teacher),
+            "TextClassifier numbers its labels, so it cannot start from a model. Use mscl_jax.fit.",
         )
         share_gpus()  # A grid search may be fitting in several processes.
         data = pair_columns(X) if config.data.pair_column else {"text": X}

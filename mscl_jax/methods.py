@@ -3,9 +3,10 @@
 import dataclasses
 
 from mscl_jax.architectures import Architecture, Conditional, Experts, Gated, Generative, Single
-from mscl_jax.architectures.config import DomainChoice
+from mscl_jax.architectures.config import DomainChoice, Head
 from mscl_jax.config.root import Config
 from mscl_jax.config.train import Tuning
+from mscl_jax.data.sampling import Balance
 from mscl_jax.encoders.base import is_checkpoint
 from mscl_jax.encoders.config import NgramTraining
 from mscl_jax.errors import require, unknown
@@ -16,7 +17,7 @@ from mscl_jax.objectives.domain_head import Adversary, DomainHead, Gates
 from mscl_jax.objectives.invariance import GroupDro, Irm, Vrex
 from mscl_jax.objectives.risk import ExpertRisk, Risk
 from mscl_jax.objectives.supcon import SupCon
-from mscl_jax.types import TaskSpec
+from mscl_jax.task_spec import TaskSpec
 
 ADAPTING = ("cfd", "man_moe", "cldfa")  # These see target text.
 
@@ -98,6 +99,7 @@ def resolve_method(config: Config) -> Method:
     objectives = (risk, *added, *config.objectives)
     names = [objective.name for objective in objectives]
     _check_encoder(config)
+    _check_start(config)
     require(len(set(names)) == len(names), f"An objective occurs twice in {names}. Drop one.")
     return Method(
         architectures.pop() if architectures else Single,
@@ -132,6 +134,32 @@ def _check_encoder(config: Config) -> None:
     require(
         not adapts(config.method) or not config.data.has_no_labels,
         f"{config.method} needs labels. To adapt without them, use mscl predict --adapt.",
+    )
+
+
+def _check_start(config: Config) -> None:
+    train, is_plain = config.train, config.method == "erm" and not config.objectives
+    is_linear = config.model.projection_size == 0 and config.model.head != Head.RELEASED
+    require(
+        not train.head_cost or (train.tuning == Tuning.FROZEN and is_plain and is_linear),
+        "train.head_cost needs train.tuning=frozen, method=erm, model.projection_size=0, and "
+        "another head than the released one.",
+    )
+    require(
+        not train.init_from
+        or not (is_fitted_at_once(config) or train.head_cost or adapts(config.method)),
+        "train.init_from goes on by steps, on labelled rows. Unset ngrams.training and "
+        "train.head_cost, and use a method that does not adapt.",
+    )
+    require(
+        not config.data.has_no_labels
+        or not (train.init_from or train.head_cost or config.distil.teacher),
+        "train.init_from, train.head_cost and distil.teacher need some labelled rows.",
+    )
+    require(
+        not config.distil.teacher or (is_plain and train.balance == Balance.NONE),
+        "A student learns its teacher's probabilities, which have neither a class nor a domain. "
+        "Set method=erm, and unset train.balance.",
     )
 
 

@@ -1,13 +1,10 @@
 """The values that pass between data, architectures and objectives."""
 
-import dataclasses
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import numpy as np
 from flax import struct
-
-from mscl_jax.errors import require
 
 Array = jax.Array | np.ndarray
 PyTree = Any
@@ -78,22 +75,3 @@ class Prediction(struct.PyTreeNode):
 
     logits: Array  # [candidates, batch, classes]: one candidate, or one for each source domain
     features: Array  # [batch, features]
-
-
-@dataclasses.dataclass(frozen=True)
-class TaskSpec:
-    """The classes and source domains. A label or domain id is an index into these."""
-
-    labels: tuple[str, ...]
-    domains: tuple[str, ...]
-    is_multi_label: ClassVar[bool] = False  # If so, a batch's labels are [batch, classes], 0 or 1.
-
-    def require_single_label(self, user: str, remedy: str) -> None:
-        require(not self.is_multi_label, f"{user} needs one label for each text. {remedy}")
-
-    def require_several_domains(self, user: str) -> None:
-        require(
-            len(self.domains) > 1,
-            f"{user} needs two source domains or more, and the only one is {self.domains[0]!r}. "
-            "Add a source, or use a method that ignores domains, such as erm or scl_memory.",
-        )

@@ -10,6 +10,7 @@ os.environ.setdefault(
     "--xla_backend_optimization_level=0"
     + (" --xla_cpu_use_fusion_emitters=false" if version("jaxlib").startswith("0.10.") else ""),
 )
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
@@ -48,8 +49,8 @@ def one_device_unless_asked():
         patch.setenv("PYTHONPATH", str(Path(__file__).with_name("subprocesses")), os.pathsep)
         for module in [
             "pipeline.running",
-            "api",
-            *(f"commands.{n}" for n in ["flags", "analyze", "soup", "ensemble"]),
+            "runtime.devices",
+            *(f"commands.{n}" for n in ["analyze", "soup", "ensemble"]),
         ]:
             patch.setattr(f"mscl_jax.{module}.data_mesh", lambda: data_mesh(1))
         yield

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mscl_jax.config.root import Config
+from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.labelled import MAX_BYTES, too_large
 from mscl_jax.data.tables.reading import read_table
@@ -40,12 +41,7 @@ def load_target_texts(config: Config, targets: Examples, adaptation: str) -> Tar
             _logger.warning("%s does not adapt, and reads no adapt.* file.", config.method)
         return TargetTexts([], pairs)
     if adapt.unlabelled:
-        data = config.data
-        options = TableOptions(
-            data.text_column, encoding=data.encoding, pair_column=data.pair_column
-        )
-        table = _open("adapt.unlabelled", adapt.unlabelled, options)
-        pools = [_read(table, lambda number, cells: [table.text(number, cells)])[:, 0]]
+        pools = [read_texts("adapt.unlabelled", adapt.unlabelled, config.data)]
     else:
         parts = targets[targets.splits == "train"].by_domain().values()
         pools = [np.sort(part.texts) for part in parts]  # A corpus's order may follow its labels.
@@ -55,6 +51,12 @@ def load_target_texts(config: Config, targets: Examples, adaptation: str) -> Tar
             "data.target to a domain that has training rows.",
         )
     return TargetTexts(pools, _pairs(config) if adaptation == "cldfa" else pairs)
+
+
+def read_texts(field: str, name: str, data: DataConfig) -> np.ndarray:
+    options = TableOptions(data.text_column, encoding=data.encoding, pair_column=data.pair_column)
+    table = _open(field, name, options)
+    return _read(table, lambda number, cells: [table.text(number, cells)])[:, 0]
 
 
 def _pairs(config: Config) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mscl_jax.analysis.shortcuts import Shortcut, find_shortcuts
 from mscl_jax.data.examples import Examples
 from mscl_jax.inference.predictor import Predictor
 from mscl_jax.sweeps.records import Record
@@ -52,6 +53,7 @@ class Analysis:
     classes: list[str]
     confusions: dict[str, list[list[int]]]  # [true][predicted]
     tsne: dict[str, list[Any]]  # Columns, with a row for each sampled text.
+    shortcuts: list[Shortcut] = dataclasses.field(default_factory=list)
 
     @classmethod
     def of(
@@ -76,7 +78,8 @@ class Analysis:
             np.add.at(counts, ([classes.index(label) for label in part.labels], predicted), 1)
             confusions[name] = counts.tolist()
         distances = _distances(vectors, list(targets))
-        return cls(label, distances, classes, confusions, _tsne(features, sample))
+        shortcuts = find_shortcuts(predictor, splits.train)
+        return cls(label, distances, classes, confusions, _tsne(features, sample), shortcuts)
 
 
 def _distances(vectors: dict[str, np.ndarray], targets: list[str]) -> dict[str, float | None]:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mscl_jax.analysis.domains import Analysis
+from mscl_jax.analysis.shortcuts import Shortcut
 from mscl_jax.reports import drawing
 from mscl_jax.reports.cells import Cell, Table, number_cell
 from mscl_jax.reports.formats import Picture
@@ -25,6 +26,24 @@ def distance_table(analyses: list[Analysis]) -> Table:
     ]
     caption = "0 if a linear classifier cannot tell the domains apart in z, and 2 if it always can."
     return Table("A-distance", caption, ["domains", *(a.label for a in analyses)], rows)
+
+
+def shortcut_tables(analyses: list[Analysis]) -> list[Table]:
+    caption = (
+        "Words that occur in one source only, and that the model leans on. The effect is how far "
+        "the label's log-odds fall, on average, when the word is deleted from a training text."
+    )
+    header = ["word", "domain", "label", "texts", "effect"]
+
+    def row(own: Shortcut) -> list[Cell]:
+        names = map(Cell, [own["word"], own["domain"], own["label"]])
+        return [*names, number_cell(own["texts"], "d"), number_cell(own["effect"], ".2f")]
+
+    return [
+        Table(f"Likely shortcuts: {own.label}", caption, header, [*map(row, own.shortcuts)])
+        for own in analyses
+        if own.shortcuts
+    ]
 
 
 def _distances(analyses: list[Analysis]) -> Figure:

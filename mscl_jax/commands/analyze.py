@@ -1,10 +1,10 @@
-"""A-distances, t-SNE maps and confusion matrices of finished runs, side by side."""
+"""A-distances, t-SNE maps, confusions and likely shortcuts of finished runs."""
 
 import argparse
 import logging
 
 from mscl_jax.analysis.domains import FORMAT_VERSION, Analysis
-from mscl_jax.analysis.figures import distance_table, make_figures
+from mscl_jax.analysis.figures import distance_table, make_figures, shortcut_tables
 from mscl_jax.commands.console import print_documents
 from mscl_jax.commands.flags import parse_axes
 from mscl_jax.errors import require
@@ -55,8 +55,7 @@ def main(arguments: list[str]) -> None:
         )
 
     output = locate(options.output) if options.output else workdirs[0] / "analysis"
-    write_documents(
-        output, "analysis", tables := [distance_table(analyses)], make_figures(analyses)
-    )
+    tables = [distance_table(analyses), *shortcut_tables(analyses)]
+    write_documents(output, "analysis", tables, make_figures(analyses))
     print_documents(to_markdown(tables, []), output / "analysis")
     write_json(output / "analysis.json", {"runs": [vars(a) for a in analyses]}, FORMAT_VERSION)

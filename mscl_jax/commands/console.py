@@ -175,7 +175,7 @@ def _domain_table(domains: dict[str, Any], width: int) -> Table:
         heading: [str(entry["parts"].get(part, "")) for entry in entries]
         for part, heading in _PARTS.items()
         if any(part in entry["parts"] for entry in entries)
-    } | {"cut": [f"{entry['truncated']:.0%}" for entry in entries]}
+    } | {"too long": [f"{entry['truncated']:.0%}" for entry in entries]}
 
     def rows(labels: list[str]) -> list[list[str]]:
         return list(map(list, zip(domains, labels, *numbers.values(), strict=True)))
@@ -243,22 +243,27 @@ def print_results(results: Results, title: str = "") -> None:
 
     for domain, own in largest(validation["domains"]).items():
         add(domain, "validation", own)
+        if "previous" in results:
+            add(domain, "  the old model", results["previous"]["validation"]["domains"][domain])
     if len(validation["domains"]) > _MOST_DOMAINS_SHOWN:
         add("overall", "validation", validation)
     for domain, scores in largest(results["source_test"]).items():
         add(domain, "source test", scores)
     source_rows = len(rows)
     for domain, scores in largest(results["targets"]).items():
-        add(domain, "target, all", scores)
-        if scores["test_split"]:
-            add(domain, "target, test", scores["test_split"])
+        add(domain, "target", scores)
+        if "previous" in results:
+            add(domain, "  the old model", results["previous"]["targets"][domain])
+        # An adapted model has read the other rows. results.json has every target's test rows.
+        if scores["test_split"] and "source_only" in results:
+            add(domain, "target, test rows", scores["test_split"])
         if "source_only" in results:
             start = results["source_only"]["targets"][domain]
-            add(domain, "before adapting, all", start)
+            add(domain, "before adapting", start)
             if start["test_split"]:
                 add(domain, "before adapting, test", start["test_split"])
         if "domain_choices" in scores:
-            add(domain, "target, oracle", cast(Scores, scores["domain_choices"]["oracle"]))
+            add(domain, "best part, in hindsight", cast(Scores, scores["domain_choices"]["oracle"]))
     console, headings = Console(), ["n", *_headings(validation).values()]
     table = _table(["domain", "part"], headings, rows, console.width)
     table.title, table.rows[source_rows - 1].end_section = Text(title), True

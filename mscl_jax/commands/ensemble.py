@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from mscl_jax.commands.console import print_results
-from mscl_jax.commands.flags import add_input_flags, read_labelled
+from mscl_jax.commands.model_flags import add_input_flags, read_labelled
 from mscl_jax.data.examples import count_names
 from mscl_jax.errors import require
 from mscl_jax.inference.stored import DESCRIPTION, StoredModel

@@ -5,7 +5,12 @@ import json
 import logging
 
 from mscl_jax.commands.console import print_scores
-from mscl_jax.commands.flags import add_input_flags, add_model_flags, open_model, read_labelled
+from mscl_jax.commands.model_flags import (
+    add_input_flags,
+    add_model_flags,
+    open_model,
+    read_labelled,
+)
 from mscl_jax.data.examples import count_names
 from mscl_jax.errors import require
 from mscl_jax.inference.evaluation import score_all

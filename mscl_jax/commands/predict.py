@@ -1,13 +1,20 @@
 """Add a prediction and its confidence to every row of a table."""
 
 import argparse
+import logging
 import os
 from pathlib import Path
 
-from mscl_jax.commands.flags import add_input_flags, add_model_flags, open_model, table_options
+from mscl_jax.commands.model_flags import (
+    add_input_flags,
+    add_model_flags,
+    open_model,
+    table_options,
+)
 from mscl_jax.data.tables.reading import open_table
 from mscl_jax.data.tables.writing import check_output, write_table
 from mscl_jax.errors import require
+from mscl_jax.inference.prediction_sets import cut_for
 from mscl_jax.inference.streaming import Predictions
 from mscl_jax.runtime.files import unwinding_on_signals
 
@@ -22,6 +29,8 @@ def main(arguments: list[str]) -> None:
     add("--threshold", type=float, default=0, help="below this confidence, predict nothing")
     add("--probabilities", action="store_true", help="add a column for each class")
     add("--embeddings", action="store_true", help="add each text's vector")
+    add("--coverage", type=float, help="add sets of labels that hold the truth so often, as 0.9")
+    add("--explain", action="store_true", help="add the words that speak for each answer")
     add("--prefix", default="", help="for the added columns, if the input has their names")
     add("--raw", action="store_true", help="put no apostrophe before a cell such as =1+1")
     options = parser.parse_args(arguments)
@@ -32,13 +41,26 @@ def main(arguments: list[str]) -> None:
         not _is_input(options.output, options.input), "--output is the input. Give another name."
     )
     bundle, predictor = open_model(options)
+    cut = None if options.coverage is None else cut_for(bundle.set_cuts, options.coverage)
+    if cut is not None and not bundle.evidence.is_calibrated_on_unseen:
+        logging.getLogger("mscl_jax").warning(
+            "These sets were not fitted on left-out domains, so on a new one they may miss more "
+            "often. mscl auto fits them there."
+        )
     with (
         unwinding_on_signals(),
         open_table(options.input, table_options(options, bundle), options.lines) as table,
     ):
         _ = table.pair_columns  # A missing column is refused even in a table with no rows.
         added = Predictions(
-            predictor, table, options.threshold, options.probabilities, options.embeddings
+            predictor,
+            table,
+            options.threshold,
+            options.probabilities,
+            options.embeddings,
+            cut,
+            options.explain,
+            bundle.known_words,
         )
         write_table(options.output, added.header(options.prefix), added.rows(), options.raw)
         table.damage.report()

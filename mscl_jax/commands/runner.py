@@ -1,32 +1,73 @@
 """What every command shares: the process's settings, and errors without a traceback."""
 
 import argparse
+import contextlib
 import errno
+import functools
 import importlib
 import os
+import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
-
-import jax
+from collections.abc import Callable, Iterator
+from types import FrameType
 
 from mscl_jax.errors import RunError, Stopped, UserError
 from mscl_jax.runtime.process import configure_process
 
-COMMANDS = ["train", "predict", "evaluate", "export", "plan", "sweep", "report", "analyze", "soup"]
-COMMANDS += ["ensemble", "selfcheck"]
+COMMANDS = {
+    "From a table to a model": {
+        "auto": "find the best model within a time, and forecast its score",
+        "train": "train one model, with settings of your own",
+    },
+    "Use and ship a model": {
+        "predict": "add predictions to a table",
+        "evaluate": "score a model on a labelled table",
+        "export": "write it for ONNX Runtime or for PyTorch",
+        "distil": "teach a small, fast model the answers of a large one",
+        "ensemble": "join several models into one",
+    },
+    "Study the methods": {
+        "sweep": "train every run of a grid",
+        "report": "turn runs into tables and figures",
+        "analyze": "show a model's domains, confusions and likely shortcuts",
+        "soup": "average the weights of runs that differ in seed",
+    },
+    "Use accelerators": {
+        "plan": "say whether a config fits a device's memory",
+        "selfcheck": "check that this machine computes rightly, and time it",
+    },
+}
 _GRACE_SECONDS = 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    groups = [
+        "\n".join([f"{purpose}:", *(f"  {name:<11}{words}" for name, words in own.items())])
+        for purpose, own in COMMANDS.items()
+    ]
+    parser = argparse.ArgumentParser(
+        "mscl",
+        "mscl COMMAND [FLAGS]",
+        "\n\n".join(["Text classifiers that keep working on domains they never saw.", *groups]),
+        "Start with: mscl auto --input=TABLE\nmscl COMMAND --help lists a command's flags.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    names = [name for own in COMMANDS.values() for name in own]
+    parser.add_argument("command", choices=names, help=argparse.SUPPRESS)
+    return parser
 
 
 def main(name: str = "") -> int:
     """Runs the command of that name, or else the one that the first argument names."""
-    arguments = sys.argv[1:]
+    arguments, start = sys.argv[1:], time.monotonic()
     if not name:
-        parser = argparse.ArgumentParser("mscl", description="Text classifiers for unseen domains.")
-        parser.add_argument("command", choices=COMMANDS, help="see mscl COMMAND --help")
-        name, arguments = parser.parse_args(arguments[:1]).command, arguments[1:]
-    return run_command(importlib.import_module(f"mscl_jax.commands.{name}").main, arguments)
+        name, arguments = _parser().parse_args(arguments[:1] or ["--help"]).command, arguments[1:]
+    command = importlib.import_module(f"mscl_jax.commands.{name}").main
+    return run_command(
+        functools.partial(command, started=start) if name == "auto" else command, arguments
+    )
 
 
 def run_command(command: Callable[[list[str]], None], arguments: list[str]) -> int:
@@ -47,7 +88,7 @@ def run_command(command: Callable[[list[str]], None], arguments: list[str]) -> i
         print("Interrupted.", file=sys.stderr)
         return _fail(130)
     except Exception:
-        if not jax.distributed.is_initialized():
+        if not _has_other_hosts():
             raise
         traceback.print_exc()
         print("error: This host or another has failed. Rerun on all to resume.", file=sys.stderr)
@@ -55,11 +96,26 @@ def run_command(command: Callable[[list[str]], None], arguments: list[str]) -> i
     return 0
 
 
+def _has_other_hosts() -> bool:
+    return bool(sys.modules.get("jax")) and sys.modules["jax"].distributed.is_initialized()
+
+
 def _fail(status: int) -> int:
     """One of several hosts leaves at once: an orderly exit would wait minutes for the others."""
-    if jax.distributed.is_initialized():
+    if _has_other_hosts():
         sys.stdout.flush()
-        if jax.process_index() == 0:
+        if sys.modules["jax"].process_index() == 0:
             time.sleep(_GRACE_SECONDS)  # Others abort when it leaves, and have errors to print.
         os._exit(status)
     return status
+
+
+@contextlib.contextmanager
+def stopping_on_signals(message: str) -> Iterator[None]:
+    def stop(number: int, frame: FrameType | None) -> None:
+        raise Stopped(number, message)
+
+    with contextlib.ExitStack() as stack:
+        for number in [signal.SIGINT, signal.SIGTERM]:
+            stack.callback(signal.signal, number, signal.signal(number, stop))
+        yield

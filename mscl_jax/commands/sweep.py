@@ -5,21 +5,18 @@ import contextlib
 import functools
 import logging
 import re
-import signal
 import sys
-from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import jax
 
 from mscl_jax.commands.console import ConsoleObserver
 from mscl_jax.commands.flags import flag_values, parse_axes
-from mscl_jax.commands.runner import run_command
+from mscl_jax.commands.runner import run_command, stopping_on_signals
 from mscl_jax.config.loading import shipped_configs
-from mscl_jax.errors import RunError, Stopped, require
+from mscl_jax.errors import RunError, require
 from mscl_jax.pipeline.prepared_data import named_files
 from mscl_jax.runtime.files import write_bytes
 from mscl_jax.runtime.hardware import check_gpu_libraries, visible_gpus
@@ -85,7 +82,7 @@ def main(arguments: list[str]) -> None:
         folder.tidy(sweep, name, options.keep)
     work = functools.partial(_work, request=request, workdir=workdir, is_alone=len(gpu_groups) < 2)
     with (
-        _stopping_on_signals(),
+        stopping_on_signals("The sweep has stopped."),
         contextlib.closing(execute(work, waiting, gpu_groups)) as ends,
     ):
         for count, (name, error) in enumerate(ends, len(finished) + 1):
@@ -145,14 +142,3 @@ def _gpu_groups(size: int) -> list[str]:
     gpus = visible_gpus()
     require(1 <= size <= max(len(gpus), 1), f"--gpus-per-run is {size}, with {len(gpus)} GPUs.")
     return [",".join(gpus[start : start + size]) for start in range(0, len(gpus) - size + 1, size)]
-
-
-@contextlib.contextmanager
-def _stopping_on_signals() -> Iterator[None]:
-    def stop(number: int, frame: FrameType | None) -> None:
-        raise Stopped(number, "The sweep has stopped.")
-
-    with contextlib.ExitStack() as stack:
-        for number in [signal.SIGINT, signal.SIGTERM]:
-            stack.callback(signal.signal, number, signal.signal(number, stop))
-        yield

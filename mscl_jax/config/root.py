@@ -12,7 +12,7 @@ from flax import traverse_util
 from mscl_jax import roles
 from mscl_jax.architectures.config import Head, ModelConfig
 from mscl_jax.config.adapt import AdaptConfig, CfdConfig, CldfaConfig, ManMoeConfig
-from mscl_jax.config.train import AveragingConfig, TrainConfig
+from mscl_jax.config.train import AveragingConfig, DistilConfig, TrainConfig
 from mscl_jax.data.augmentation import AugmentConfig
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.sampling import Balance
@@ -62,6 +62,7 @@ class Config:
     cldfa: CldfaConfig = roles.section(CldfaConfig, Trait.OWN)
     # Your own, added to the method's.
     objectives: tuple[Objective, ...] = roles.model((), Trait.OWN)
+    distil: DistilConfig = roles.section(DistilConfig)
 
     def validate(self) -> None:
         """Call after any change: command-line overrides skip `__post_init__`."""

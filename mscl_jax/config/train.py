@@ -76,6 +76,11 @@ class TrainConfig:
     frozen_layers: int = roles.tuning(0)
     # If set, the run ends after so many validations in a row that select nothing new.
     patience: int = roles.tuning(0)
+    # If set, a frozen encoder's linear head is fitted at once, and more fits closer.
+    head_cost: float = roles.tuning(0.0)
+    init_from: str = roles.model("", Trait.VARIANT)  # A trained model to go on from.
+    # Narrows a Hugging Face head that is too wide for its encoder to export.
+    narrow_head: bool = roles.execution(False, Trait.FREE)
 
     @property
     def chunks(self) -> int:
@@ -89,6 +94,17 @@ class TrainConfig:
         require(
             self.sizes_per_doubling in {0, 1, 2, 4, 8, 16},
             "train.sizes_per_doubling must be 1, 2, 4, 8 or 16, or 0 to suit the device.",
+        )
+
+
+@dataclasses.dataclass(slots=True)
+class DistilConfig:
+    teacher: str = roles.model("", Trait.VARIANT)  # A trained model, whose answers are learned.
+    unlabelled: str = roles.data("", Trait.VARIANT)  # A table of more texts for it to answer.
+
+    def validate(self) -> None:
+        require(
+            bool(self.teacher) or not self.unlabelled, "distil.unlabelled needs distil.teacher."
         )
 
 

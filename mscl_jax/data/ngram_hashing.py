@@ -12,7 +12,7 @@ from mscl_jax.data.examples import JOINT
 from mscl_jax.data.tokenizers import Encoded, Tokenizer
 
 # A saved model depends on these constants, and on every step of the hash.
-_STEP, _MIX, _OTHER_SIDE = np.uint32(0x9E3779B1), np.uint32(0x85EBCA6B), np.uint32(1 << 24)
+STEP, MIX, OTHER_SIDE = np.uint32(0x9E3779B1), np.uint32(0x85EBCA6B), np.uint32(1 << 24)
 _CHUNK_CHARACTERS = 2**16  # So that the arrays stay in the processor's cache.
 
 
@@ -36,6 +36,10 @@ class NgramTokenizer(Tokenizer):
         lengths = {"characters": self._characters, "words": self._words}
         return lengths | {"buckets": self.buckets, "max_characters": self._max_characters}
 
+    @property
+    def limit(self) -> str:
+        return f"It reads at most {self._max_characters} characters of a text, half from each end."
+
     def share_truncated(self, texts: Iterable[str]) -> float:
         return float(np.mean([len(text) > self._max_characters for text in texts]))
 
@@ -48,14 +52,14 @@ class NgramTokenizer(Tokenizer):
         """For a few texts at a time: their ids end to end, and how many each has."""
         chunk, size = [], 0
         for text in texts:
-            chunk.append(self._tidied(text))
+            chunk.append(self.tidied(text))
             if (size := size + len(chunk[-1])) >= _CHUNK_CHARACTERS:
                 yield self._hash(chunk)
                 chunk, size = [], 0
         if chunk:
             yield self._hash(chunk)
 
-    def _tidied(self, text: str) -> str:
+    def tidied(self, text: str) -> str:
         """With one space around every word. Lower case and composing can change a length."""
         sides = text.split(JOINT, 1)
         half = self._max_characters // 2 // len(sides)
@@ -73,7 +77,7 @@ class NgramTokenizer(Tokenizer):
         values, starts = codes + np.uint32(1), sizes.cumsum() - sizes
         if (is_joint := codes == ord(JOINT)).any():
             joints = is_joint.cumsum()
-            values += _OTHER_SIDE * (joints > joints[starts][owners])
+            values += OTHER_SIDE * (joints > joints[starts][owners])
 
         # A row for each character, which holds the n-grams that start there.
         ids = np.full((len(codes), len(self._characters) + len(self._words)), -1, np.int32)
@@ -102,8 +106,8 @@ class NgramTokenizer(Tokenizer):
 
 
 def _mixed(hashes: np.ndarray) -> np.ndarray:
-    hashes = hashes * _STEP
-    return (hashes ^ hashes >> 15) * _MIX
+    hashes = hashes * STEP
+    return (hashes ^ hashes >> 15) * MIX
 
 
 def _runs(
@@ -118,11 +122,15 @@ def _runs(
             yield np.where(owners[: len(ids)] == owners[length - 1 :], ids, -1)
 
 
+def joins_words(code: int) -> bool:
+    return unicodedata.category(chr(code))[0] in "LMN"
+
+
 def _words(codes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each word's first position and hash. Every mark of punctuation is a word of its own."""
     is_in_word = np.bincount(codes).astype(bool)
     for code in np.flatnonzero(is_in_word):
-        is_in_word[code] = unicodedata.category(chr(code))[0] in "LMN"
+        is_in_word[code] = joins_words(code)
     is_letter = is_in_word[codes]
     is_first = np.append(True, ~(is_letter[1:] & is_letter[:-1]))
     firsts = np.flatnonzero(is_first)

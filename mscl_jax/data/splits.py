@@ -12,7 +12,7 @@ from mscl_jax.data.label_sets import rarest_labels
 from mscl_jax.data.protocols import choose_domains
 from mscl_jax.errors import require, unknown
 from mscl_jax.runtime.progress import tracked
-from mscl_jax.types import TaskSpec
+from mscl_jax.task_spec import TaskSpec
 
 # For each domain and label: each distinct text's hash and the rows that hold it, in hash order.
 Strata = dict[tuple[str, str], dict[bytes, list[int]]]

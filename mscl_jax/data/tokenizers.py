@@ -13,12 +13,13 @@ import numpy as np
 import tokenizers
 
 from mscl_jax.data.examples import JOINT
-from mscl_jax.errors import require
+from mscl_jax.data.portable import Portable, byte_backend
+from mscl_jax.errors import UserError, require
 from mscl_jax.runtime.progress import tracked
 
 MOST_REMEMBERED = 200_000  # Texts. At 180 tokens each, their ids take 170 MB.
 _CHUNK_TEXTS = 1024
-_MOST_CHARACTERS_PER_TOKEN = 50
+MOST_CHARACTERS_PER_TOKEN = 50
 _UNKNOWN_WORD = "[UNK]"
 TOKENIZERS: dict[str, type["Tokenizer"]] = {}  # By their kind.
 
@@ -35,6 +36,7 @@ class Encoded:
 class Tokenizer(abc.ABC):
     kind: ClassVar[str]  # Its name in a model bundle.
     format_version: ClassVar[int] = 1  # The least of a bundle that holds it.
+    unit: ClassVar[str] = "tokens"
     max_length: int
     tail_length: int = 0  # Of a text that is too long, so many tokens come from its end.
     _closing_tokens: int = 0  # Special ones, which end even a text that is cut.
@@ -69,6 +71,17 @@ class Tokenizer(abc.ABC):
     def share_unknown(self, texts: Iterable[str]) -> float:
         """Of the texts' tokens."""
         return 0.0
+
+    @property
+    def limit(self) -> str:
+        return f"It reads at most {self.max_length} {self.unit} of a text, {self._ends_read}."
+
+    @property
+    def _ends_read(self) -> str:
+        return "from its start and its end" if self.tail_length else "from its start"
+
+    def portable(self) -> Portable:
+        raise UserError("This model's tokenizer has no form that an export could hold.")
 
     def settings(self) -> dict[str, Any]:
         """What `load` takes besides the folder."""
@@ -118,12 +131,18 @@ class VocabularyTokenizer(Tokenizer):
         trainer = tokenizers.trainers.WordLevelTrainer(
             vocab_size=vocab_size, special_tokens=[_UNKNOWN_WORD], show_progress=False
         )
-        backend.train_from_iterator(map(_valid_unicode, texts), trainer)
+        backend.train_from_iterator(map(valid_unicode, texts), trainer)
         return cls(backend, *lengths)
 
     @property
     def backend(self) -> tokenizers.Tokenizer:
         return self._backend
+
+    def portable(self) -> Portable:
+        closing = self._closing_tokens
+        opening = len(self._backend.encode("").ids) - closing
+        tail = max(self.tail_length - closing, 0)
+        return Portable(self._backend.to_str(), self.max_length, opening, closing, tail)
 
     def for_pairs(self) -> "PairTokenizer":
         return PairTokenizer(self._backend, self.max_length, self.tail_length)
@@ -151,9 +170,9 @@ class VocabularyTokenizer(Tokenizer):
 
     def _encode_ends(self, texts: Iterator[str], adds_special_tokens: bool) -> Iterator[np.ndarray]:
         # Tokenizing the middle of a whole book would only take time and memory.
-        reach = _MOST_CHARACTERS_PER_TOKEN * self.max_length
+        reach = MOST_CHARACTERS_PER_TOKEN * self.max_length
         ends = (f"{t[:reach]} {t[-reach:]}" if len(t) > 2 * reach else t for t in texts)
-        while chunk := list(itertools.islice(map(_valid_unicode, ends), _CHUNK_TEXTS)):
+        while chunk := list(itertools.islice(map(valid_unicode, ends), _CHUNK_TEXTS)):
             for encoding in self._backend.encode_batch_fast(chunk, False, adds_special_tokens):
                 yield np.array(encoding.ids, np.int32)
 
@@ -186,9 +205,14 @@ class PairTokenizer(VocabularyTokenizer):
         encoding = self._backend.encode("a", "b")
         return encoding.ids[encoding.type_ids.index(1) - 1] if 1 in encoding.type_ids else None
 
+    def portable(self) -> Portable:
+        return Portable(
+            self._backend.to_str(), self.max_length, prefixes=("", ""), splits_special_tokens=True
+        )
+
     def _encodings(self, texts: Iterator[str]) -> Iterator[tokenizers.Encoding]:
-        reach = _MOST_CHARACTERS_PER_TOKEN * self.max_length
-        pairs = (tuple(_valid_unicode(s[:reach]) for s in t.partition(JOINT)[::2]) for t in texts)
+        reach = MOST_CHARACTERS_PER_TOKEN * self.max_length
+        pairs = (tuple(valid_unicode(s[:reach]) for s in t.partition(JOINT)[::2]) for t in texts)
         while chunk := list(itertools.islice(pairs, _CHUNK_TEXTS)):
             yield from self._backend.encode_batch_fast(chunk)
 
@@ -210,13 +234,16 @@ class PairTokenizer(VocabularyTokenizer):
 class ByteTokenizer(Tokenizer):
     """A text's UTF-8 bytes."""
 
-    kind = "bytes"
+    kind, unit = "bytes", "bytes"
 
     def __init__(self, max_length: int, tail_length: int = 0, folds_case: bool = False) -> None:
         self.max_length, self.tail_length, self._folds_case = max_length, tail_length, folds_case
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"folds_case": self._folds_case}
+
+    def portable(self) -> Portable:
+        return Portable(byte_backend(self._folds_case), self.max_length, tail=self.tail_length)
 
     def _whole_ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
         for text in map(str.lower, texts) if self._folds_case else texts:
@@ -235,6 +262,6 @@ class ByteTokenizer(Tokenizer):
         return cls(**settings)
 
 
-def _valid_unicode(text: str) -> str:
+def valid_unicode(text: str) -> str:
     """JSON escapes and undecodable files can leave lone surrogates, which `tokenizers` refuses."""
     return text.encode(errors="replace").decode()

@@ -18,6 +18,7 @@ from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import CnnConfig, EncoderConfig, NgramConfig
 from mscl_jax.errors import UserError, require
 from mscl_jax.ops.attention import Kernel
+from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.ops.packing import Layout
 from mscl_jax.runtime.files import run_file
 from mscl_jax.types import Array, PyTree, Tokens
@@ -42,6 +43,8 @@ class EncoderSource:
     commit: str = ""  # Of a model from the hub.
     # For a cloze: from each label's words to the parameters of a dense layer that scores them.
     load_words: Callable[[list[list[str]]], dict[str, np.ndarray]] | None = None
+    # Of a model that is continued: from the new architecture to its other parameters.
+    load_rest: Callable[[Any], PyTree] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -123,6 +126,10 @@ class EncoderSpec:
         """What follows the dense layer of its classifier in transformers; None for the paper's."""
         return jnp.tanh
 
+    def exportable_size(self, size: int) -> int:
+        """The widest z, up to that size, which its classifier in transformers can hold."""
+        return size
+
     def fused_attention(self, dtype: str, width: int) -> Kernel | None:
         """The kernel to use on a chip that has one, if it suits this encoder."""
         return None
@@ -146,6 +153,10 @@ class EncoderSpec:
         texts = ids, tokens.lengths, copies.reshape(shape), jnp.arange(len(copies)).reshape(shape)
         encoded = jax.lax.map(encode_turn, [values.swapaxes(0, 1) for values in texts])
         return encoded.swapaxes(0, 1).reshape(len(copies), -1)
+
+    def graph(self, params: PyTree, ids: Value, mask: Value) -> Value:
+        """Its module's function in an ONNX graph, for [batch, width] arrays padded with zeros."""
+        raise UserError(f"A {self.kind} encoder has no ONNX form. Ship the model/ folder itself.")
 
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.kind} | {k: v for k, v in vars(self).items() if k != "compute"}
@@ -203,6 +214,12 @@ def configure_encoder(request: EncoderRequest) -> EncoderSpec:
             f"encoder.windows and encoder.prefix are for pretrained transformers, not for {name}.",
         )
         return family.configure(request)
+    place = Path(request.config.location)
+    require(
+        not any((folder / "model.json").exists() for folder in [place, place / "model"]),
+        f"{name} holds a trained model, and encoder.name is for a pretrained encoder. To go on "
+        f"training that model, give --config.train.init_from={name} in its place.",
+    )
     by_type = {kind: family for family in _families().values() for kind in family.model_types}
     model_type = checkpoint_files.read_config(request.config.checkpoint).get("model_type")
     require(

@@ -1,11 +1,13 @@
 """Reads the files of a Hugging Face checkpoint, from the hub or a folder. Never a pickle."""
 
+import contextlib
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import huggingface_hub
 import numpy as np
@@ -18,6 +20,7 @@ from mscl_jax.errors import UserError, require
 
 # Flax leaf names, and the names of TensorFlow-era checkpoints, as PyTorch has them today.
 _LEAF_NAMES = dict.fromkeys(["kernel", "embedding", "scale", "gamma"], "weight") | {"beta": "bias"}
+_PATIENCE_SECONDS = 5
 
 
 def _fetch(checkpoint: Checkpoint, filename: str) -> Path | None:
@@ -108,6 +111,27 @@ def _weight_files(checkpoint: Checkpoint) -> list[Path]:
         "pytorch_model.bin is a pickle and is never loaded: convert it with save_pretrained in "
         "transformers."
     )
+
+
+def download(checkpoint: Checkpoint, with_weights: bool) -> None:
+    """Fetches its large files now, so that later work need not wait for them."""
+    _config_file(checkpoint)
+    _fetch(checkpoint, "tokenizer.json")
+    if with_weights:
+        _weight_files(checkpoint)
+
+
+@contextlib.contextmanager
+def offline_unless_served(name: str) -> Iterator[bool]:
+    """Asks the hub for that model once. If it is silent, nothing waits for it again."""
+    is_served = True
+    try:
+        url = huggingface_hub.hf_hub_url(name, "config.json")
+        huggingface_hub.get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS)
+    except Exception as error:  # Its HTTP client's errors are not OSErrors.
+        is_served = (status := _status(error)) is not None and status < 500
+    with mock.patch.object(huggingface_hub.constants, "HF_HUB_OFFLINE", not is_served):
+        yield is_served
 
 
 def _read_file(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:

@@ -9,12 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mscl_jax.encoders import bert
+from mscl_jax.encoders import bert, transformer_graph
 from mscl_jax.encoders.layers import Dropout
 from mscl_jax.encoders.pretrained import ACTIVATIONS, WordHead
 from mscl_jax.encoders.transformer import Dense, Transformer, layer_norm
 from mscl_jax.errors import require
 from mscl_jax.ops.attention import attend
+from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.ops.packing import Layout
 from mscl_jax.types import PyTree, Tokens
 
@@ -82,6 +83,26 @@ class DebertaSpec(bert.BertSpec):
         own = {"position_buckets": self.buckets, "max_relative_positions": self.farthest}
         own |= {"pooler_hidden_size": self.hidden_size}
         return super().hub_config() | _VERSION_3 | own | {"pos_att_type": ["p2c", "c2p"]}
+
+    def graph_scores(self, embeddings: PyTree, layer: PyTree, queries: Value, keys: Value) -> Value:
+        norm = nn.LayerNorm(self.layer_norm_epsilon, use_fast_variance=False)
+        table = norm.apply(
+            {"params": embeddings["distance_norm"]}, embeddings["distances"]["embedding"]
+        )
+        every = self.rows_of_distances(2 * self.positions - 1, self.positions)[:, -1]
+        rows = transformer_graph.by_distance(every, queries, keys)
+
+        def by_distance(tokens: Value, dense: PyTree, rows: Value) -> Value:
+            distances = np.asarray(table) @ dense["kernel"] + dense["bias"]
+            by_head = distances.reshape(len(distances), self.heads, -1).transpose(1, 2, 0)
+            return (tokens @ by_head).take_along(
+                rows.broadcast_to(tokens.size(0), self.heads, 1, 1), 3
+            )
+
+        bias = by_distance(queries, layer["key"], rows)
+        bias += by_distance(keys, layer["query"], rows.transpose(1, 0)).transpose(0, 1, 3, 2)
+        products = super().graph_scores(embeddings, layer, queries, keys)
+        return (products + bias * (self.hidden_size // self.heads) ** -0.5) * 3**-0.5
 
     def rows_of_distances(self, queries: int, keys: int) -> np.ndarray:
         """[queries, keys]. Near keys have a row each, and far ones share more and more."""

@@ -7,12 +7,13 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from mscl_jax.encoders import bert
+from mscl_jax.encoders import bert, transformer_graph
 from mscl_jax.encoders.layers import Dropout
 from mscl_jax.encoders.pretrained import WordHead
 from mscl_jax.encoders.transformer import Dense, Transformer
 from mscl_jax.errors import require
 from mscl_jax.ops.attention import attend
+from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.ops.packing import Layout
 from mscl_jax.types import PyTree, Tokens
 
@@ -55,6 +56,12 @@ class MpnetSpec(bert.BertSpec):
 
     def fused_attention(self, dtype: str, width: int) -> None:
         return None
+
+    def graph_scores(self, embeddings: PyTree, layer: PyTree, queries: Value, keys: Value) -> Value:
+        buckets = _buckets(2 * self.positions - 1, self.positions)[:, -1]
+        biases = embeddings["distances"]["embedding"][buckets]
+        bias = transformer_graph.by_distance(biases, queries, keys).transpose(2, 0, 1)
+        return super().graph_scores(embeddings, layer, queries, keys) + bias
 
     def checkpoint_name(self, path: tuple[str, ...]) -> str:
         block, module, leaf = path

@@ -7,10 +7,12 @@ from typing import Any, Self
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mscl_jax.data.ngram_hashing import NgramTokenizer
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
-from mscl_jax.types import Array, Tokens
+from mscl_jax.ops.onnx_graph import Value
+from mscl_jax.types import Array, PyTree, Tokens
 
 # Adam moves a weight by about its rate at each step. With this gain, a rate that suits a
 # pretrained transformer also moves these embeddings, which start from nothing.
@@ -37,6 +39,11 @@ class NgramSpec(EncoderSpec):
 
     def for_pairs(self, source: EncoderSource) -> EncoderSource:
         return source
+
+    def graph(self, params: PyTree, ids: Value, mask: Value) -> Value:
+        graph, counts = ids.graph, mask.astype(np.float32)
+        sums = (counts[:, None] @ graph.look_up(params["embedding"], ids)).take(0, axis=1)
+        return sums * _GAIN / graph.sqrt(graph.maximum(counts.sum(axis=1, keepdims=True), 1))
 
     def build(self, **module_options: Any) -> "Bag":
         return Bag(self, **module_options)

@@ -17,6 +17,7 @@ from mscl_jax.encoders import checkpoint_files, sentence_models
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
 from mscl_jax.encoders.config import Checkpoint, EncoderConfig, Pooling
 from mscl_jax.errors import UserError, require
+from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.types import PyTree, Tokens
 
 Weights = dict[str, np.ndarray]  # By PyTorch's names, and in its layout.
@@ -100,6 +101,28 @@ class TransformerSpec(EncoderSpec):
     def head_weights(self, params: PyTree, temperature: float) -> Weights:
         """That classifier's, from the parameters of a model with one encoder."""
         raise NotImplementedError
+
+    def exportable_size(self, size: int) -> int:
+        return min(size, self.hidden_size)
+
+    def graph_states(
+        self, params: PyTree, ids: Value, mask: Value, first_token_only: bool
+    ) -> Value:
+        """The last layer's states in an ONNX graph: [batch, width, hidden]."""
+        raise NotImplementedError
+
+    def graph(self, params: PyTree, ids: Value, mask: Value) -> Value:
+        graph, is_cloze = ids.graph, self.mask_id is not None
+        if self.pooling != Pooling.MEAN and not is_cloze:
+            return self.graph_states(params, ids, mask, True).take(0, axis=1)
+        is_read = (ids.equals(self.mask_id) & mask if is_cloze else mask).astype(np.float32)
+        sums = (is_read[:, None] @ self.graph_states(params, ids, mask, False)).take(0, axis=1)
+        pooled = sums / graph.maximum(is_read.sum(axis=1, keepdims=True), 1)
+        if not is_cloze:
+            return pooled
+        head, activation = params[WORD_HEAD], self.word_head.activation or self.activation
+        activated = graph.activation(activation, graph.dense(pooled, head["dense"]))
+        return graph.layer_norm(activated, head["norm"], self.layer_norm_epsilon)
 
     @property
     def token_operations(self) -> int:

@@ -22,8 +22,10 @@ from mscl_jax.encoders.compute import Compute
 from mscl_jax.errors import require
 from mscl_jax.inference import stored
 from mscl_jax.inference.domain_choice import least_entropy
+from mscl_jax.inference.exporters.graph_inputs import GraphInputs
 from mscl_jax.inference.forward_pass import run_model
 from mscl_jax.inference.predictor import Predicted
+from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.runtime.devices import put, replicated, to_host
 from mscl_jax.runtime.hardware import Chip, Precision
 from mscl_jax.runtime.storage import Location
@@ -61,7 +63,7 @@ class Bundle(stored.StoredModel):
         return Predicted(by_rule[choice], features, by_rule, by_part)
 
     def settled_on(self, chunks: Iterable[list[str]]) -> Self:
-        if self.model.config.domain_choice != DomainChoice.PER_SET:
+        if self.model.config.domain_choice != DomainChoice.PER_SET or self.candidate is not None:
             return self
         sums = [self.task.entropies(self._run(texts).logits).sum(axis=1) for texts in chunks]
         return dataclasses.replace(self, candidate=int(np.sum(sums, axis=0).argmin()))
@@ -72,6 +74,29 @@ class Bundle(stored.StoredModel):
         prediction: Any = self.model.apply({"params": self.params}, tokens, method="predict")
         candidates = self.task.log_probabilities(prediction.logits)
         return jnp.exp(self._calibrated(least_entropy(self.task, candidates, choice)))
+
+    def graph(self, inputs: GraphInputs) -> tuple[Value, Value]:
+        graph, task = inputs.graph, self.task
+        encode = inputs.encoding(self.tokenizer, self.model.encoder_spec.graph)
+        logits, features = self.model.graph(jax.device_get(self.params), encode)
+        best, *others = map(task.log_probabilities, logits)
+        is_per_set = bool(others) and self.model.config.domain_choice == DomainChoice.PER_SET
+        inputs.reads_whole_batches |= is_per_set
+
+        def doubt(candidate: Value) -> Value:
+            entropies = task.entropies(candidate)[:, None]
+            return entropies.sum(axis=0, keepdims=True) if is_per_set else entropies
+
+        for other in others:
+            best = graph.where(doubt(other) < doubt(best), other, best)
+        return self._calibrated(best), features
+
+    @property
+    def uses_devices(self) -> bool:
+        return True
+
+    def limits(self) -> list[str]:
+        return [self.tokenizer.limit]
 
     def _run(self, texts: Iterable[str]) -> Prediction:
         encoded = self.tokenizer.encode(texts)

@@ -4,16 +4,21 @@ import dataclasses
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from jax.sharding import Mesh
 
 from mscl_jax.errors import listed, require
 from mscl_jax.inference.predictor import Predicted
 from mscl_jax.inference.stored import Description, StoredModel
 from mscl_jax.runtime.hardware import Precision
 from mscl_jax.tasks.base import Task
+
+if TYPE_CHECKING:
+    from jax.sharding import Mesh
+
+    from mscl_jax.inference.exporters.graph_inputs import GraphInputs
+    from mscl_jax.ops.onnx_graph import Value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +50,13 @@ class Ensemble(StoredModel):
         domains = sorted({domain for member in members for domain in member.task.domains})
         task = dataclasses.replace(first.task, domains=tuple(domains), thresholds=())
         shares = tuple(weight / sum(weights) for weight in weights)
-        return cls(task, tuple(members), shares, pair_columns=first.pair_columns)
+        return cls(
+            task,
+            tuple(members),
+            shares,
+            pair_columns=first.pair_columns,
+            known_words=first.known_words,
+        )
 
     @property
     def task(self) -> Task:
@@ -63,19 +74,39 @@ class Ensemble(StoredModel):
         return dataclasses.replace(self, members=tuple(members))
 
     def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
-        texts, sets, task = list(texts), list(sets), self.task
+        texts, sets = list(texts), list(sets)
         each = [member.predict(texts, sets) for member in self.members]
-        logits = sum(
-            weight * task.logits(own.log_probabilities[:, _order(member.task, task)])
-            for member, own, weight in zip(self.members, each, self.weights, strict=True)
-        )
         features = np.concatenate([own.features for own in each], axis=1)
-        return Predicted(self._calibrated(task.log_probabilities(logits)), features)
+        return Predicted(self._joined([own.log_probabilities for own in each]), features)
+
+    def graph(self, inputs: "GraphInputs") -> tuple["Value", "Value"]:
+        answers, features = zip(*(member.graph(inputs) for member in self.members), strict=True)
+        return self._joined(answers), inputs.graph.concatenate(features, axis=1)
+
+    def _joined(self, answers: Sequence[Any]) -> Any:
+        """From each member's log-probabilities, in its own order of the labels."""
+        task = self.task
+        logits = sum(
+            weight * task.logits(own.take(_order(member.task, task), axis=1))
+            for member, own, weight in zip(self.members, answers, self.weights, strict=True)
+        )
+        return self._calibrated(task.log_probabilities(logits))
 
     def settled_on(self, chunks: Iterable[list[str]]) -> Self:
         return self._with(member.settled_on(chunks) for member in self.members)
 
-    def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> Self:
+    @property
+    def uses_devices(self) -> bool:
+        return any(member.uses_devices for member in self.members)
+
+    def limits(self) -> list[str]:
+        return [
+            f"Member {number}: {limit}"
+            for number, member in enumerate(self.members, 1)
+            for limit in member.limits()
+        ]
+
+    def on(self, mesh: "Mesh", precision: Precision = Precision.AUTO) -> Self:
         return self._with(member.on(mesh, precision) for member in self.members)
 
     def on_host(self) -> Self:

@@ -7,6 +7,7 @@ import numpy as np
 from mscl_jax.data.examples import Examples
 from mscl_jax.inference.calibration import fit_temperature
 from mscl_jax.inference.label_shift import Profile, profile_of
+from mscl_jax.inference.prediction_sets import fit_cuts
 from mscl_jax.inference.predictor import Predictor
 from mscl_jax.tasks.base import Scores, Task
 
@@ -22,7 +23,8 @@ class OverallScores(Scores):
     domains: dict[str, Scores]
     temperature: NotRequired[float]  # The one that would calibrate the model on these rows.
     thresholds: NotRequired[list[float]]  # And those that would then suit them best.
-    profile: NotRequired[Profile | None]  # And its answers would then be these.
+    profile: NotRequired[Profile | None]  # And its answers would then be these,
+    set_cuts: NotRequired[list[float]]  # with these cuts for prediction sets.
     saw_target_text: NotRequired[bool]
 
 
@@ -36,11 +38,16 @@ def score_all(predictor: Predictor, examples: Examples, threshold: float = 0.0) 
 
 def score_validation(predictor: Predictor, validation: Examples) -> OverallScores:
     """`score_all` for a model not yet calibrated, and from the same pass its temperature."""
-    predicted, targets = _predict(predictor, validation), predictor.task.encode(validation.labels)
-    task = predictor.task.with_fitted_thresholds(predicted, targets)
+    return score_and_calibrate(predictor.task, validation, _predict(predictor, validation))
+
+
+def score_and_calibrate(task: Task, validation: Examples, predicted: np.ndarray) -> OverallScores:
+    targets = task.encode(validation.labels)
+    task = task.with_fitted_thresholds(predicted, targets)
     scores = _score_parts(task, validation, predicted)
     scores["temperature"] = temperature = fit_temperature(task, predicted, targets)
-    scores["profile"] = profile_of(task, task.tempered(predicted, temperature), targets)
+    scores["profile"] = profile_of(task, tempered := task.tempered(predicted, temperature), targets)
+    scores["set_cuts"] = fit_cuts(task, tempered, targets)
     if task.thresholds:
         scores["thresholds"] = np.exp(task.tempered(np.log(task.thresholds), temperature)).tolist()
     return scores
@@ -66,11 +73,15 @@ def score_domains(predictor: Predictor, examples: Examples) -> dict[str, DomainS
     return {name: _score_domain(predictor, part) for name, part in examples.by_domain().items()}
 
 
+def domain_scores(task: Task, part: Examples, predicted: np.ndarray) -> DomainScores:
+    is_test = part.splits == "test"
+    test = task.score(part.labels[is_test], predicted[is_test]) if is_test.any() else None
+    return {**task.score(part.labels, predicted), "test_split": test}
+
+
 def _score_domain(predictor: Predictor, part: Examples) -> DomainScores:
-    task, predicted, is_test = predictor.task, predictor.predict(part.texts), part.splits == "test"
-    ours = predicted.log_probabilities
-    test = task.score(part.labels[is_test], ours[is_test]) if is_test.any() else None
-    scores: DomainScores = {**task.score(part.labels, ours), "test_split": test}
+    task, predicted = predictor.task, predictor.predict(part.texts)
+    scores = domain_scores(task, part, predicted.log_probabilities)
     if predicted.by_part:
         rules, fixed = (
             {name: task.score(part.labels, values) for name, values in alternatives.items()}

@@ -14,6 +14,7 @@ from mscl_jax.data.prediction_batches import pack_by_length
 from mscl_jax.data.tokenizers import Encoded
 from mscl_jax.encoders.base import EncoderSource
 from mscl_jax.encoders.compute import Compute
+from mscl_jax.runtime import deadline
 from mscl_jax.runtime.devices import put, replicated, split_along
 from mscl_jax.runtime.hardware import Chip
 from mscl_jax.tasks.single_label import SingleLabel
@@ -73,6 +74,7 @@ def _run(model: Architecture, params: PyTree, encoded: Encoded, max_length: int)
     )
     rows, pending = [], []
     for batch_rows, tokens in batches:
+        deadline.check()
         rows.append(batch_rows)
         pending.append(_predict(model, mesh, params, put(tokens, split_along(mesh, 0))))
     # Padding rows have a negative index, so they sort first.

@@ -110,6 +110,8 @@ class Adapting:
         return Predicted(self.task.log_probabilities(logits), predicted.features)
 
     def settled_on(self, chunks: Iterable[list[str]]) -> Self:
+        if self.shift is not None:
+            return self
         inner = self.inner.settled_on(chunks)
         answers = [inner.predict(texts).log_probabilities for texts in chunks]
         shift = self._shift_for(np.concatenate(answers)) if answers else None

@@ -11,10 +11,14 @@ import safetensors.numpy
 from mscl_jax.data.ngram_hashing import NgramTokenizer
 from mscl_jax.inference import stored
 from mscl_jax.inference.predictor import Predicted
+from mscl_jax.runtime import deadline
 from mscl_jax.tasks.base import Task
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+    from mscl_jax.inference.exporters.graph_inputs import GraphInputs
+    from mscl_jax.ops.onnx_graph import Value
 
 _LEVELS = 255
 
@@ -24,6 +28,7 @@ def count_rows(tokenizer: NgramTokenizer, texts: Iterable[str]) -> Iterator["csr
     from scipy.sparse import csr_array
 
     for ids, lengths in tokenizer.chunks(texts):
+        deadline.check()
         # One sort of all the texts' ids is several times faster than SciPy's, row by row.
         shape = len(lengths), tokenizer.buckets
         offsets = np.arange(shape[0] + 1, dtype=np.min_scalar_type(shape[0] * shape[1])) * shape[1]
@@ -103,6 +108,39 @@ class LinearModel(stored.StoredModel):
         # Naive Bayes takes overlapping n-grams as independent, and so is too sure of long texts.
         doubts = np.sqrt(np.maximum(np.diff(counts.indptr), 1), dtype=np.float32)
         return (presence(counts) @ self.weights + bias) / doubts[:, None]
+
+    def limits(self) -> list[str]:
+        return [self.tokenizer.limit]
+
+    def graph(self, inputs: "GraphInputs") -> tuple["Value", "Value"]:
+        graph, arrays, buckets = inputs.graph, self.arrays, self.tokenizer.buckets
+        ids, mask = inputs.ids_for(self.tokenizer)
+        keys = graph.arange(count := ids.size(0))[:, None] * buckets + ids
+        # One more key, of a row that is dropped, since `Unique` cannot take an empty list.
+        listed = graph.concatenate(
+            [graph.op("Compress", keys, mask.reshape(-1)), (count * buckets)[None]]
+        )
+        keys, counts = graph.unique_counts(listed)
+        rows, columns = keys // buckets, keys % buckets
+
+        def looked_up(name: str) -> "Value":
+            return graph.constant(arrays[name]).take(columns).astype(np.float32)
+
+        def summed(values: "Value", size: int) -> "Value":
+            return graph.segment_sum(values, rows, count + 1, size)[:-1]
+
+        weights = looked_up("levels") * (looked_up("spread") / _LEVELS) + looked_up("least")
+        if "rarities" in arrays:
+            values = ((1 + graph.log(counts.astype(np.float32))) * looked_up("rarities"))[:, None]
+            parts = 2 * rows + (columns >= self.tokenizer.first_word_id).astype(np.int64)
+            lengths = graph.sqrt(graph.segment_sum(values * values, parts, 2 * count + 2, 1))
+            values /= graph.maximum(lengths, 1e-12).take(parts)
+            logits = summed(values * weights, len(self.task.labels)) + arrays["bias"]
+        else:
+            distinct = summed((counts > 0).astype(np.float32)[:, None], 1)
+            logits = summed(weights, len(self.task.labels)) + arrays["bias"]
+            logits /= graph.sqrt(graph.maximum(distinct, 1))
+        return self._calibrated(self.task.log_probabilities(logits)), logits
 
     def _write(self, folder: Path) -> tuple[stored.Description, int]:
         stored.save_weights(self.arrays, folder / stored.WEIGHTS)

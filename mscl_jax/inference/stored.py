@@ -3,15 +3,17 @@
 import abc
 import contextlib
 import dataclasses
+import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import safetensors.numpy
-from jax.sharding import Mesh
 
 from mscl_jax.errors import Damaged, UserError, require
+from mscl_jax.inference import cards
+from mscl_jax.inference.known_words import KnownWords
 from mscl_jax.inference.label_shift import Profile
 from mscl_jax.inference.predictor import Predicted
 from mscl_jax.runtime.files import read_json, replacing, write_json
@@ -20,9 +22,15 @@ from mscl_jax.runtime.storage import Location, local_copy
 from mscl_jax.tasks.base import Task
 from mscl_jax.tasks.choosing import task_class
 
+if TYPE_CHECKING:
+    from jax.sharding import Mesh
+
+    from mscl_jax.inference.exporters.graph_inputs import GraphInputs
+    from mscl_jax.ops.onnx_graph import Value
+
 # A model is written at the least version that reads it rightly: 2 knows the released head, 3 pairs
-# and several labels, and 4 the cloze, prefixes, windows, n-grams and ensembles.
-FORMAT_VERSION = 4
+# and several labels, 4 the cloze, prefixes, windows, n-grams and ensembles, and 5 ONNX exports.
+FORMAT_VERSION = 5
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
 Description = dict[str, Any]
 
@@ -36,6 +44,9 @@ class StoredModel(abc.ABC):
     temperature: float = 1.0
     pair_columns: tuple[str, ...] = ()  # Of a model of pairs: its two columns in training.
     profile: Profile | None = None  # Of its answers on the sources, if it can adapt.
+    set_cuts: tuple[float, ...] = ()  # For `prediction_sets`.
+    known_words: KnownWords | None = None
+    evidence: cards.Evidence = dataclasses.field(default_factory=cards.Evidence)
 
     @property
     @abc.abstractmethod
@@ -51,7 +62,25 @@ class StoredModel(abc.ABC):
     def settled_on(self, chunks: Iterable[list[str]]) -> Self:
         return self
 
-    def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> Self:
+    @property
+    def uses_devices(self) -> bool:
+        return False
+
+    @abc.abstractmethod
+    def limits(self) -> list[str]:
+        """Sentences for its card, on how much of a text it reads."""
+
+    def graph(self, inputs: "GraphInputs") -> tuple["Value", "Value"]:
+        """What `predict` gives, as part of an ONNX graph: log-probabilities and features."""
+        raise UserError("This model is an export already. Give the model that it was made from.")
+
+    def serving_lines(self) -> str:
+        return cards.package_lines(bool(self.pair_columns))
+
+    def write_card(self, folder: Location) -> None:
+        cards.write_card(folder, self.task, self.evidence, self.limits(), self.serving_lines())
+
+    def on(self, mesh: "Mesh", precision: Precision = Precision.AUTO) -> Self:
         """Ready to predict."""
         return self
 
@@ -86,9 +115,11 @@ class StoredModel(abc.ABC):
             scratch.mkdir()
             own, version = self._write(scratch)
             version = max(version, 3 if task.is_multi_label or self.pair_columns else 1)
-            write_json(
-                scratch / DESCRIPTION, description | own | {"profile": self.profile}, version
-            )
+            fitted = {"profile": self.profile, "set_cuts": self.set_cuts}
+            write_json(scratch / DESCRIPTION, description | own | fitted, version)
+            if self.known_words:
+                self.known_words.save(scratch)
+            self.write_card(scratch)
 
     @classmethod
     def from_description(cls, folder: Path, description: Description) -> Self:
@@ -104,6 +135,9 @@ class StoredModel(abc.ABC):
                 temperature=float(description["temperature"]),
                 pair_columns=tuple(description.get("pair_columns", ())),
                 profile=description.get("profile"),
+                set_cuts=tuple(description.get("set_cuts", ())),
+                known_words=KnownWords.load(folder),
+                evidence=cards.read_evidence(folder),
             )
 
 
@@ -130,6 +164,8 @@ def _explaining_damage(folder: Path) -> Iterator[None]:
         KeyError,
         TypeError,
         ValueError,
+        EOFError,
+        zipfile.BadZipFile,
         safetensors.SafetensorError,
     ) as error:
         raise Damaged(f"{folder} is incomplete or damaged ({error!r}). Copy it again.") from error

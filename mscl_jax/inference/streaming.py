@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,9 +10,13 @@ import numpy as np
 
 from mscl_jax.data.tables.table import Table
 from mscl_jax.errors import require
+from mscl_jax.inference.explanations import explain
+from mscl_jax.inference.known_words import KnownWords
+from mscl_jax.inference.prediction_sets import sets_of
 from mscl_jax.inference.predictor import Predictor
 
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 8192, 2**24
+_COMPARED_TEXTS, _COMPARED_CHARACTERS = 2000, 1000  # With the sources' words.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,12 +26,16 @@ class Predictions:
     threshold: float
     with_probabilities: bool
     with_embeddings: bool
+    set_cut: float | None = None
+    with_evidence: bool = False
+    known_words: KnownWords | None = None
 
     def header(self, prefix: str) -> list[str]:
         added = ["prediction", "confidence"]
         if self.with_probabilities:
             added += [f"probability_{label}" for label in self.predictor.task.labels]
-        added += ["embedding"] * self.with_embeddings
+        added += ["embedding"] * self.with_embeddings + ["best_guess"] * (self.threshold > 0)
+        added += ["prediction_set"] * (self.set_cut is not None) + ["evidence"] * self.with_evidence
         added = [prefix + name for name in added]
         taken = [
             name for name in self.table.header if name.strip().lower() in map(str.lower, added)
@@ -35,15 +44,32 @@ class Predictions:
         return [*self.table.header, *added]
 
     def rows(self) -> Iterator[list[Any]]:
-        predictor = self.predictor.settled_on(self)
+        predictor, stride, count = self.predictor.settled_on(self), 1, 0
+        sample: list[str] = []  # Evenly spread over the rows so far.
         for rows, texts in self._chunks():
-            predicted = predictor.predict(texts)
-            answers, confidence = predictor.task.decide(predicted.log_probabilities, self.threshold)
-            probabilities = np.exp(predicted.log_probabilities)
-            for at, row in enumerate(rows):
-                row = [*row, answers[at], round(float(confidence[at]), 6)]
-                row += _rounded(probabilities[at]) if self.with_probabilities else []
-                yield [*row, _rounded(predicted.features[at])] if self.with_embeddings else row
+            for row, *added in zip(rows, *self._columns(predictor, texts), strict=True):
+                yield [*row, *added]
+            sample += [text[:_COMPARED_CHARACTERS] for text in texts[-count % stride :: stride]]
+            count += len(texts)
+            while len(sample) > _COMPARED_TEXTS:
+                sample, stride = sample[::2], 2 * stride
+        if self.known_words and (warning := self.known_words.warning_for(sample)):
+            logging.getLogger(__name__).warning(warning)
+
+    def _columns(self, predictor: Predictor, texts: list[str]) -> Iterator[Any]:
+        task, predicted = predictor.task, predictor.predict(texts)
+        answers, confidence = task.decide(predicted.log_probabilities, self.threshold)
+        yield from [answers, _rounded(confidence)]
+        if self.with_probabilities:
+            yield from _rounded(np.exp(predicted.log_probabilities).T)
+        if self.with_embeddings:
+            yield map(_rounded, predicted.features)
+        if self.threshold > 0:
+            yield task.decide(predicted.log_probabilities)[0]
+        if self.set_cut is not None:
+            yield sets_of(task, predicted.log_probabilities, self.set_cut)
+        if self.with_evidence:
+            yield [[word for word, _ in own] for own in explain(predictor, texts)]
 
     def __iter__(self) -> Iterator[list[str]]:
         """The texts, in chunks, from the start each time."""
@@ -63,5 +89,5 @@ class Predictions:
             yield rows, texts
 
 
-def _rounded(values: np.ndarray) -> list[float]:
+def _rounded(values: np.ndarray) -> list[Any]:
     return values.astype(np.float64).round(6).tolist()

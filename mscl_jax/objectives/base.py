@@ -7,7 +7,8 @@ import numpy as np
 from flax import struct
 
 from mscl_jax.errors import require
-from mscl_jax.types import Batch, Metrics, Outputs, PyTree, TaskSpec
+from mscl_jax.task_spec import TaskSpec
+from mscl_jax.types import Batch, Metrics, Outputs, PyTree
 
 
 class Objective(struct.PyTreeNode):

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from mscl_jax import roles
 from mscl_jax.objectives.base import Objective
 from mscl_jax.ops.reductions import l2_normalize, masked_mean
-from mscl_jax.types import Batch, Metrics, Outputs, PyTree, TaskSpec
+from mscl_jax.task_spec import TaskSpec
+from mscl_jax.types import Batch, Metrics, Outputs, PyTree
 
 
 @dataclasses.dataclass(slots=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mscl_jax.data.examples import count_names
 from mscl_jax.errors import UserError, require, unknown
-from mscl_jax.types import TaskSpec
+from mscl_jax.task_spec import TaskSpec
 
 
 def class_weights(setting: str, task: TaskSpec, labels: Iterable[str]) -> np.ndarray:

@@ -19,7 +19,8 @@ def cross_entropy(
     row_weights: Array | None = None,
 ) -> tuple[jax.Array, Metrics]:
     """The mean loss and the accuracy, over the rows where `mask` holds."""
-    is_right = (task.guess(logits) == targets).reshape(len(logits), -1).all(axis=1)
+    truth = task.guess(targets - 0.5) if targets.ndim > 1 else targets  # They may be a teacher's.
+    is_right = (task.guess(logits) == truth).reshape(len(logits), -1).all(axis=1)
     accuracy = masked_mean(is_right, mask)
     losses = _weighted(task.row_losses(logits, targets, weights), row_weights)
     return masked_mean(losses, mask), {"accuracy": accuracy}

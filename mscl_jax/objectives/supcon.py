@@ -17,7 +17,8 @@ from mscl_jax.ops.contrastive import supervised_contrastive_loss
 from mscl_jax.ops.queue import IdentifiedQueue, Queue, empty_queue, enqueue
 from mscl_jax.ops.reductions import l2_normalize, masked_mean
 from mscl_jax.roles import Trait
-from mscl_jax.types import Batch, Metrics, Outputs, PyTree, TaskSpec
+from mscl_jax.task_spec import TaskSpec
+from mscl_jax.types import Batch, Metrics, Outputs, PyTree
 
 
 class DetachBatch(enum.StrEnum):

@@ -9,8 +9,9 @@ from mscl_jax.objectives.base import Objective
 from mscl_jax.objectives.centre import Centre
 from mscl_jax.objectives.domain_head import Adversary, linear_head
 from mscl_jax.ops.reductions import l2_normalize, masked_mean
+from mscl_jax.task_spec import TaskSpec
 from mscl_jax.tasks.single_label import SingleLabel
-from mscl_jax.types import Array, Batch, Metrics, Outputs, PyTree, TaskSpec, Unlabelled
+from mscl_jax.types import Array, Batch, Metrics, Outputs, PyTree, Unlabelled
 
 
 def _unlabelled(batch: Batch) -> Unlabelled:

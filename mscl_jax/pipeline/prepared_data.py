@@ -11,12 +11,14 @@ from mscl_jax.data.globs import fixed_folder, is_glob
 from mscl_jax.data.split_checks import check_splits
 from mscl_jax.data.splits import Splits, make_splits
 from mscl_jax.errors import require
+from mscl_jax.inference.bundle import Bundle
 from mscl_jax.methods import Method
+from mscl_jax.pipeline.continuing import extended, load_previous
 from mscl_jax.pipeline.inputs import Inputs
 from mscl_jax.runs.fingerprint import Fingerprint
+from mscl_jax.task_spec import TaskSpec
 from mscl_jax.tasks.base import Task
 from mscl_jax.tasks.choosing import task_for
-from mscl_jax.types import TaskSpec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +27,7 @@ class PreparedData:
     target: TargetTexts
     task: Task
     fingerprint: Fingerprint
+    previous: Bundle | None = None  # The model that `train.init_from` names.
 
     @classmethod
     def load(cls, config: Config, method: Method, inputs: Inputs) -> "PreparedData":
@@ -46,8 +49,12 @@ class PreparedData:
             f"No validation row has the label {task.positive_label!r}, so its F1 would be 0 at "
             "every step. Add rows that have it, or set another train.selection_metric.",
         )
+        previous = load_previous(config, method) if config.train.init_from else None
+        if previous:
+            names, positive = extended(previous, splits.task), previous.task.positive_label
+            task = type(task)(names.labels, names.domains, config.data.positive_label or positive)
         used = examples.in_domains(splits.domains) + target.as_examples()
-        return cls(splits, target, task, Fingerprint.of(config, used, splits.train))
+        return cls(splits, target, task, Fingerprint.of(config, used, splits.train), previous)
 
     @classmethod
     def _without_labels(cls, config: Config, examples: Examples) -> "PreparedData":
@@ -71,5 +78,6 @@ def named_files(config: Config) -> list[str]:
         (fixed_folder(config.data.path) or ".") if is_glob(config.data.path) else config.data.path
     )
     paths = [data, adapt.unlabelled, adapt.parallel, config.cnn.word_vectors]
+    paths += [config.train.init_from, config.distil.teacher, config.distil.unlabelled]
     paths += [config.encoder.name] * Path(config.encoder.location).is_dir()
     return list(filter(None, paths))

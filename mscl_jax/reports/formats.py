@@ -5,8 +5,8 @@ import csv
 import dataclasses
 import html
 import io
-import re
 
+from mscl_jax import markdown
 from mscl_jax.data.tables.writing import escape_formula
 from mscl_jax.reports.cells import Table
 
@@ -44,15 +44,9 @@ class Picture:
     pdf: bytes
 
 
-def _escape_markdown(text: str) -> str:
-    # An underscore within a word is plain text, and a bracket is unless a link could follow.
-    special = r"[\\`*|<>&~$#]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])"
-    return re.sub(special, r"\\\g<0>", " ".join(text.splitlines()))
-
-
 def markdown_grid(table: Table) -> str:
     def line(cells: list[str]) -> str:
-        return "| " + " | ".join(map(_escape_markdown, cells)) + " |"
+        return "| " + " | ".join(map(markdown.escaped, cells)) + " |"
 
     rule = "|:--|" + "--:|" * (len(table.header) - 1)
     rows = [line([cell.text for cell in row]) for row in table.rows]
@@ -61,7 +55,7 @@ def markdown_grid(table: Table) -> str:
 
 def to_markdown(tables: list[Table], pictures: list[Picture]) -> str:
     def section(item: Table | Picture, content: str) -> str:
-        return f"## {_escape_markdown(item.title)}\n\n{content}\n\n{_escape_markdown(item.caption)}"
+        return f"## {markdown.escaped(item.title)}\n\n{content}\n\n{markdown.escaped(item.caption)}"
 
     sections = [section(table, markdown_grid(table)) for table in tables]
     sections += [section(picture, f"![]({picture.name}.png)") for picture in pictures]

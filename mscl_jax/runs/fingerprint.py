@@ -1,5 +1,6 @@
 """Hashes of all that decides a run's result and is not in its config."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -10,6 +11,9 @@ from typing import Any
 from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Examples
 from mscl_jax.encoders.base import is_checkpoint
+from mscl_jax.errors import UserError
+from mscl_jax.inference.stored import read_description
+from mscl_jax.runtime.storage import locate
 
 _ROWS, _INTERLEAVING = "rows", "interleaving"
 _ENCODER_FILES = {
@@ -62,6 +66,12 @@ def _file_hashes(config: Config) -> dict[str, str]:
         for part, patterns in _ENCODER_FILES.items():
             found = {path for pattern in patterns for path in folder.glob(pattern)}
             files[f"the {part} of {name}"] = sorted(found)
+    for model in filter(None, [config.train.init_from, config.distil.teacher]):
+        with contextlib.suppress(UserError):
+            folder = read_description(locate(model))[0]
+            files[f"the model {model}"] = sorted(folder.rglob("model.*"))
+    if unlabelled := config.distil.unlabelled:
+        files[f"the file {unlabelled}"] = [Path(unlabelled).expanduser()]
     digests = {what: [_digest(p) for p in paths if p.is_file()] for what, paths in files.items()}
     return {
         what: hashlib.sha256(b"".join(parts)).hexdigest()

@@ -2,7 +2,9 @@
 
 from typing import NotRequired, TypedDict
 
-from mscl_jax.inference.evaluation import DomainScores, OverallScores
+from mscl_jax.data.splits import Splits
+from mscl_jax.inference.evaluation import DomainScores, OverallScores, score_all, score_domains
+from mscl_jax.inference.predictor import Predictor
 
 
 class Scored(TypedDict):
@@ -18,4 +20,13 @@ class Results(Scored):
     temperature: float
     saw_target_text: NotRequired[bool]
     source_only: NotRequired["Results"]  # Of a run that adapts, before it did.
+    previous: NotRequired[Scored]  # Of the model that `train.init_from` names, on the same rows.
     teacher_agreement: NotRequired[OverallScores]  # Of a student, on held-out translations.
+
+
+def scored(predictor: Predictor, splits: Splits) -> Scored:
+    return {
+        "validation": score_all(predictor, splits.validation),
+        "source_test": score_domains(predictor, splits.source_test),
+        "targets": score_domains(predictor, splits.targets),
+    }

@@ -31,8 +31,8 @@ from mscl_jax.runtime.storage import Location, copy_file
 FORMAT_VERSION = 1
 _LIBRARIES = ["mscl_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers"]
 _OUTPUTS = ["checkpoints", "model", "metrics.jsonl", "results.json", "stages"]
-# On by default, and off for a run that was stored before they existed.
-OFF_WHEN_ABSENT = ["train.compact_embeddings", "data.validate_rare_labels"]
+# These are off for a run that was stored before they existed.
+OFF_WHEN_ABSENT = ["train.compact_embeddings", "data.validate_rare_labels", "train.narrow_head"]
 _VISIBILITY_SECONDS = 5  # A network file system may show a new file late.
 
 
@@ -93,6 +93,10 @@ def check_same_run(folder: Location, config: Config, fingerprint: Fingerprint) -
     if not (folder / "config.json").exists():
         found = [name for name in _OUTPUTS if (folder / name).exists()]
         require(not found, f"{folder} is no run folder, yet holds {found}. Use another --workdir.")
+    require(
+        not (folder / "race").is_dir(),
+        f"{folder} holds a race of mscl auto. Use another --workdir.",
+    )
     changes = differences(folder, config, fingerprint) if has_begun(folder) else []
     require(
         not changes,

@@ -7,10 +7,12 @@ import logging
 import os
 import re
 import subprocess
-
-import jax
+from typing import TYPE_CHECKING
 
 from mscl_jax.errors import require
+
+if TYPE_CHECKING:
+    import jax
 
 _logger = logging.getLogger(__name__)
 _VOLTA, _TURING, _AMPERE = 7.0, 7.5, 8.0
@@ -22,7 +24,7 @@ class Chip:
     capability: float = 0.0  # NVIDIA's compute capability.
 
     @classmethod
-    def of(cls, device: jax.Device) -> "Chip":
+    def of(cls, device: "jax.Device") -> "Chip":
         capability = str(getattr(device, "compute_capability", ""))
         is_nvidia = re.fullmatch(r"\d+\.\d+", capability)
         return cls(device.platform, float(capability) if is_nvidia else 0.0)
@@ -50,6 +52,10 @@ class Precision(enum.StrEnum):
 
     def dtype(self, chip: Chip) -> str:
         return chip.fastest_dtype if self == Precision.AUTO else str(self)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -108,6 +114,8 @@ def check_gpu_libraries() -> None:
 
 
 def warn_of_missing_accelerator() -> None:
+    import jax
+
     if jax.default_backend() == "cpu":
         rule = "!" * 80
         _logger.warning(

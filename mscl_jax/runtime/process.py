@@ -5,9 +5,8 @@ import gc
 import logging
 import os
 import platform
+import sys
 from pathlib import Path
-
-import jax
 
 from mscl_jax.runtime.files import cache_folder
 
@@ -22,13 +21,22 @@ def configure_process() -> None:
     logger.setLevel(logging.INFO)
     # Orbax logs a traceback for each error that it goes on to raise.
     logging.getLogger("absl").filters = [lambda record: not record.exc_info]
+    keep_freed_memory()
+    if sys.modules.get("jax"):  # A command that may do without it sets it up when it is needed.
+        configure_jax()
+
+
+def configure_jax() -> None:
+    import jax
+
     enable_compilation_cache()
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    keep_freed_memory()
 
 
 def enable_compilation_cache() -> None:
     """Keeps compiled programs between runs, unless the user has given JAX a cache already."""
+    import jax
+
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
 
@@ -56,6 +64,8 @@ def release_compiler_memory() -> None:
 
 def bound_compiled_programs() -> None:
     """Call between runs: XLA crashes when the process runs out of memory maps."""
+    import jax
+
     maps = Path("/proc/self/maps")
     if maps.exists() and maps.read_bytes().count(b"\n") > _MOST_MEMORY_MAPS:
         jax.clear_caches()

@@ -14,9 +14,8 @@ from mscl_jax.config.root import Config
 from mscl_jax.data.examples import JOINT, Examples
 from mscl_jax.data.splits import Splits
 from mscl_jax.encoders.base import reads_characters
-from mscl_jax.inference.evaluation import score_all, score_domains
-from mscl_jax.inference.predictor import Predicted, Predictor
-from mscl_jax.runs.results import Scored
+from mscl_jax.inference.predictor import Predicted
+from mscl_jax.runs.results import Scored, scored
 from mscl_jax.tasks.base import Task
 from mscl_jax.tasks.choosing import task_for
 
@@ -39,14 +38,7 @@ def score_baselines(splits: Splits, config: Config) -> dict[str, Scored]:
         model = make_pipeline(_features(config), classifier).fit(train.texts, targets)
         predictors["TF-IDF"] = _linear_baseline(task, model, splits.validation)
 
-    def scored(predictor: Predictor) -> Scored:
-        return {
-            "validation": score_all(predictor, splits.validation),
-            "source_test": score_domains(predictor, splits.source_test),
-            "targets": score_domains(predictor, splits.targets),
-        }
-
-    return {name: _without_confidence(scored(p)) for name, p in predictors.items()}
+    return {name: _without_confidence(scored(p, splits)) for name, p in predictors.items()}
 
 
 def _features(config: Config) -> Any:

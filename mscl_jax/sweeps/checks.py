@@ -24,8 +24,10 @@ def fingerprints(runs: list[Run]) -> list[Fingerprint]:
 
 
 def _data_key(run: Run) -> str:
-    files = run.config.encoder.name, run.config.cnn.word_vectors
-    return repr([run.config.data, run.config.adapt, files, run.method.adaptation])
+    files = run.config.encoder.name, run.config.cnn.word_vectors, run.config.train.init_from
+    return repr(
+        [run.config.data, run.config.adapt, run.config.distil, files, run.method.adaptation]
+    )
 
 
 def check_unchanged(sweep: Location, runs: list[Run]) -> None:

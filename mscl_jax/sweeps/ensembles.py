@@ -8,6 +8,7 @@ from jax.sharding import Mesh
 
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.splits import Splits, text_key
+from mscl_jax.inference.cards import Evidence
 from mscl_jax.inference.ensemble import Ensemble
 from mscl_jax.inference.loading import load_model
 from mscl_jax.inference.stored import StoredModel
@@ -48,4 +49,5 @@ def scored(
     fitted: Fitted[StoredModel] = Fitted.without_steps(ensemble, splits.validation)
     results = fitted.results(splits)
     results["saw_target_text"] = any(saw_target_text(read_record(p).settings) for p in places)
-    return fitted.bundle, results
+    evidence = Evidence().with_scores(results["targets"], results["saw_target_text"])
+    return dataclasses.replace(fitted.bundle, evidence=evidence), results

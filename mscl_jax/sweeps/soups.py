@@ -69,6 +69,7 @@ def make_soup(runs: Ingredients, folder: Location, data_path: str, mesh: Mesh) -
     seeds = sorted(run.settings["seed"] for run in runs.values())
     described = read_json(first / "config.json", run_folder.FORMAT_VERSION) | {"soup_seeds": seeds}
     write_json(folder / "config.json", described, run_folder.FORMAT_VERSION)
-    run_folder.write_model(folder, fitted.bundle)
+    evidence = bundle.evidence.with_scores(results["targets"], results["saw_target_text"])
+    run_folder.write_model(folder, dataclasses.replace(fitted.bundle, evidence=evidence))
     run_folder.write_results(folder, results)
     return results

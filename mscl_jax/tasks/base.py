@@ -1,14 +1,18 @@
-"""The interface of a task, and the scores that it gives."""
+"""The interface of a task, and the scores that it gives. Only a loss imports JAX."""
 
 import abc
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, NotRequired, Self, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict
 
-import jax
 import numpy as np
 
-from mscl_jax.types import Array, TaskSpec
+from mscl_jax.task_spec import TaskSpec
+
+if TYPE_CHECKING:
+    import jax
+
+    from mscl_jax.types import Array
 
 _BINS = 15
 
@@ -38,7 +42,7 @@ def metric_of(scores: Scores, name: str) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Task(TaskSpec, abc.ABC):
-    """Its array functions take NumPy's arrays and JAX's, with the classes on the last axis."""
+    """Its array functions take NumPy's, JAX's and a graph's arrays, with the classes last."""
 
     positive_label: str | None = None  # The class that `positive_f1` is about.
     # For each label, the least probability at which it is given. They change no traced function.
@@ -50,7 +54,9 @@ class Task(TaskSpec, abc.ABC):
 
     @staticmethod
     @abc.abstractmethod
-    def row_losses(logits: jax.Array, targets: Array, class_weights: Array | None) -> jax.Array: ...
+    def row_losses(
+        logits: "jax.Array", targets: "Array", class_weights: "Array | None"
+    ) -> "jax.Array": ...
 
     @staticmethod
     @abc.abstractmethod
@@ -89,6 +95,10 @@ class Task(TaskSpec, abc.ABC):
 
     @abc.abstractmethod
     def score(self, labels: np.ndarray, log_probabilities: np.ndarray) -> Scores: ...
+
+    def marks(self, targets: np.ndarray) -> np.ndarray:
+        """[texts, classes]: where a text has the label."""
+        return targets > 0 if targets.ndim > 1 else targets[:, None] == np.arange(len(self.labels))
 
     def commonest_logits(self, labels: np.ndarray) -> np.ndarray:
         """Those of a model that always gives the commonest of these labels, or of these sets."""

@@ -1,10 +1,10 @@
 """Which task a run or a stored model has."""
 
 from mscl_jax.data.config import DataConfig
+from mscl_jax.task_spec import TaskSpec
 from mscl_jax.tasks.base import Task
 from mscl_jax.tasks.multi_label import MultiLabel
 from mscl_jax.tasks.single_label import SingleLabel
-from mscl_jax.types import TaskSpec
 
 
 def task_class(is_multi_label: bool) -> type[SingleLabel | MultiLabel]:

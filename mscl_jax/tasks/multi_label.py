@@ -2,16 +2,19 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import jax
 import numpy as np
-import optax
 
 from mscl_jax.data.examples import count_names, names_in, to_ids
 from mscl_jax.errors import unknown
+from mscl_jax.task_spec import TaskSpec
 from mscl_jax.tasks.base import Scores, Task, calibration_error
-from mscl_jax.types import Array, TaskSpec
+
+if TYPE_CHECKING:
+    import jax
+
+    from mscl_jax.types import Array
 
 _ENOUGH_POSITIVES = (
     30  # A rarer label's own threshold would fit chance, so it takes the common one.
@@ -33,7 +36,11 @@ class MultiLabel(Task):
         return _indicators(list(labels), self.labels)
 
     @staticmethod
-    def row_losses(logits: jax.Array, targets: Array, class_weights: Array | None) -> jax.Array:
+    def row_losses(
+        logits: "jax.Array", targets: "Array", class_weights: "Array | None"
+    ) -> "jax.Array":
+        import optax
+
         losses = optax.sigmoid_binary_cross_entropy(logits, targets.astype(logits.dtype))
         if class_weights is not None:
             losses *= 1 + targets * (class_weights - 1)

@@ -2,16 +2,19 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import jax
 import numpy as np
-import optax
 
 from mscl_jax.data.examples import to_ids
 from mscl_jax.errors import unknown
+from mscl_jax.task_spec import TaskSpec
 from mscl_jax.tasks.base import Scores, Task, calibration_error
-from mscl_jax.types import Array, TaskSpec
+
+if TYPE_CHECKING:
+    import jax
+
+    from mscl_jax.types import Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +31,15 @@ class SingleLabel(Task):
         return to_ids(labels, self.labels)
 
     @staticmethod
-    def row_losses(logits: jax.Array, targets: Array, class_weights: Array | None) -> jax.Array:
+    def row_losses(
+        logits: "jax.Array", targets: "Array", class_weights: "Array | None"
+    ) -> "jax.Array":
+        import optax
+
+        if targets.ndim == logits.ndim:  # A teacher's probabilities.
+            return optax.softmax_cross_entropy(
+                logits, targets * (1 if class_weights is None else class_weights)
+            )
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, targets)
         return losses if class_weights is None else losses * class_weights[targets]
 

@@ -41,6 +41,7 @@ class Fitted(Generic[Model]):
         fitted = {
             "temperature": validation.pop("temperature"),
             "profile": validation.pop("profile", None),
+            "set_cuts": tuple(validation.pop("set_cuts", [])),
         }
         calibrated = dataclasses.replace(bundle.with_task(task), **fitted)
         return cls(calibrated, selected_step, total_steps, validation)

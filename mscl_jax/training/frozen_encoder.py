@@ -40,11 +40,17 @@ def stand_in(encoder: EncoderSource, setup: Setup, file_hashes: dict[str, str]) 
     vectorize = Vectorizer(encoder, compute, Mesh(np.array(setup.mesh.local_devices), ("data",)))
     cache = VectorCache(cache_folder("vectors") / f"{name}.sqlite", vectorize)
     return EncoderSource(
-        _VectorSpec(spec.hidden_size, spec.hub_activation, dropout=spec.dropout),
+        _VectorSpec(spec, dropout=spec.dropout),
         _VectorTokenizer(encoder.tokenizer, cache, spec.hidden_size),
         commit=encoder.commit,
         load_words=encoder.load_words,
+        load_rest=encoder.load_rest,
     )
+
+
+def vectors_of(stand_in: EncoderSource, texts: Iterable[str]) -> np.ndarray:
+    bits = stand_in.tokenizer.encode(texts).ids
+    return bits.view(np.float32).reshape(-1, stand_in.tokenizer.max_length)
 
 
 def with_encoder(head: Bundle, encoder: EncoderSource) -> Bundle:
@@ -58,20 +64,22 @@ def with_encoder(head: Bundle, encoder: EncoderSource) -> Bundle:
 class _VectorSpec(EncoderSpec):
     prediction_tokens, pays_for_width = 2**16, False
 
-    size: int
-    activation: Callable[[jax.Array], jax.Array] | None
+    real: TransformerSpec
 
     @property
     def hub_activation(self) -> Callable[[jax.Array], jax.Array] | None:
-        return self.activation
+        return self.real.hub_activation
+
+    def exportable_size(self, size: int) -> int:
+        return self.real.exportable_size(size)
 
     def build(self, **module_options: Any) -> nn.Module:
-        return _Vectors(self.size, **module_options)
+        return _Vectors(self.real.hidden_size, **module_options)
 
     def encode_routed(
         self, stacked: PyTree, tokens: Tokens, copies: Array, key: jax.Array | None
     ) -> jax.Array:
-        return _vectors(tokens, self.size)
+        return _vectors(tokens, self.real.hidden_size)
 
 
 def _vectors(tokens: Tokens, size: int) -> jax.Array:

@@ -8,6 +8,7 @@ import optax
 from flax import struct
 
 from mscl_jax.architectures import Architecture
+from mscl_jax.architectures.config import Head
 from mscl_jax.config.train import Tuning
 from mscl_jax.encoders.base import EncoderSpec
 from mscl_jax.encoders.compute import Compute
@@ -72,9 +73,13 @@ def make_learner(
         o.replace(task=type(task), class_weights=class_weights) if isinstance(o, Risk) else o
         for o in method.objectives
     )
+    head = config.model
+    is_new_hub_head = head.head == Head.HUGGINGFACE and not train.init_from
+    if train.narrow_head and is_new_hub_head:
+        head = dataclasses.replace(head, projection_size=spec.exportable_size(head.projection_size))
     restarts = tuple(_first_step(objective.starts_at, total_steps) for objective in objectives)
     return Learner(
-        model=method.architecture(dataclasses.replace(spec, compute=compute), task, config.model),
+        model=method.architecture(dataclasses.replace(spec, compute=compute), task, head),
         optimizer=Adam.of(train, total_steps, restarts),
         total_steps=total_steps,
         chunks=train.chunks,

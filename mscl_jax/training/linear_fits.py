@@ -12,6 +12,7 @@ from mscl_jax.encoders.config import NgramConfig, NgramTraining
 from mscl_jax.errors import require
 from mscl_jax.inference.linear import LinearModel, count_rows, presence, tf_idf
 from mscl_jax.objectives.class_weights import class_weights
+from mscl_jax.runtime import deadline
 from mscl_jax.runtime.progress import tracked
 from mscl_jax.tasks.base import Task
 
@@ -26,17 +27,23 @@ def fit_linear(
         f"With {len(task.labels)} labels, ngrams.buckets can be at most "
         f"{_MOST_WEIGHTS // len(task.labels)}.",
     )
+    fit = _count if config.ngrams.training == NgramTraining.COUNTING else _solve
+    return fit(config.ngrams, task, tokenizer, train.texts, *marks_and_shares(config, task, train))
+
+
+def marks_and_shares(config: Config, task: Task, train: Examples) -> tuple[np.ndarray, np.ndarray]:
+    """For each row and label: whether the row has it, and how much it counts for or against it."""
     targets, weights = task.encode(train.labels), train.weights.astype(np.float64)
     for rows in Balance(config.train.balance).groups(targets, to_ids(train.domains, task.domains)):
         weights[rows] /= len(rows)
-    marks = targets if task.is_multi_label else targets[:, None] == np.arange(len(task.labels))
-    # For each row and label: how much it counts, as an example for that label or against it.
-    shares = np.tile(weights[:, None] / weights.mean(), len(task.labels))
+    marks, shares = (
+        task.marks(targets),
+        np.tile(weights[:, None] / weights.mean(), len(task.labels)),
+    )
     if config.train.class_weights:
         by_class = class_weights(config.train.class_weights, task, train.labels)
         shares *= np.where(marks, by_class, 1) if task.is_multi_label else by_class[targets, None]
-    fit = _count if config.ngrams.training == NgramTraining.COUNTING else _solve
-    return fit(config.ngrams, task, tokenizer, train.texts, marks.astype(bool), shares)
+    return marks, shares
 
 
 def _count(
@@ -88,6 +95,7 @@ def _solve(
     features = tf_idf(counts, rarities, tokenizer.first_word_id).astype(np.float64)
 
     def solve(column: int) -> np.ndarray:
+        deadline.check()
         truth, is_used = marks[:, column], shares[:, column] > 0
         if len(set(truth[is_used])) < 2:
             return np.append(np.zeros(tokenizer.buckets), 1 if truth[is_used].all() else -1)

@@ -9,7 +9,7 @@ import jax
 from mscl_jax.errors import Stopped
 from mscl_jax.inference.evaluation import OverallScores
 from mscl_jax.runs.metrics_log import MetricsLog
-from mscl_jax.runtime import hosts
+from mscl_jax.runtime import deadline, hosts
 from mscl_jax.runtime.storage import Location
 from mscl_jax.training.checkpoints import Checkpoints, Progress
 from mscl_jax.training.gradient_ratios import gradient_ratios
@@ -75,6 +75,7 @@ def _train(
         monitor = Monitor(trainer, progress.unlogged, log, report, config.log_every)
 
         for step in range(start + 1, (start if is_exhausted(start) else total) + 1):
+            deadline.check()
             state, metrics = trainer.step(state, step - 1)
             monitor.queue(step, metrics)
             pause = pauses.poll(metrics["loss"])

@@ -46,15 +46,17 @@ class Trainer:
         examples: Examples,
         encoder: EncoderSource,
         continuation: Continuation | None = None,
+        taught: np.ndarray | None = None,
     ) -> None:
+        """`taught` are a teacher's probabilities, to learn in place of the examples' labels."""
         self.setup, self.encoder, self._continuation = setup, encoder, continuation
         config, train, spec = setup.config, setup.config.train, encoder.spec
         self._examples, balance = examples, Balance(train.balance)
+        has_labels = not config.data.has_no_labels
+        targets = task.encode(examples.labels) if has_labels else np.zeros(len(examples), int)
         self.batches = Batches(
             examples,
-            task.encode(examples.labels)
-            if not config.data.has_no_labels
-            else np.zeros(len(examples), int),
+            targets if taught is None else taught,
             task.domains,
             encoder.tokenizer,
             seed=config.seed,
@@ -98,6 +100,8 @@ class Trainer:
         if self.encoder.load_words:
             dense = starting_classifier(self.setup, model.task, self.encoder, self._examples)
             head = model.place_classifier(dense)
+        if self.encoder.load_rest:
+            head = self.encoder.load_rest(model)
         params = (self.table or self.encoder).load_params()
         return initialize(self.learner, *put((params, head), replicated(self.setup.mesh)))
 

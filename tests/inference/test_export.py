@@ -1,5 +1,6 @@
 import dataclasses
 import os
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -7,9 +8,11 @@ import pytest
 import torch
 import transformers
 
+import mscl_jax
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.runtime.devices import data_mesh
 from tests import helpers
+from tests.helpers.cards import run_card
 
 TEXTS = ["great", "", "the doll was very poor " * 9, "an unknown word"]
 
@@ -123,3 +126,23 @@ def test_mean_pooling_is_not_passed_off_as_berts_classifier(encoder_flags, tmp_p
 def test_a_cnn_is_refused(encoder_flags, tmp_path, capsys):
     assert export(tmp_path, encoder_flags["byte_cnn"])[0] == 2
     assert "no cnn" in capsys.readouterr().err and not (tmp_path / "hf").exists()
+
+
+def test_custom_exports_whole_with_a_narrow_encoder_and_other_heads_are_announced(
+    encoder_flags, tmp_path, capsys
+):
+    flags = encoder_flags["transformer"] | {"train.max_steps": 1, "model.projection_size": 256}
+    assert helpers.train(tmp_path, flags, "custom") == 0
+    assert "not to Hugging Face" not in capsys.readouterr().err
+    assert helpers.command("export", f"--model={tmp_path}", f"--output={tmp_path}/hf") == 0
+    served = run_card(tmp_path / "hf", TEXTS)["probabilities"]
+    np.testing.assert_allclose(served, mscl_jax.load(tmp_path).predict_proba(TEXTS), atol=1e-5)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "mscl_jax.pipeline.fitters.fit_model", Mock(side_effect=KeyboardInterrupt)
+        )
+        assert (
+            helpers.train(tmp_path / "mean", flags | {"encoder.pooling": "mean"}, "custom") == 130
+        )
+    assert "not to Hugging Face: transformers reads the first token" in capsys.readouterr().err

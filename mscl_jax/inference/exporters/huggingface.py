@@ -6,24 +6,58 @@ from pathlib import Path
 import jax
 from flax import traverse_util
 
-from mscl_jax.architectures import Single
+from mscl_jax.architectures import Architecture, Single
 from mscl_jax.architectures.config import Head
 from mscl_jax.data.tokenizers import VocabularyTokenizer
 from mscl_jax.encoders.pretrained import WORD_HEAD, TransformerSpec
+from mscl_jax.inference import cards
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.stored import save_weights
 
 
-def head_obstacle(bundle: Bundle, spec: TransformerSpec) -> str | None:
+def head_obstacle(model: Architecture) -> str | None:
     """Why transformers' classifier cannot compute this model, if it cannot."""
-    config, classes = bundle.model.config, len(bundle.task.labels)
-    if not isinstance(bundle.model, Single):
+    config, classes, spec = model.config, len(model.task.labels), model.encoder_spec
+    if not isinstance(spec, TransformerSpec):
+        return f"transformers has no {spec.kind} like this one"
+    if not isinstance(model, Single):
         return "it has several encoders. Train a method with one, such as scl_memory"
     if spec.window:
         return "transformers reads a text in one window. Train with encoder.windows=1"
     if config.head in {Head.RELEASED, Head.CLOZE}:
         return "transformers has no such head. Train with --config.model.head=huggingface"
     return spec.head_obstacle(config.projection_size, config.head == Head.HUGGINGFACE, classes)
+
+
+def _serving_lines(bundle: Bundle, with_head: bool) -> str:
+    answer = f"logits.{'sigmoid()' if bundle.task.is_multi_label else 'softmax(dim=1)'}"
+    name = "probabilities" if with_head else "states"
+    return "\n".join([
+        "import transformers\n",
+        cards.example_texts(bool(bundle.pair_columns)),
+        'tokenizer = transformers.AutoTokenizer.from_pretrained(".")',
+        f'model = transformers.AutoModel{"ForSequenceClassification" * with_head}.from_pretrained(".")',
+        'batch = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")',
+        f"{name} = model(**batch).{answer if with_head else 'last_hidden_state'}.detach().numpy()",
+        f"print({name})",
+    ])  # fmt: skip
+
+
+def differences(bundle: Bundle, with_head: bool) -> list[str]:
+    notes = [] if with_head else ["This export is the encoder alone, without the classifier."]
+    if bundle.task.is_multi_label and with_head:
+        notes.append(
+            "A label applies where its logit's sigmoid reaches its threshold in config.json."
+        )
+    if (template := bundle.tokenizer.settings().get("template", "{text}")) != "{text}":
+        notes.append(
+            f"This model saw each text within {template!r}, which its tokenizer does not add."
+        )
+    if bundle.tokenizer.tail_length:
+        notes.append(
+            "Its tokenizer keeps only the start of a long text, and this model saw the end too."
+        )
+    return notes
 
 
 def write_folder(bundle: Bundle, spec: TransformerSpec, folder: Path, with_head: bool) -> None:
@@ -64,3 +98,7 @@ def write_folder(bundle: Bundle, spec: TransformerSpec, folder: Path, with_head:
     for name, content in {"config.json": config, "tokenizer_config.json": tokenizer}.items():
         (folder / name).write_text(json.dumps(content, indent=2) + "\n")
     save_weights(weights, folder / "model.safetensors", {"format": "pt"})
+    limits = bundle.limits() + differences(bundle, with_head)
+    cards.write_card(
+        folder, bundle.task, bundle.evidence, limits, _serving_lines(bundle, with_head)
+    )

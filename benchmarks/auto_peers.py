@@ -1,0 +1,122 @@
+"""What `mscl auto` has to beat: TF-IDF, and MiniLM and SetFit with the same time.
+
+A peer gets 40 minutes of one core's own time, which is more work than 20 minutes on two cores.
+Its scoring of the targets is free. So run each under `taskset -c N`; other work may go on meanwhile.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from benchmarks.auto_corpora import CORPORA, RECORDS, data_settings, small_encoder
+from benchmarks.harness import publish
+from mscl_jax.config import Config
+from mscl_jax.config.loading import configure
+from mscl_jax.data.loading import load_examples
+from mscl_jax.data.splits import Splits, make_splits
+from mscl_jax.pipeline.inputs import Inputs
+from mscl_jax.pipeline.running import run
+from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.runtime.process import configure_process
+from mscl_jax.sweeps.baselines import score_baselines
+from mscl_jax.tasks.choosing import task_for
+from mscl_jax.training.setup import Setup
+from mscl_jax.training.trainer import Trainer
+
+_SECONDS, _TIMED_STEPS, _VALIDATIONS, _BATCH, _TOKENS = 2400, 16, 6, 16, 180
+
+
+def tf_idf(config: Config, splits: Splits, scratch: Path) -> dict[str, Any]:
+    """On characters for languages, and on words for the rest."""
+    if config.data.corpus == "langid":
+        config.encoder.name = "byte_cnn"
+    return {"targets": score_baselines(splits, config)["TF-IDF"]["targets"]}
+
+
+def minilm(config: Config, splits: Splits, scratch: Path) -> dict[str, Any]:
+    """Fully tuned. The best of six checkpoints is chosen on the sources. It resumes."""
+    if not (plan := scratch.with_suffix(".json")).exists():
+        plan.parent.mkdir(parents=True, exist_ok=True)
+        plan.write_text(json.dumps(int(_SECONDS / _step_seconds(config, splits))))
+    config.train.max_steps = steps = json.loads(plan.read_text())
+    config.train.eval_every = -(-steps // _VALIDATIONS)
+    results = run(config, scratch)
+    return {
+        "steps": steps,
+        "selected_step": results["selected_step"],
+        "targets": results["targets"],
+    }
+
+
+def _step_seconds(config: Config, splits: Splits) -> float:
+    setup, task = Setup.of(config, data_mesh()), task_for(splits.task, config.data)
+    trainer = Trainer(setup, task, splits.train, Inputs().encoder(setup, splits.train))
+    state = trainer.initial_state()
+    for _ in range(2):  # The first round compiles.
+        start = time.process_time()
+        for step in range(_TIMED_STEPS):
+            state, _ = jax.block_until_ready(trainer.step(state, step))
+    return (time.process_time() - start) / _TIMED_STEPS
+
+
+def setfit(config: Config, splits: Splits, scratch: Path) -> dict[str, Any]:
+    """Its usual two stages: the body on pairs of texts, then a logistic regression on all rows."""
+    import datasets
+    from setfit import SetFitModel, Trainer, TrainingArguments
+
+    task, train = task_for(splits.task, config.data), splits.train
+    targets = task.encode(train.labels)
+    rows = datasets.Dataset.from_dict({"text": list(train.texts), "label": targets.tolist()})
+
+    def trained(steps: int) -> tuple[Any, float]:
+        model = SetFitModel.from_pretrained(config.encoder.name)
+        model.model_body.max_seq_length = _TOKENS
+        # It lists every pair of its rows, unless it is given a number of draws for each.
+        draws = -(-steps * _BATCH // (2 * len(train)))
+        options = {"batch_size": _BATCH, "max_steps": steps, "num_iterations": draws}
+        arguments = TrainingArguments(str(scratch), save_strategy="no", report_to="none", **options)
+        trainer, start = Trainer(model, arguments, rows), time.process_time()
+        trainer.train_embeddings(rows["text"], rows["label"], args=arguments)
+        return model, (time.process_time() - start) / steps
+
+    model, _ = trained(steps := int(_SECONDS / trained(_TIMED_STEPS)[1]))
+    model.fit(list(train.texts), targets.tolist(), num_epochs=1)
+    scores = {
+        name: task.score(part.labels, np.log(np.asarray(model.predict_proba(list(part.texts)))))
+        for name, part in splits.targets.by_domain().items()
+    }
+    return {"steps": steps, "targets": scores}
+
+
+def main() -> None:
+    peers = {"tf_idf": tf_idf, "minilm": minilm, "setfit": setfit}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=peers)
+    parser.add_argument("corpus", choices=CORPORA)
+    parser.add_argument("--scratch", type=Path, default=Path("runs/auto_peers"))
+    parser.add_argument("--records", type=Path, default=RECORDS)
+    options = parser.parse_args()
+    configure_process()
+    tuning = {
+        "encoder.name": small_encoder(options.corpus),
+        "encoder.pooling": "mean",
+        "encoder.max_length": _TOKENS,
+        "train.batch_size": _BATCH,
+        "train.learning_rate": 5e-5,
+        "train.selection_metric": "macro_f1",
+        "train.log_every": 200,
+    }
+    config = configure(Config(method="erm"), data_settings(options.corpus) | tuning)
+    splits = make_splits(load_examples(config.data), config.data)
+    scratch = options.scratch / f"{options.corpus}_{options.peer}"
+    record = peers[options.peer](config, splits, scratch)
+    publish(record, options.records / options.corpus / f"{options.peer}.json")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""Find the best model for a new domain that the time allows, and forecast its score there."""
+
+import argparse
+import contextlib
+import math
+import shlex
+import time
+from pathlib import Path
+
+from mscl_jax.commands.flags import flag_values
+from mscl_jax.commands.model_flags import add_input_flags
+from mscl_jax.commands.race_console import RaceConsole, print_verdict
+from mscl_jax.commands.runner import stopping_on_signals
+from mscl_jax.config.loading import FIELDS, configure
+from mscl_jax.config.root import Config
+from mscl_jax.errors import require
+from mscl_jax.inference.cards import METRIC_WORDS
+from mscl_jax.pipeline.inputs import Inputs
+from mscl_jax.racing.folder import REPORT
+from mscl_jax.racing.request import Request, parse_budget
+from mscl_jax.racing.running import run_race
+from mscl_jax.runtime.hardware import check_gpu_libraries
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mscl auto",
+        description=__doc__,
+        epilog="Rerun to resume, or with a larger budget to go on. --config.FIELD=VALUE sets any "
+        "other field of data or cloze.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    roles = ["text", "label", "domain", "split", "pair", "weight"]
+    add_input_flags(parser, roles, "labelled texts: a table, a folder or a glob")
+    parser.set_defaults(split_column="")
+    add("--corpus", default="", help="or a named corpus, such as sample, amazon or pheme")
+    add("--workdir", help="a folder for the model and the report (runs/auto-INPUT)")
+    add("--budget", default="20m", help="the time to take, as in 90s, 20m or 1h30m (20m)")
+    add("--target", default="", help="domains to hold out, and to score at the end")
+    add("--metric", choices=METRIC_WORDS, default="macro_f1", help="what to make best (macro_f1)")
+    add("--positive-label", default="", help="the label that positive_f1 is about")
+    add("--multi-label", action="store_true", help="a text has several labels, or none")
+    add("--candidates", default="", help="a sweep file, whose runs race in place of ours")
+    add(
+        "--max-prediction-ms",
+        type=float,
+        default=math.inf,
+        help="the limit for a text, in a long file",
+    )
+    return parser
+
+
+def main(arguments: list[str], started: float | None = None) -> None:
+    """The budget counts from `started`, so that it covers the imports."""
+    started = started or time.monotonic()
+    options, overrides = _parser().parse_known_args(arguments)
+    require(bool(options.input or options.corpus), "Give your labelled texts as --input.")
+    given = {f"data.{name}": value for name, value in vars(options).items() if value}
+    settings = {field: value for field, value in given.items() if field in FIELDS}
+    config = configure(
+        Config(), settings | {"data.path": options.input or ""} | flag_values(overrides)
+    )
+    budget = parse_budget(options.budget)
+    request = Request(config, budget, options.metric, options.candidates, options.max_prediction_ms)
+    stem = Path(options.input or options.corpus).name.partition(".")[0].strip("*?") or "data"
+    require("://" not in (options.workdir or ""), "--workdir must be a local folder.")
+    workdir = Path(options.workdir or f"runs/auto-{stem}").expanduser()
+
+    check_gpu_libraries()
+    with (
+        stopping_on_signals("Stopped."),
+        contextlib.closing(RaceConsole(options.metric)) as console,
+    ):
+        results = run_race(request, workdir, Inputs(), console, started)
+    print_verdict(results)
+    print(f"The model is in {workdir / 'model'}\nThe report is {workdir / REPORT}\nNext:")
+    print(
+        f"  mscl predict --model={shlex.quote(str(workdir))} --input=TABLE --output=predictions.csv"
+    )

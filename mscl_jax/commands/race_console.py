@@ -1,0 +1,97 @@
+"""What a race shows in the terminal."""
+
+import contextlib
+import datetime
+import statistics
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from mscl_jax.errors import listed
+from mscl_jax.inference.cards import METRIC_WORDS
+from mscl_jax.racing.candidates import BASELINE
+from mscl_jax.racing.clock import Clock
+from mscl_jax.racing.entries import Entry, Status
+from mscl_jax.racing.folds import Sources
+from mscl_jax.racing.running import RaceObserver
+from mscl_jax.racing.verdict import RaceResults
+from mscl_jax.tasks.base import metric_of
+from mscl_jax.training.setup import Report
+
+_MOST_NAMED = 8
+
+
+def _clock_time(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(seconds))).removeprefix("0:")
+
+
+class RaceConsole(RaceObserver):
+    """A line for each trial. A terminal also shows the time and the work in hand."""
+
+    def __init__(self, metric: str) -> None:
+        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        self._metric, self._stage, self._steps = metric, "", ""
+        self._stack = contextlib.ExitStack()
+
+    def begin(self, sources: Sources, clock: Clock) -> None:
+        self._clock, task = clock, sources.task
+        self._console.print(
+            f"{len(sources.rows)} source texts from {listed(task.domains, _MOST_NAMED)}, with the "
+            f"labels {listed(task.labels, _MOST_NAMED)}.\nEach candidate is scored by "
+            f"{METRIC_WORDS[self._metric]} on {sources.fold_count} folds, left out in turn.\n"
+            f"\n time   score   rows  candidate"
+        )
+        if self._console.is_terminal:
+            self._stack.enter_context(
+                Live(
+                    console=self._console,
+                    get_renderable=self._status,
+                    transient=True,
+                    refresh_per_second=1,
+                )
+            )
+
+    def _status(self) -> Text:
+        times = " of ".join(map(_clock_time, [self._clock.elapsed, self._clock.budget]))
+        return Text(f"{times}  {self._stage}{self._steps}", no_wrap=True, overflow="ellipsis")
+
+    def announce(self, stage: str) -> None:
+        self._stage, self._steps = stage, ""
+
+    @contextlib.contextmanager
+    def progress(self, start: int, total: int) -> Iterator[Report]:
+        yield lambda step, _: setattr(self, "_steps", f", step {step} of {total}")
+
+    def note(self, entry: Entry) -> None:
+        start = f"{_clock_time(self._clock.elapsed):>5}"
+        if entry.status == Status.FINISHED:
+            self._console.print(f"{start} {entry.score:7.1%} {entry.rows:6}  {entry.name}")
+        elif entry.status == Status.DROPPED:
+            self._console.print(f"{start} {'dropped':<14}  {entry.name}", style="dim")
+        elif not entry.candidate.is_built_in:
+            self._console.print(f"{start} {entry.status:<14}  {entry.name}: {entry.reason}")
+
+    def close(self) -> None:
+        self._stack.close()
+
+
+def print_verdict(results: RaceResults) -> None:
+    console, estimate = Console(highlight=False, markup=False, emoji=False), results["estimate"]
+    words = METRIC_WORDS[estimate["metric"]]
+    means = {name: statistics.fmean(own.values()) for name, own in results["left_out"].items()}
+    console.print(f"\nChosen: {results['chosen']['name']}.")
+    console.print(
+        f"Forecast for one new domain: {words} {estimate['mean']:.1%}, and 8 times in 10 from "
+        f"{estimate['low']:.1%} to {estimate['high']:.1%}. TF-IDF has {means[BASELINE]:.1%}, and "
+        f"the majority class {means['majority']:.1%}."
+    )
+    for name, scores in results["targets"].items():
+        score = metric_of(scores, estimate["metric"])
+        console.print(f"On the target {name}: {words} {score:.1%} over {scores['n']} texts.")
+    for status, cause in [(Status.SKIPPED, "were skipped"), (Status.FAILED, "could not run")]:
+        if count := sum(own["status"] == status for own in results["candidates"]):
+            console.print(f"{count} of the candidates {cause}. The report says why.")
+    for note in results["notes"]:
+        console.print(note)

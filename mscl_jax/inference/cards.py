@@ -1,0 +1,110 @@
+"""A model's card: a README that says what it is for, how well it does, and how to serve it."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypedDict
+
+from mscl_jax import markdown
+from mscl_jax.errors import listed
+from mscl_jax.runtime.files import read_json, write_bytes, write_json
+from mscl_jax.runtime.storage import Location
+from mscl_jax.tasks.base import Scores, Task
+
+CARD, _EVIDENCE, _FORMAT_VERSION = "README.md", "card.json", 1
+METRIC_WORDS = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "micro_f1": "micro-F1",
+    "positive_f1": "F1 of the positive label",
+}
+_MOST_NAMES = 200
+
+
+class Estimate(TypedDict):
+    """Of the score on one new domain. The range should hold it 8 times in 10."""
+
+    metric: str
+    mean: float
+    low: float
+    high: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Evidence:
+    """What is known of a model on domains that it never saw. No prediction depends on it."""
+
+    scores: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)  # By domain.
+    estimate: Estimate | None = None
+    is_calibrated_on_unseen: bool = False
+    saw_target_text: bool = False
+
+    def with_scores(self, targets: Mapping[str, Scores], saw_target_text: bool = False) -> Self:
+        scores = {
+            name: {"n": own["n"], "accuracy": own["accuracy"], "macro_f1": own["macro_f1"]}
+            for name, own in targets.items()
+        }
+        return dataclasses.replace(self, scores=scores, saw_target_text=saw_target_text)
+
+
+def read_evidence(folder: Path) -> Evidence:
+    path = folder / _EVIDENCE
+    return Evidence(**read_json(path, _FORMAT_VERSION)) if path.exists() else Evidence()
+
+
+def example_texts(are_pairs: bool) -> str:
+    return 'texts = [("A first text.", "A second text.")]' if are_pairs else 'texts = ["A text."]'
+
+
+def package_lines(are_pairs: bool) -> str:
+    return (
+        f'import mscl_jax\n\n{example_texts(are_pairs)}\nmodel = mscl_jax.load(".")\n'
+        "probabilities = model.predict_proba(texts)\nprint(model.predict(texts))"
+    )
+
+
+def write_card(
+    folder: Location, task: Task, evidence: Evidence, limits: Sequence[str], serving_lines: str
+) -> None:
+    def names(values: Sequence[str]) -> str:
+        return markdown.escaped(listed(values, _MOST_NAMES))
+
+    how_many = "any number" if task.is_multi_label else "one"
+    calibration = (
+        "Its confidence was fitted on domains that training left out."
+        if evidence.is_calibrated_on_unseen
+        else "Its confidence was not fitted on unseen domains, so it may be too sure on a new one."
+    )
+    others = "Other languages and other kinds of text than its sources' may get poor answers."
+    sections = [
+        "# A text classifier, made with mscl_jax",
+        f"It gives each text {how_many} of these labels: {names(task.labels)}.",
+        f"It was trained on texts from these source domains: {names(task.domains)}.",
+        "## Scores on unseen domains",
+        *_scores(evidence),
+        "## Limits",
+        "\n".join(f"- {markdown.escaped(line)}" for line in [*limits, calibration, others]),
+        "## Serve it",
+        f"Run this in the model's folder.\n\n```python\n{serving_lines}\n```",
+    ]
+    write_bytes(folder / CARD, ("\n\n".join(sections) + "\n").encode(errors="replace"))
+    write_json(folder / _EVIDENCE, dataclasses.asdict(evidence), _FORMAT_VERSION)
+
+
+def _scores(evidence: Evidence) -> list[str]:
+    parts = []
+    if estimate := evidence.estimate:
+        parts.append(
+            f"On one new domain, its {METRIC_WORDS[estimate['metric']]} is forecast at "
+            f"{estimate['mean']:.1%}, and 8 times in 10 between {estimate['low']:.1%} and "
+            f"{estimate['high']:.1%}."
+        )
+    rows = [
+        f"| {markdown.escaped(name)} | {own['n']} | {own['accuracy']:.1%} | {own['macro_f1']:.1%} |"
+        for name, own in evidence.scores.items()
+    ]
+    if rows:
+        header = ["| Domain | Texts | Accuracy | Macro-F1 |", "|:--|--:|--:|--:|"]
+        parts.append("\n".join(header + rows))
+        parts += ["It saw texts of these domains, without their labels."] * evidence.saw_target_text
+    return parts or ["None has been recorded. `mscl evaluate` scores it on a labelled table."]

@@ -1,0 +1,102 @@
+"""Finds the words behind an answer, for any predictor, by deleting them and asking again."""
+
+import itertools
+import re
+import sys
+import unicodedata
+from collections.abc import Collection, Sequence
+from functools import cache
+
+import numpy as np
+
+from mscl_jax.inference.predictor import Predictor
+from mscl_jax.tasks.base import Task
+
+MOST_WORDS = 5
+_MOST_TRIED = 24  # Deletions in a round. A text with more words is first searched by stretches.
+_CHUNK_TEXTS, _CHUNK_CHARACTERS = 256, 2**18
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: each character is a word.
+_SUREST = 80.0  # In log-odds. A float32 probability says nothing beyond it.
+
+
+@cache
+def _word_pattern() -> re.Pattern[str]:
+    # `\w` would cut a word at each vowel sign of an Indian script.
+    every = map(chr, range(sys.maxunicode // 8))
+    marks = "".join(sign for sign in every if unicodedata.category(sign)[0] == "M")
+    letter = f"(?:(?![{_UNSPACED}])[\\w{marks}])"
+    return re.compile(f"[{_UNSPACED}]|{letter}+(?:['\u2019]{letter}+)*|[\U0001f300-\U0001faff]")
+
+
+def words_of(text: str) -> dict[str, str]:
+    """Each distinct word in lower case, in order, with its first spelling."""
+    words: dict[str, str] = {}
+    for word in _word_pattern().findall(text):
+        words.setdefault(word.lower(), word)
+    return words
+
+
+def without(text: str, words: Collection[str]) -> str:
+    """Deletes every occurrence of the lower-case `words`."""
+    marked = _word_pattern().sub(lambda word: "\0" if word[0].lower() in words else word[0], text)
+    return re.sub("^(?:\0 ?)+| ?\0", "", marked) if "\0" in marked else text
+
+
+def log_odds(task: Task, log_probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """Of each row's answer, which `answers` marks; summed over its labels if it has several."""
+    values = np.maximum(log_probabilities.astype(float), -_SUREST)
+    if not task.is_multi_label:
+        return values[answers] - np.logaddexp.reduce(np.where(answers, -np.inf, values), axis=1)
+    logits = task.logits(values)
+    return np.where(answers.any(axis=1), (logits * answers).sum(axis=1), -logits.max(axis=1))
+
+
+def answers_of(task: Task, log_probabilities: np.ndarray) -> np.ndarray:
+    given = (own if task.is_multi_label else [own] for own in task.decide(log_probabilities)[0])
+    return np.array([[label in own for label in task.labels] for own in given])
+
+
+def explain(
+    predictor: Predictor, texts: Sequence[str], most: int = MOST_WORDS
+) -> list[list[tuple[str, float]]]:
+    """For each text, the words whose deletion lowers its answer's log-odds most, and by how much."""
+    if not texts:
+        return []
+    predictor, found = predictor.settled_on([list(texts)]), []
+    size = min(_CHUNK_TEXTS, _CHUNK_CHARACTERS // max(map(len, [" ", *texts])) + 1)
+    for start in range(0, len(texts), size):
+        found += _explain_chunk(predictor, texts[start : start + size], most)
+    return found
+
+
+def _explain_chunk(
+    predictor: Predictor, texts: Sequence[str], most: int
+) -> list[list[tuple[str, float]]]:
+    task, spellings = predictor.task, list(map(words_of, texts))
+    whole = predictor.predict(texts).log_probabilities
+    answers = answers_of(task, whole)
+    before, tried = log_odds(task, whole, answers), max(_MOST_TRIED, 2 * most)
+    suspects = {row: list(words) for row, words in enumerate(spellings) if words}
+    found: list[list[tuple[str, float]]] = [[] for _ in texts]
+
+    while suspects:
+        trials = [(row, part) for row, own in suspects.items() for part in _stretches(own, tried)]
+        rows = [row for row, _ in trials]
+        after = predictor.predict([without(texts[row], set(part)) for row, part in trials])
+        falls = before[rows] - log_odds(task, after.log_probabilities, answers[rows])
+        for row, own in itertools.groupby(range(len(trials)), rows.__getitem__):
+            ranked = sorted(own, key=lambda trial: -falls[trial])
+            if len(suspects[row]) > tried:
+                kept = {word for trial in ranked[: tried // 3] for word in trials[trial][1]}
+                suspects[row] = [word for word in suspects[row] if word in kept]
+                continue
+            del suspects[row]
+            best = [(trials[trial][1][0], round(float(falls[trial]), 3)) for trial in ranked[:most]]
+            found[row] = [(spellings[row][word], fall) for word, fall in best if fall > 0]
+    return found
+
+
+def _stretches(words: list[str], most: int) -> list[list[str]]:
+    count = min(len(words), most)
+    bounds = [len(words) * index // count for index in range(count + 1)]
+    return [words[start:end] for start, end in itertools.pairwise(bounds)]

@@ -1,0 +1,95 @@
+"""From texts to an exported graph's inputs: here, and as lines that need nothing of ours."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+
+from mscl_jax.data.examples import JOINT
+from mscl_jax.data.ngram_hashing import NgramTokenizer
+from mscl_jax.data.tokenizers import MOST_CHARACTERS_PER_TOKEN, valid_unicode
+from mscl_jax.inference.cards import example_texts
+from mscl_jax.tasks.base import Task
+
+GRAPH, LABELS = "model.onnx", "labels.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Feed:
+    """Two inputs, each [batch, length] and padded on the right."""
+
+    ids: str
+    mask: str
+    most_read: int  # In tokens, or in characters if it has no tokenizer.
+    tokenizer: str = ""  # The file's name. Without one, the ids are a tidied text's code points.
+    prefixes: Sequence[str] = ("",)
+    splits_special_tokens: bool = False
+
+    def opened(self, folder: Path) -> Callable[[list[str]], list[list[int]]]:
+        if not self.tokenizer:
+            tidied = NgramTokenizer([1], [], 2, self.most_read).tidied
+            return lambda texts: [list(map(ord, tidied(text))) for text in texts]
+        backend = tokenizers.Tokenizer.from_buffer((folder / self.tokenizer).read_bytes())
+        backend.no_padding()
+        backend.encode_special_tokens = self.splits_special_tokens
+        return lambda texts: [e.ids for e in backend.encode_batch_fast([*map(self._given, texts)])]
+
+    def _given(self, text: str) -> str | tuple[str, ...]:
+        # Tokenizing the middle of a whole book would only take time and memory.
+        reach, text = MOST_CHARACTERS_PER_TOKEN * self.most_read, valid_unicode(text)
+        if self.prefixes[1:]:
+            sides = zip(self.prefixes, text.partition(JOINT)[::2], strict=True)
+            return tuple(prefix + side[:reach] for prefix, side in sides)
+        return self.prefixes[0] + (f"{text[:reach]} {text[-reach:]}" if text[2 * reach :] else text)
+
+    def lines(self, are_pairs: bool) -> list[str]:
+        """Python that adds its two arrays to `inputs`."""
+        if not self.tokenizer:
+            half, sides = self.most_read // 2 // (1 + are_pairs), "text" if are_pairs else "[text]"
+            return [
+                f'ends = lambda t: t[:{half}] + " " + t[len(t) - {half}:] if len(t) > {2 * half} else t',
+                'tidy = lambda t: ends(" ".join(unicodedata.normalize("NFC", ends(t).lower()).split()))',
+                f'rows = ["\\x1f".join(f" {{tidy(t)}} " for t in {sides}) for text in texts]',
+                "codes = np.array([[ord(c) for c in r.ljust(max(map(len, rows)))] for r in rows])",
+                f'inputs |= {{"{self.ids}": codes, "{self.mask}": '
+                "np.int64(np.arange(codes.shape[1]) < [[len(r)] for r in rows])}",
+            ]
+        given, first, second = "texts", self.prefixes[0], self.prefixes[-1]
+        if any(self.prefixes):
+            one, two = (
+                f'["{first}" + t for t in texts]',
+                f'[("{first}" + a, "{second}" + b) for a, b in texts]',
+            )
+            given = two if are_pairs else one
+        return [
+            f'tokenizer = tokenizers.Tokenizer.from_file("{self.tokenizer}")',
+            *["tokenizer.encode_special_tokens = True"] * self.splits_special_tokens,
+            f"batch = tokenizer.encode_batch({given})",
+            f'inputs |= {{"{self.ids}": np.int64([e.ids for e in batch]), '
+            f'"{self.mask}": np.int64([e.attention_mask for e in batch])}}',
+        ]
+
+    def arrays(self, rows: list[list[int]]) -> dict[str, np.ndarray]:
+        mask = np.arange(max(map(len, rows))) < np.array([[len(row)] for row in rows])
+        ids = np.zeros(mask.shape, np.int64)
+        ids[mask] = np.concatenate(rows)
+        return {self.ids: ids, self.mask: mask.astype(np.int64)}
+
+
+def serving_lines(feeds: Sequence[Feed], task: Task, are_pairs: bool) -> str:
+    modules = sorted({"tokenizers" if feed.tokenizer else "unicodedata" for feed in feeds})
+    answers = "[labels[at] for at in probabilities.argmax(axis=1)]"
+    if task.is_multi_label:
+        thresholds = 'json.load(open("model.json", "rb"))["thresholds"] or 0.5'
+        answers = f"[np.array(labels)[row].tolist() for row in probabilities >= ({thresholds})]"
+    return "\n".join([
+        'import os; os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or it reports to its maker.',
+        f"import json, numpy as np, onnxruntime, {', '.join(modules)}",
+        example_texts(are_pairs),
+        f'inputs, labels = {{}}, json.load(open("{LABELS}", "rb"))',
+        *(line for feed in feeds for line in feed.lines(are_pairs)),
+        f'probabilities = onnxruntime.InferenceSession("{GRAPH}").run(None, inputs)[0]',
+        f"print({answers})",
+    ])  # fmt: skip

@@ -1,0 +1,241 @@
+"""Builds an ONNX graph from code that reads like NumPy's."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+_OPSET, _IR_VERSION = 18, 8
+_ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh"}
+# Of a product's weights. With 127, sums would saturate on processors that lack VNNI.
+_WEIGHT_LEVELS = 63
+
+
+def _operator(name: str, dtype: Any = None, is_swapped: bool = False) -> Callable[..., "Value"]:
+    def apply(self: "Value", other: Any) -> "Value":
+        pair = [self, self.graph.value(other, self.dtype)]
+        return self.graph.op(name, *pair[:: -1 if is_swapped else 1], dtype=dtype)
+
+    return apply
+
+
+class Value:
+    """An array within a graph. Its shape is known only when the graph runs."""
+
+    __array_ufunc__ = None  # So that a NumPy array on the left leaves the operation to us.
+
+    def __init__(self, graph: "Graph", name: str, dtype: Any) -> None:
+        self.graph, self.name, self.dtype = graph, name, np.dtype(dtype)
+
+    __add__ = __radd__ = _operator("Add")
+    __mul__ = __rmul__ = _operator("Mul")
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", is_swapped=True)
+    __truediv__ = __floordiv__ = _operator("Div")  # Integers are rounded towards zero.
+    __mod__, __matmul__ = _operator("Mod"), _operator("MatMul")
+    __lt__, __le__ = _operator("Less", bool), _operator("LessOrEqual", bool)
+    __gt__, __ge__ = _operator("Greater", bool), _operator("GreaterOrEqual", bool)
+    __and__, equals = _operator("And"), _operator("Equal", bool)
+
+    def __neg__(self) -> "Value":
+        return self.graph.op("Neg", self)
+
+    def __invert__(self) -> "Value":
+        return self.graph.op("Not", self)
+
+    def __array_namespace__(self) -> "Graph":
+        return self.graph
+
+    def __getitem__(self, index: Any) -> "Value":
+        """By slices without a step, and None for a new axis."""
+        result = self
+        for axis, part in enumerate(index if isinstance(index, tuple) else [index]):
+            if part is None:
+                result = self.graph.op("Unsqueeze", result, [axis])
+            elif part.start is not None or part.stop is not None:
+                ends = part.start or 0, 2**62 if part.stop is None else part.stop
+                result = self.graph.op("Slice", result, *map(self.graph.shape, ends), [axis])
+        return result
+
+    def size(self, axis: int) -> "Value":
+        return self.graph.op("Shape", self, dtype=np.int64).take(axis)
+
+    def reshape(self, *sizes: Any) -> "Value":
+        """A size of 0 keeps that axis as it is."""
+        return self.graph.op("Reshape", self, self.graph.shape(*sizes))
+
+    def broadcast_to(self, *sizes: Any) -> "Value":
+        return self.graph.op("Expand", self, self.graph.shape(*sizes))
+
+    def transpose(self, *axes: int) -> "Value":
+        return self.graph.op("Transpose", self, perm=axes)
+
+    def astype(self, dtype: Any) -> "Value":
+        return self.graph.op("Cast", self, dtype=dtype, to=_onnx_type(dtype))
+
+    def take(self, indices: Any, axis: int = 0) -> "Value":
+        return self.graph.op("Gather", self, indices, axis=axis)
+
+    def take_along(self, indices: "Value", axis: int) -> "Value":
+        return self.graph.op("GatherElements", self, indices, axis=axis)
+
+    def padded(self, *widths: tuple[int, int]) -> "Value":
+        """With zeros before and after each axis."""
+        return self.graph.op("Pad", self, np.array(widths).T.ravel())
+
+    def cumsum(self, axis: int) -> "Value":
+        return self.graph.op("CumSum", self, axis)
+
+    def sum(self, axis: int, keepdims: bool = False) -> "Value":
+        return self.graph.op("ReduceSum", self, [axis], keepdims=int(keepdims))
+
+    def max(self, axis: int, keepdims: bool = False) -> "Value":
+        return self.graph.op("ReduceMax", self, [axis], keepdims=int(keepdims))
+
+    def argmax(self, axis: int) -> "Value":
+        return self.graph.op("ArgMax", self, dtype=np.int64, axis=axis, keepdims=0)
+
+
+def _onnx_type(dtype: Any) -> int:
+    from onnx import helper
+
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class Graph:
+    """If it `is_quantized`, the large products and tables are in 8-bit integers."""
+
+    def __init__(self, is_quantized: bool = False) -> None:
+        import onnx
+
+        opsets = [onnx.helper.make_opsetid("", _OPSET)]
+        self.model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
+        self.model.producer_name, self.model.graph.name = "mscl_jax", "classifier"
+        self._onnx, self._is_quantized, self._count = onnx, is_quantized, 0
+
+    def _named(self, kind: str, dtype: Any) -> Value:
+        self._count += 1
+        return Value(self, f"{kind}_{self._count}", dtype)
+
+    def input(self, name: str, *axes: str) -> Value:
+        info = self._onnx.helper.make_tensor_value_info(name, _onnx_type(np.int64), axes)
+        self.model.graph.input.append(info)
+        return Value(self, name, np.int64)
+
+    def output(self, name: str, value: Value, *axes: str | int) -> None:
+        self._node("Identity", [value], [Value(self, name, value.dtype)])
+        info = self._onnx.helper.make_tensor_value_info(name, _onnx_type(value.dtype), axes)
+        self.model.graph.output.append(info)
+
+    def constant(self, values: Any, dtype: Any = None) -> Value:
+        array = np.asarray(values, dtype)
+        value = self._named("constant", array.dtype)
+        tensor = self._onnx.numpy_helper.from_array(array, value.name)
+        self.model.graph.initializer.append(tensor)
+        return value
+
+    def value(self, values: Any, dtype: Any = None) -> Value:
+        return values if isinstance(values, Value) else self.constant(values, dtype)
+
+    def op(self, name: str, *inputs: Any, dtype: Any = None, **attributes: Any) -> Value:
+        """Its result has the first input's type, unless `dtype` is given."""
+        values = list(map(self.value, inputs))
+        result = self._named(name, dtype or values[0].dtype)
+        self._node(name, values, [result], **attributes)
+        return result
+
+    def _node(
+        self, name: str, inputs: list[Value], outputs: list[Value | None], **attributes: Any
+    ) -> None:
+        names = ([value.name if value else "" for value in own] for own in (inputs, outputs))
+        self.model.graph.node.append(self._onnx.helper.make_node(name, *names, **attributes))
+
+    exp, log = functools.partialmethod(op, "Exp"), functools.partialmethod(op, "Log")
+    sqrt, tanh = functools.partialmethod(op, "Sqrt"), functools.partialmethod(op, "Tanh")
+    softmax = functools.partialmethod(op, "Softmax", axis=-1)
+
+    def minimum(self, value: Value, other: Any) -> Value:
+        return self.op("Min", value, self.value(other, value.dtype))
+
+    def maximum(self, value: Value, other: Any) -> Value:
+        return self.op("Max", value, self.value(other, value.dtype))
+
+    def where(self, condition: Value, value: Value, other: Any) -> Value:
+        other = self.value(other, value.dtype)
+        return self.op("Where", condition, value, other, dtype=value.dtype)
+
+    def expm1(self, value: Value) -> Value:
+        series = value * (1 + value / 2 * (1 + value / 3))
+        return self.where(self.op("Abs", value) < 0.02, series, self.exp(value) - 1)
+
+    def logaddexp(self, first: Any, second: Value) -> Value:
+        small = self.exp(-self.op("Abs", second - first))
+        series = small * (1 - small * (1 / 2 - small / 3))  # ONNX has no log1p.
+        return self.maximum(second, first) + self.where(small < 0.02, series, self.log(1 + small))
+
+    def arange(self, stop: Any) -> Value:
+        return self.op("Range", 0, stop, 1)
+
+    def shape(self, *sizes: Any) -> Value:
+        if not any(isinstance(size, Value) for size in sizes):
+            return self.constant(sizes, np.int64)
+        return self.concatenate([self.value(size)[None] for size in sizes])
+
+    def concatenate(self, values: Sequence[Value], axis: int = 0) -> Value:
+        return self.op("Concat", *values, axis=axis)
+
+    def unique_counts(self, values: Value) -> tuple[Value, Value]:
+        distinct, counts = self._named("distinct", values.dtype), self._named("counts", np.int64)
+        self._node("Unique", [values], [distinct, None, None, counts])
+        return distinct, counts
+
+    def segment_sum(self, values: Value, segments: Value, count: Value, size: int) -> Value:
+        """[items, size] -> [count, size]."""
+        zeros = self.constant(0, values.dtype).broadcast_to(count, size)
+        places = segments[:, None].broadcast_to(1, size)
+        return self.op("ScatterElements", zeros, places, values, reduction="add")
+
+    def dense(self, inputs: Value, params: Mapping[str, Any], is_large: bool = False) -> Value:
+        """With the parameters of a Flax `Dense`."""
+        is_rounded = is_large and self._is_quantized
+        product = (self._rounded_product if is_rounded else Value.__matmul__)(
+            inputs, params["kernel"]
+        )
+        return product + params["bias"] if "bias" in params else product
+
+    def _rounded_product(self, inputs: Value, kernel: np.ndarray) -> Value:
+        """In the form that ONNX Runtime fuses into one operation."""
+        levels, scale, zero = (self._named("rounded", t) for t in [np.uint8, np.float32, np.uint8])
+        self._node("DynamicQuantizeLinear", [inputs], [levels, scale, zero])
+        weights, scales = _rounded(kernel, _WEIGHT_LEVELS, axis=0)
+        zeros = np.zeros(kernel.shape[1], np.int8)
+        product = self.op("MatMulInteger", levels, weights, zero, zeros, dtype=np.int32)
+        return product.astype(np.float32) * (scale * scales[0])
+
+    def look_up(self, table: np.ndarray, ids: Value) -> Value:
+        """In a large table."""
+        if not self._is_quantized:
+            return self.constant(table).take(ids)
+        levels, scales = map(self.constant, _rounded(table, 127, axis=1))
+        return levels.take(ids).astype(np.float32) * scales.take(ids)
+
+    def layer_norm(self, inputs: Value, params: Mapping[str, Any], epsilon: float) -> Value:
+        weights = [params[name] for name in ["scale", "bias"] if name in params]
+        return self.op("LayerNormalization", inputs, *weights, epsilon=float(epsilon))
+
+    def activation(self, name: str, inputs: Value) -> Value:
+        """By its name in a checkpoint's config."""
+        if name in _ACTIVATIONS:
+            return self.op(_ACTIVATIONS[name], inputs)
+        if name == "silu":
+            return inputs * self.op("Sigmoid", inputs)
+        if name == "gelu":
+            return inputs * (self.op("Erf", inputs / math.sqrt(2)) + 1) * 0.5
+        cubic = math.sqrt(2 / math.pi) * (inputs + 0.044715 * inputs * inputs * inputs)
+        return inputs * (self.tanh(cubic) + 1) * 0.5
+
+
+def _rounded(values: np.ndarray, levels: int, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    scales = np.maximum(abs(values).max(axis=axis, keepdims=True), 1e-30) / levels
+    return np.rint(values / scales).astype(np.int8), scales.astype(np.float32)

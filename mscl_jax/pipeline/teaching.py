@@ -1,0 +1,106 @@
+"""Distillation: a trained model answers the texts, and a cheaper one learns its probabilities."""
+
+import dataclasses
+import hashlib
+import io
+import logging
+
+import numpy as np
+
+from mscl_jax.adaptation.texts import read_texts
+from mscl_jax.data.examples import Example, Examples, as_label_set
+from mscl_jax.data.splits import text_key
+from mscl_jax.errors import listed, require
+from mscl_jax.inference.loading import load_model
+from mscl_jax.inference.stored import StoredModel
+from mscl_jax.pipeline.prepared_data import PreparedData
+from mscl_jax.runtime.files import cache_folder, write_bytes
+from mscl_jax.runtime.hardware import Precision
+from mscl_jax.runtime.storage import locate
+from mscl_jax.tasks.base import Task
+from mscl_jax.training.setup import Setup
+
+_logger = logging.getLogger(__name__)
+_CHUNK_TEXTS = 512  # The most work that an interruption costs.
+
+
+@dataclasses.dataclass(frozen=True)
+class Lesson:
+    """What a model is fitted to. Without a teacher, just the training rows."""
+
+    examples: Examples
+    probabilities: np.ndarray | None = None  # [texts, classes]
+    has_target_text: bool = False
+
+    @classmethod
+    def of(cls, setup: Setup, data: PreparedData) -> "Lesson":
+        config, task, splits = setup.config, data.task, data.splits
+        if not config.distil.teacher:
+            return cls(splits.train)
+        teacher = load_model(locate(config.distil.teacher))
+        require(
+            set(teacher.task.labels) == set(task.labels)
+            and teacher.task.is_multi_label == task.is_multi_label
+            and bool(teacher.pair_columns) == bool(setup.pair_columns),
+            f"The teacher has the labels {listed(teacher.task.labels)}, and the data has "
+            f"{listed(task.labels)}. Those must agree, as must data.multi_label and pair_column.",
+        )
+        more, known = _unlabelled(setup, data), splits.train
+        answers = _answers(
+            teacher, [*known.texts, *more], setup, repr(data.fingerprint.file_hashes)
+        )
+        answers = answers[:, [teacher.task.labels.index(label) for label in task.labels]]
+        answers[: len(known)] = (answers[: len(known)] + task.marks(task.encode(known.labels))) / 2
+
+        guesses = task.decide(np.log(answers[len(known) :]))[0]
+        labels = [as_label_set(own) if task.is_multi_label else own for own in guesses]
+        rows = (
+            Example(text, label, known.domains[0]) for text, label in zip(more, labels, strict=True)
+        )
+        targets = set(map(text_key, splits.targets.texts))
+        has_target_text = teacher.evidence.saw_target_text or any(
+            text_key(t) in targets for t in more
+        )
+        if shared := sorted(set(splits.targets.domains) & set(teacher.task.domains)):
+            _logger.warning("The teacher trained on %s, so scores there flatter.", listed(shared))
+        return cls(known + Examples.of(rows), answers, has_target_text or bool(shared))
+
+    def by_margin(self, task: Task) -> Examples:
+        """For a fit that takes labels alone: each counts as much as the teacher is sure of it."""
+        if self.probabilities is None:
+            return self.examples
+        second, first = np.sort(self.probabilities, axis=1)[:, -2:].T
+        margins = (
+            abs(2 * self.probabilities - 1).mean(axis=1) if task.is_multi_label else first - second
+        )
+        return dataclasses.replace(self.examples, weights=self.examples.weights * margins)
+
+
+def _unlabelled(setup: Setup, data: PreparedData) -> list[str]:
+    if not (name := setup.config.distil.unlabelled):
+        return []
+    texts = read_texts("distil.unlabelled", name, setup.config.data)
+    held_out = set(map(text_key, data.splits.validation.texts))
+    kept = [text for text in texts if text_key(text) not in held_out]
+    if left_out := len(texts) - len(kept):
+        _logger.info("%d unlabelled texts are validation rows too, and are left out.", left_out)
+    return kept
+
+
+def _answers(teacher: StoredModel, texts: list[str], setup: Setup, identity: str) -> np.ndarray:
+    """Kept on disk, so that a resumed run or another student does not ask again."""
+    precision = Precision(setup.prediction_compute.dtype)
+    chunks = [texts[start : start + _CHUNK_TEXTS] for start in range(0, len(texts), _CHUNK_TEXTS)]
+    teacher, parts = teacher.on(setup.mesh, precision).settled_on(chunks), []
+    for chunk in chunks:
+        key = hashlib.sha256(ascii([identity, precision, chunk]).encode()).hexdigest()[:32]
+        path = cache_folder("teachers") / f"{key}.npy"
+        # Hosts predict together, so none may skip a chunk that another lacks.
+        if setup.mesh.is_multi_process or not path.exists():
+            _logger.info(
+                "The teacher has answered %d of %d texts.", sum(map(len, parts)), len(texts)
+            )
+            np.save(buffer := io.BytesIO(), teacher.predict(chunk).log_probabilities)
+            write_bytes(path, buffer.getvalue())
+        parts.append(np.load(path, allow_pickle=False))
+    return np.maximum(np.exp(np.concatenate(parts), dtype=np.float32), 1e-30)

@@ -1,0 +1,54 @@
+"""Where each candidate stands in a race."""
+
+import dataclasses
+import enum
+from typing import Any
+
+import numpy as np
+
+from mscl_jax.config.loading import configure
+from mscl_jax.config.root import Config
+from mscl_jax.racing.candidates import Candidate, Settings
+from mscl_jax.racing.speeds import Speed
+
+
+class Status(enum.StrEnum):
+    SKIPPED = enum.auto()
+    FAILED = enum.auto()
+    DROPPED = enum.auto()
+    FINISHED = enum.auto()
+
+
+@dataclasses.dataclass(eq=False)
+class Entry:
+    """All but the first two fields are of its largest trial so far."""
+
+    candidate: Candidate
+    status: Status = Status.SKIPPED
+    reason: str = "The race ended before its turn."
+    speed: Speed = dataclasses.field(default_factory=lambda: Speed(0.0, 0.0, "auto"))
+    settings: Settings = dataclasses.field(default_factory=dict)  # What the race chose for it.
+    rows: int = 0
+    score: float | None = None
+    seconds: float = 0.0  # Of all its runs.
+    final_seconds: float = 0.0  # What its run on all the sources should take.
+    logits: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 0)))  # Left out.
+
+    @property
+    def name(self) -> str:
+        return self.candidate.name
+
+    @property
+    def config(self) -> Config:
+        return configure(self.candidate.config, self.settings)
+
+    def mark(self, status: Status, reason: str = "") -> None:
+        self.status, self.reason = status, reason
+
+    def to_json(self) -> dict[str, Any]:
+        stored = {k: v for k, v in vars(self).items() if k not in {"candidate", "logits"}}
+        return {"name": self.name} | stored | {"speed": dataclasses.asdict(self.speed)}
+
+    def restore(self, stored: dict[str, Any]) -> None:
+        vars(self).update({k: v for k, v in stored.items() if k != "name"})
+        self.status, self.speed = Status(stored["status"]), Speed(**stored["speed"])

@@ -1,0 +1,178 @@
+"""The source rows of a race: their order, and the folds that are left out in turn."""
+
+import dataclasses
+import enum
+import functools
+
+import numpy as np
+
+from mscl_jax.data.examples import Examples, as_label_set, count_names, names_in
+from mscl_jax.data.label_sets import rarest_labels
+from mscl_jax.data.splits import Splits, text_key
+from mscl_jax.errors import UserError
+from mscl_jax.tasks.base import Task, metric_of
+
+_MOST_SINGLE_DOMAINS, _FOLDS = 4, 3
+_MOST_JUDGED, _MOST_JUDGED_CELLS = 6000, 200_000  # Rows, and rows times labels.
+_LEAST_DOMAIN_ROWS = 20  # A smaller domain's own score is mostly chance.
+_CLUSTERED_TEXTS, _CLUSTERED_CHARACTERS, _CLUSTERED_WORDS, _TOPICS = 5000, 500, 5000, 20
+
+
+class Grouping(enum.StrEnum):
+    DOMAINS = enum.auto()
+    CLUSTERS = enum.auto()  # Of similar texts, where the domains cannot serve.
+    RANDOM = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True)
+class Sources:
+    """The first n rows are a fair sample for any n, so a larger trial extends a smaller one."""
+
+    task: Task
+    rows: Examples  # Each marked as train or validation.
+    groups: np.ndarray  # Each row's domain, or what stands for one.
+    grouping: Grouping
+
+    @classmethod
+    def of(cls, splits: Splits, task: Task) -> "Sources":
+        marked = [
+            dataclasses.replace(part, splits=np.full(len(part), name, object))
+            for name, part in [("train", splits.train), ("validation", splits.validation)]
+        ]
+        rows = _in_fair_order(marked[0] + marked[1])
+        makers = {
+            Grouping.DOMAINS: lambda: rows.domains,
+            Grouping.CLUSTERS: lambda: _numbered("cluster", _clusters(rows)),
+            Grouping.RANDOM: lambda: _numbered(
+                "part", [text_key(t)[0] % _FOLDS for t in rows.texts]
+            ),
+        }
+        for grouping, make_groups in makers.items():
+            if (sources := cls(task, rows, make_groups(), grouping))._can_be_judged():
+                return sources
+        raise UserError(
+            f"{len(rows)} rows are too few to leave some out and learn from the rest. Add rows of "
+            "each label, or see mscl train --config=few_shot."
+        )
+
+    @functools.cached_property
+    def folds(self) -> np.ndarray:
+        """Each row's fold. Groups are dealt out from the largest, each to the emptiest fold."""
+        _, ids, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+        loads = np.zeros(len(sizes) if len(sizes) <= _MOST_SINGLE_DOMAINS else _FOLDS)
+        chosen = np.empty(len(sizes), int)
+        for group in np.argsort(-sizes, kind="stable"):
+            chosen[group] = loads.argmin()
+            loads[chosen[group]] += sizes[group]
+        return chosen[ids]
+
+    @property
+    def fold_count(self) -> int:
+        return int(self.folds.max()) + 1
+
+    @functools.cached_property
+    def _learnable_labels(self) -> np.ndarray:
+        """Without the labels that only the row's own fold has: the final model will know them."""
+        labels, is_trained = self.rows.labels.copy(), self.rows.splits == "train"
+        for fold in range(self.fold_count):
+            known = count_names(self.rows.labels[is_trained & (self.folds != fold)])
+            own = labels[self.folds == fold]
+            kept = {
+                label: as_label_set(n for n in names_in(label) if n in known) for label in set(own)
+            }
+            labels[self.folds == fold] = [kept[label] for label in own]
+        return labels
+
+    def _can_be_judged(self) -> bool:
+        if self.fold_count < 2:
+            return False
+        is_trained, is_lost = self.rows.splits == "train", self._learnable_labels == ""
+        is_lost &= self.rows.labels != ""
+        return all(
+            len(set(self.rows.labels[is_trained & (self.folds != fold)])) > 1
+            and (self.folds != fold).mean() > 0.1
+            and is_lost[self.folds == fold].mean() < 0.5
+            for fold in range(self.fold_count)
+        )
+
+    @functools.cached_property
+    def judged_at(self) -> np.ndarray:
+        """The rows that candidates are scored on, each while its fold is left out."""
+        is_fair = (self._learnable_labels != "") | self.task.is_multi_label
+        most = min(_MOST_JUDGED, max(_MOST_JUDGED_CELLS // len(self.task.labels), 1000))
+        return np.flatnonzero(is_fair)[:most]
+
+    @functools.cached_property
+    def judged(self) -> Examples:
+        rows = dataclasses.replace(self.rows, labels=self._learnable_labels, domains=self.groups)
+        return rows[self.judged_at]
+
+    @functools.cached_property
+    def targets(self) -> np.ndarray:
+        return self.task.encode(self.judged.labels)
+
+    def units(self, at: np.ndarray) -> dict[str, np.ndarray]:
+        """Of the judged rows `at`, the places of each domain's; or, if those are few, each fold's."""
+        domains = self.judged[at].domain_rows()
+        large = {name: rows for name, rows in domains.items() if len(rows) >= _LEAST_DOMAIN_ROWS}
+        if len(domains) <= self.fold_count:
+            return domains
+        if len(large) > 1 and sum(map(len, large.values())) > len(at) / 2:
+            return large
+        folds = self.folds[self.judged_at[at]]
+        return {f"fold {fold + 1}": np.flatnonzero(folds == fold) for fold in np.unique(folds)}
+
+    def scores(
+        self, logits: np.ndarray, metric: str, at: np.ndarray | None = None
+    ) -> dict[str, float]:
+        """By domain, for answers to the judged rows `at`, which by default are the first."""
+        at = np.arange(len(logits)) if at is None else at
+        answers, labels = self.task.log_probabilities(logits), self.judged.labels[at]
+        task = self.task.with_fitted_thresholds(answers, self.targets[at])
+        return {
+            name: metric_of(task.score(labels[rows], answers[rows]), metric)
+            for name, rows in self.units(at).items()
+        }
+
+    def score(self, logits: np.ndarray, metric: str, at: np.ndarray | None = None) -> float:
+        return float(np.mean(list(self.scores(logits, metric, at).values())))
+
+
+def _in_fair_order(rows: Examples) -> Examples:
+    """Each label's first training row leads. Then each domain, label and split keeps its share."""
+    rows = rows[np.argsort([text_key(text, "race ").hex() for text in rows.texts], kind="stable")]
+    keys = list(zip(rows.domains, rarest_labels(rows.labels), rows.splits, strict=True))
+    strata: dict[tuple[str, ...], list[int]] = {}
+    for row, key in enumerate(keys):
+        strata.setdefault(key, []).append(row)
+    ranks = np.empty(len(rows))
+    for members in strata.values():
+        ranks[members] = np.arange(len(members)) / len(members)
+    backwards = np.argsort(rows.splits == "train", kind="stable")
+    ranks[list({n: row for row in backwards for n in names_in(rows.labels[row])}.values())] = -1
+    return rows[np.argsort(ranks, kind="stable")]
+
+
+def _numbered(kind: str, numbers: list[int]) -> np.ndarray:
+    return np.array([f"{kind} {number + 1}" for number in numbers], object)
+
+
+def _clusters(rows: Examples) -> list[int]:
+    """By topic. What tells the labels apart is removed first, or each cluster would have one."""
+    from sklearn.cluster import KMeans
+    from sklearn.decomposition import TruncatedSVD
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.preprocessing import normalize
+
+    texts = [text[:_CLUSTERED_CHARACTERS] for text in rows.texts]
+    words = TfidfVectorizer(sublinear_tf=True, min_df=2, max_features=_CLUSTERED_WORDS)
+    try:
+        counts = words.fit(texts[:_CLUSTERED_TEXTS]).transform(texts)
+        topics = TruncatedSVD(min(_TOPICS, counts.shape[1] - 1), random_state=0)
+        vectors = normalize(topics.fit(counts[:_CLUSTERED_TEXTS]).transform(counts))
+        labels = np.unique(rarest_labels(rows.labels), return_inverse=True)[1]
+        means = np.stack([np.bincount(labels, column) for column in vectors.T], axis=1)
+        vectors = normalize(vectors - (means / np.bincount(labels)[:, None])[labels])
+        return KMeans(_MOST_SINGLE_DOMAINS, n_init=3, random_state=0).fit_predict(vectors).tolist()
+    except ValueError:  # There are too few texts or words.
+        return [0] * len(rows)

@@ -1,0 +1,225 @@
+"""The order of a race: cheap candidates first, and more rows for those that lead."""
+
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from mscl_jax.config.loading import configure
+from mscl_jax.encoders import checkpoint_files
+from mscl_jax.encoders.base import is_checkpoint
+from mscl_jax.errors import RunError, UserError
+from mscl_jax.racing import speeds
+from mscl_jax.racing.budgeting import Budgeting, Plan
+from mscl_jax.racing.candidates import BASELINE, Kind, Settings
+from mscl_jax.racing.choosing import Judge, Mix
+from mscl_jax.racing.entries import Entry, Status
+from mscl_jax.racing.trials import Trials
+from mscl_jax.runtime import deadline
+from mscl_jax.runtime.hardware import is_out_of_memory
+from mscl_jax.training.setup import Setup
+
+_logger = logging.getLogger(__name__)
+# The shares of the spare time that one first trial, and the first round of growth, may take.
+_SHARES = {Kind.COUNTED: 0.15, Kind.FROZEN: 0.3, Kind.TUNED: 0.9}
+_GROWING_SHARE = 0.55
+_SCOUTED_ROWS, _SCOUTED_PER_LABEL = 512, 12
+_LEADERS_GROWTH, _OTHERS_GROWTH = 16, 4
+_MEASURING_SECONDS = 3.0
+_SURPRISE = 1.2  # A trial that takes so many times its estimate raises later estimates.
+
+
+@dataclasses.dataclass
+class Race:
+    entries: list[Entry]
+    trials: Trials
+    budgeting: Budgeting
+    judge: Judge
+    publish: Callable[[Mix, list[Entry], np.ndarray], None]  # With its rivals and their rows.
+    note: Callable[[Entry], None]  # Called whenever a candidate's standing changes.
+    announce: Callable[[str], None]  # The work in hand.
+    mix: Mix | None = None
+
+    def run(self) -> None:
+        if self.standing():
+            self._choose()
+        scouted = max(_SCOUTED_ROWS, _SCOUTED_PER_LABEL * len(self.judge.sources.task.labels))
+        for kind in Kind:
+            if kind == Kind.TUNED:
+                self._grow(_GROWING_SHARE)
+            for entry in self.entries:
+                if entry.candidate.kind == kind and not entry.rows:
+                    self._enter(entry, scouted if kind == Kind.FROZEN else 2**62)
+        self._grow(1.0)
+
+    def standing(self) -> list[Entry]:
+        """Those that may be chosen. Beside a user's own candidates, TF-IDF is only a yardstick."""
+        finished = [entry for entry in self.entries if entry.status == Status.FINISHED]
+        own = [entry for entry in finished if not entry.candidate.is_built_in]
+        return own or finished
+
+    def _spare_seconds(self, entry: Entry | None = None) -> float:
+        members = [*(self.mix.members if self.mix else []), *([entry] if entry else [])]
+        return self.budgeting.spare_seconds(members)
+
+    def _enter(self, entry: Entry, most_rows: int) -> None:
+        try:
+            if reason := self._obstacle(entry):
+                entry.mark(Status.SKIPPED, reason)
+            elif not self._try(entry, most_rows, self._share(entry)):
+                entry.mark(Status.SKIPPED, "It would not finish within the budget.")
+        except Exception as error:
+            is_expected = isinstance(error, UserError | RunError) or is_out_of_memory(error)
+            if not is_expected or entry.name == BASELINE:
+                raise
+            entry.mark(Status.FAILED, str(error).splitlines()[0])
+        if entry.status in {Status.SKIPPED, Status.FAILED}:
+            self.note(entry)
+
+    def _share(self, entry: Entry) -> float:
+        """A user's own candidates share the time equally, since nothing ranks them."""
+        if entry.candidate.is_built_in:
+            return _SHARES[entry.candidate.kind]
+        later = self.entries[self.entries.index(entry) :]
+        return 1 / sum(not own.rows for own in later)
+
+    def _obstacle(self, entry: Entry) -> str:
+        """If there is none, the entry now has its length, its precision and its speed."""
+        candidate, budgeting = entry.candidate, self.budgeting
+        if candidate.follows and candidate.follows not in [own.name for own in self.standing()]:
+            return f"It enters only while {candidate.follows} is in the race."
+        tried = [own for own in self.entries if own.rows and own.candidate.kind == Kind.FROZEN]
+        is_wasted = len(tried) > 1 and all(own.status == Status.DROPPED for own in tried)
+        if is_wasted and candidate.is_built_in and candidate.kind != Kind.COUNTED:
+            return "The pretrained encoders that were tried fell far behind the n-grams."
+        if self.mix and self._spare_seconds() < 3 * _MEASURING_SECONDS * (
+            candidate.kind != Kind.COUNTED
+        ):
+            return "It would not finish within the budget."
+
+        if is_checkpoint(candidate.config.encoder):
+            with budgeting.clock.downloading():
+                checkpoint_files.download(candidate.config.encoder.checkpoint, with_weights=False)
+        for length in candidate.lengths:
+            setup = Setup.of(configure(candidate.config, length), budgeting.mesh)
+            encoder = self.trials.inputs.encoder(setup, self.judge.sources.judged)
+            entry.speed, entry.settings = speeds.measure(setup, encoder, self.judge.sources), length
+            budgeting.clock.charge(_MEASURING_SECONDS / (1 if candidate.kind == Kind.FROZEN else 6))
+            if candidate.is_built_in and candidate.kind == Kind.FROZEN:
+                entry.settings = length | {"train.precision": entry.speed.precision}
+            if budgeting.is_fast_enough([entry]) or entry.name == BASELINE:
+                return ""
+        if budgeting.is_within_limit([entry]):
+            return "It could not score the targets within the budget."
+        return f"It needs {1000 * entry.speed.usual:.2g} ms for a text, which is over the limit."
+
+    def _try(self, entry: Entry, most_rows: int, share: float) -> bool:
+        """Makes the largest trial that fits. The very first is made even if none does."""
+        while True:
+            spare, plans = self._spare_seconds(entry), list(self.budgeting.plans(entry, most_rows))
+            fitting = [plan for plan in plans if plan.seconds <= share * spare]
+            if not (plan := next(iter(fitting or ([] if self.mix else plans[-1:])), None)):
+                return False
+            self.announce(f"{entry.name}, on {plan.rows} rows")
+            if is_checkpoint(encoder := entry.candidate.config.encoder):
+                with self.budgeting.clock.downloading():
+                    checkpoint_files.download(encoder.checkpoint, with_weights=True)
+            start, has_finished, kind = time.monotonic(), True, entry.candidate.kind
+            try:
+                self._make_trial(entry, plan, spare / plan.seconds if self.mix else math.inf)
+            except deadline.OutOfTime:
+                has_finished = False
+            seconds = time.monotonic() - start
+            entry.seconds += seconds
+            self.budgeting.clock.charge(plan.trial_seconds if has_finished else seconds)
+            surprise = seconds / plan.trial_seconds if has_finished else 1.5
+            if surprise > _SURPRISE:
+                self.budgeting.slowness[kind] = self.budgeting.slowness.get(kind, 1.0) * min(
+                    surprise, 2
+                )
+            _logger.debug("%s: %.1f s, estimated at %.1f.", entry.name, seconds, plan.trial_seconds)
+            if has_finished:
+                self._review(entry)
+                return True
+
+    def _make_trial(self, entry: Entry, plan: Plan, allowance: float) -> None:
+        """It is stopped at `allowance` times its estimate."""
+        sources, metric = self.judge.sources, self.judge.metric
+        # Fine-tuning's folds cost alike, so the first shows whether all will fit.
+        each = plan.trial_seconds / (
+            sources.fold_count if entry.candidate.kind == Kind.TUNED else 1
+        )
+        tried = []
+        with deadline.limited_to(allowance * plan.trial_seconds):
+            for variant in entry.candidate.variants:
+                logits = self.left_out_logits(
+                    entry, plan.settings | variant, plan.rows, allowance * each
+                )
+                tried.append((sources.score(logits, metric), plan.settings | variant, logits))
+        entry.score, entry.settings, entry.logits = max(tried, key=lambda own: own[0])
+        entry.rows, entry.final_seconds = plan.rows, plan.final_seconds
+        entry.mark(Status.FINISHED)
+
+    def left_out_logits(
+        self, entry: Entry, settings: Settings, rows: int, fold_seconds: float = math.inf
+    ) -> np.ndarray:
+        sources, config = self.judge.sources, configure(entry.candidate.config, settings)
+        folds = sources.folds[sources.judged_at[sources.judged_at < rows]]
+        logits = np.empty((len(folds), len(sources.task.labels)), np.float32)
+        for fold in range(sources.fold_count):
+            with deadline.limited_to(fold_seconds):
+                logits[folds == fold] = self.trials.left_out_logits(config, rows, fold)
+        return logits
+
+    def _review(self, entry: Entry) -> None:
+        self.note(entry)
+        self._choose()
+        assert self.mix
+        for own in self.standing():
+            if own in self.mix.members or own.name == BASELINE:
+                continue
+            rival, is_hopeless = self.judge.victor_over(own, self.standing()) or (None, False)
+            # N-grams cost little to keep, and may yet join a mix.
+            if rival and (is_hopeless or own.candidate.kind != Kind.COUNTED):
+                own.mark(Status.DROPPED, f"It fell behind {rival.name}.")
+                self.note(own)
+
+    def _choose(self) -> None:
+        """Trains the best mix's members on all the sources, and publishes it."""
+        finalists, rows = self.judge.finalists(self.standing())
+        mix = self.judge.best_mix(finalists, rows)
+        for entry in mix.members:
+            if self.trials.has_final_model(entry.config, entry.rows):
+                continue
+            start, spare = time.monotonic(), self.budgeting.spare_seconds(mix.members)
+            self.announce(f"{entry.name}, on all sources")
+            grace = 0.05 * self.budgeting.clock.budget
+            try:
+                if self.mix and entry.final_seconds > spare + grace:
+                    raise deadline.OutOfTime
+                with deadline.limited_to(spare + grace if self.mix else math.inf):
+                    self.trials.final_model(entry.config, entry.rows)
+            except deadline.OutOfTime:
+                entry.mark(Status.DROPPED, "No time was left to train it on all the sources.")
+                self.note(entry)
+                return self._choose() if self.standing() else None
+            entry.seconds += time.monotonic() - start
+            self.budgeting.clock.charge(entry.final_seconds)
+        self.publish(mix, finalists, rows)
+        self.mix = mix
+
+    def _grow(self, share: float) -> None:
+        """Gives more rows to those that have not had all, the leader first."""
+        floor, has_grown = (1 - share) * self._spare_seconds(), True
+        while has_grown:
+            has_grown, ranked = False, self.judge.ranked(self.standing())
+            growing = [entry for entry in ranked if entry.rows < len(self.judge.sources.rows)]
+            for entry in growing:
+                if entry.status == Status.FINISHED and (spare := self._spare_seconds(entry)) > max(
+                    floor, 0
+                ):
+                    growth = _LEADERS_GROWTH if entry is growing[0] else _OTHERS_GROWTH
+                    has_grown |= self._try(entry, entry.rows * growth, 1 - floor / spare)

@@ -1,0 +1,99 @@
+"""A race's `report.html`: one page with no script, in which users' text is escaped."""
+
+import collections
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mscl_jax.data.examples import JOINT, Examples, names_in
+from mscl_jax.inference.cards import METRIC_WORDS
+from mscl_jax.racing.candidates import BASELINE
+from mscl_jax.racing.folds import Sources
+from mscl_jax.racing.verdict import RaceResults, Winner
+from mscl_jax.runtime.files import write_bytes
+from mscl_jax.tasks.base import Task, metric_of
+
+_ANSWERED_SHARES = np.arange(10, 101, 5)
+_MOST_IN_MATRIX, _MOST_CONFUSIONS, _MOST_SUSPECTS, _QUOTED_CHARACTERS = 6, 12, 25, 400
+_SUSPECT_CONFIDENCE = 0.8
+
+
+def write_report(path: Path, results: RaceResults, winner: Winner, sources: Sources) -> None:
+    import jinja2
+
+    task, rows, answers = winner.model.task, sources.judged[winner.rows], winner.left_out_answers()
+    decided, confidence = task.decide(answers)
+    given = [sorted(own) if task.is_multi_label else [own] for own in decided]
+    truth = [names_in(label) for label in rows.labels]
+    is_right = np.array([a == b for a, b in zip(given, truth, strict=True)])
+    metric = results["estimate"]["metric"]
+
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.filters["percent"] = lambda share: f"{share:.1%}"
+    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
+    page = template.render(
+        results=results,
+        metric=metric,
+        metric_words=METRIC_WORDS[metric],
+        task=task,
+        sources=sources,
+        judged=len(rows),
+        means={name: np.mean(list(own.values())) for name, own in results["left_out"].items()},
+        baseline=BASELINE,
+        targets={
+            name: (own["n"], metric_of(own, metric)) for name, own in results["targets"].items()
+        },
+        curve=_answering_curve(confidence, is_right),
+        matrix=_matrix(task, truth, given),
+        confusions=_confusions(truth, given),
+        suspects=_suspects(rows, given, confidence, is_right),
+    )
+    write_bytes(path, page.encode(errors="replace"))
+
+
+def _answering_curve(confidence: np.ndarray, is_right: np.ndarray) -> list[dict[str, float]]:
+    points = []
+    for percent in _ANSWERED_SHARES:
+        threshold = np.floor(np.quantile(confidence, 1 - percent / 100) * 1000) / 1000
+        is_answered = confidence >= threshold
+        accuracy, share = is_right[is_answered].mean(), is_answered.mean()
+        points.append(
+            {"aim": percent, "share": share, "threshold": threshold, "accuracy": accuracy}
+        )
+    return points
+
+
+def _matrix(task: Task, truth: list[list[str]], given: list[list[str]]) -> list[list[int]]:
+    if task.is_multi_label or len(task.labels) > _MOST_IN_MATRIX:
+        return []
+    counts = collections.Counter((a, b) for (a,), (b,) in zip(truth, given, strict=True))
+    return [[counts[a, b] for b in task.labels] for a in task.labels]
+
+
+def _confusions(truth: list[list[str]], given: list[list[str]]) -> list[Any]:
+    """Pairs of what was missed and what was given in its place, with their counts."""
+    errors = (
+        (set(a) - set(b), set(b) - set(a)) for a, b in zip(truth, given, strict=True) if a != b
+    )
+    named = (tuple(", ".join(sorted(side)) or "nothing" for side in error) for error in errors)
+    return collections.Counter(named).most_common(_MOST_CONFUSIONS)
+
+
+def _suspects(
+    rows: Examples, given: list[list[str]], confidence: np.ndarray, is_right: np.ndarray
+) -> list[dict[str, Any]]:
+    doubted = np.flatnonzero(~is_right & (confidence >= _SUSPECT_CONFIDENCE))
+    suspects = []
+    for row in doubted[np.argsort(-confidence[doubted], kind="stable")][:_MOST_SUSPECTS]:
+        text, place = rows.texts[row].replace(JOINT, "\n"), rows.places[row]
+        suspects.append({
+            "text": text[:_QUOTED_CHARACTERS] + "…" * (len(text) > _QUOTED_CHARACTERS),
+            "place": f"{Path(place.table).name}, {place.unit} {place.number}" if place else rows.domains[row],
+            "label": ", ".join(names_in(rows.labels[row])) or "nothing",
+            "answer": ", ".join(given[row]) or "nothing",
+            "confidence": confidence[row],
+        })  # fmt: skip
+    return suspects

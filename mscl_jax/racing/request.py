@@ -1,0 +1,57 @@
+"""What a user asks of a race."""
+
+import dataclasses
+import math
+import re
+
+from mscl_jax.config.root import Config, flatten
+from mscl_jax.errors import require, unknown
+from mscl_jax.inference.cards import METRIC_WORDS
+
+_UNITS = {"s": 1, "m": 60, "h": 3600}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|h)(?:ec|in)? ?")
+LEAST_SECONDS = 10
+# A race chooses the other settings itself, and holds out rows in its own way.
+_OWN_SECTIONS = ("seed", "data.", "cloze.")
+_TAKEN = ("data.fold", "data.validation_domain", "data.validation_size")
+
+
+def parse_budget(budget: str | float) -> float:
+    """Seconds, from a number of them or from words such as 90s, 20m and 1h30m."""
+    if isinstance(budget, str):
+        require(
+            bool(budget) and not _DURATION.sub("", text := budget.strip().lower()),
+            f"Write the budget with its unit, as in 90s, 20m or 1h30m, and not as {budget!r}.",
+        )
+        budget = sum(float(count) * _UNITS[unit] for count, unit in _DURATION.findall(text))
+    require(
+        LEAST_SECONDS <= budget < math.inf, f"The budget must be {LEAST_SECONDS} seconds or more."
+    )
+    return float(budget)
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    config: Config  # Names the data. Every built-in candidate starts from it.
+    budget: float  # In seconds.
+    metric: str = "macro_f1"
+    candidates: str = ""  # A sweep file, whose runs take the place of the built-in ones.
+    max_prediction_ms: float = math.inf  # For each text, within a long file.
+
+    def validate(self) -> None:
+        self.config.data.validate()
+        if self.metric not in METRIC_WORDS:
+            raise unknown("metric", self.metric, METRIC_WORDS)
+        require(self.max_prediction_ms > 0, "The limit on prediction time must be above 0.")
+        require(
+            not self.config.data.has_no_labels,
+            "A race needs labels. Without any, see mscl train --config=few_shot.",
+        )
+        usual = flatten(Config().to_json())
+        for field, value in flatten(self.config.to_json()).items():
+            require(
+                value == usual[field]
+                or (field.startswith(_OWN_SECTIONS) and not field.startswith(_TAKEN)),
+                f"A race sets {field} itself. To try your own settings, give a file of candidates.",
+            )
+        self.config.validate()

@@ -1,0 +1,294 @@
+"""A whole race: from a request to a folder with a model, its forecast and a report."""
+
+import contextlib
+import dataclasses
+import logging
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mscl_jax.data.config import DataConfig
+from mscl_jax.data.protocols import choose_domains
+from mscl_jax.data.split_checks import check_splits
+from mscl_jax.data.splits import Splits, make_splits
+from mscl_jax.encoders import checkpoint_files
+from mscl_jax.encoders.base import is_checkpoint
+from mscl_jax.errors import Stopped, require
+from mscl_jax.inference.evaluation import DomainScores
+from mscl_jax.pipeline.inputs import Inputs
+from mscl_jax.racing import candidates, folder, speeds
+from mscl_jax.racing.budgeting import Budgeting
+from mscl_jax.racing.choosing import Judge, Mix
+from mscl_jax.racing.clock import Clock
+from mscl_jax.racing.entries import Entry
+from mscl_jax.racing.folds import Grouping, Sources
+from mscl_jax.racing.race import Race
+from mscl_jax.racing.report import write_report
+from mscl_jax.racing.request import Request
+from mscl_jax.racing.trials import Trials
+from mscl_jax.racing.verdict import RaceResults, Winner, score_in_time
+from mscl_jax.runs import run_folder
+from mscl_jax.runs.fingerprint import Fingerprint
+from mscl_jax.runtime import devices
+from mscl_jax.runtime.hardware import Chip, Precision
+from mscl_jax.runtime.locks import locked
+from mscl_jax.tasks.choosing import task_for
+from mscl_jax.training.setup import Observer
+
+_logger = logging.getLogger(__name__)
+_VALIDATION_FRACTION, _MOST_VALIDATED = 0.1, 500
+_STARTING_SECONDS = 8.0  # Charged for imports and for reading the data.
+_OVERRUN = 0.05  # Of the budget: how long the targets may go on being scored after it.
+_WEAKER = {
+    Grouping.CLUSTERS: "The domains could not be left out in turn, since there is one or they "
+    "share too few labels. Clusters of similar texts stood in for them, so the forecast is weaker: "
+    "a real new domain may differ more.",
+    Grouping.RANDOM: "Neither domains nor clusters of texts could be left out, so random rows "
+    "were. The forecast is much weaker: it is for more texts like these, not for a new domain.",
+}
+_OFFLINE = "The Hugging Face hub was out of reach, so only encoders on this machine could race."
+
+
+class RaceObserver(Observer):
+    """Is told how a race goes. This one only logs."""
+
+    def begin(self, sources: Sources, clock: Clock) -> None:
+        """Before the first trial."""
+
+    def note(self, entry: Entry) -> None:
+        _logger.info("%s: %s, %s. %s", entry.name, entry.status, entry.score, entry.reason)
+
+    def announce(self, stage: str) -> None:
+        _logger.info(stage)
+
+
+def run_race(
+    request: Request, workdir: Path, inputs: Inputs, observer: RaceObserver, started: float
+) -> RaceResults:
+    """`started` is when the budget began, on `time.monotonic`'s clock.
+
+    On a signal it raises `Stopped`, and leaves the best model so far with its results and report.
+    """
+    request.validate()
+    require(workdir.is_dir() or not workdir.exists(), f"{workdir} is a file. Give a folder.")
+    own = candidates.from_sweep(request) if request.candidates else None
+    splits, fingerprint = _load(request, inputs)
+    sources = Sources.of(splits, task_for(splits.task, request.config.data))
+    require(
+        request.metric != "positive_f1" or bool(sources.task.positive_label),
+        "The metric positive_f1 needs --positive-label, unless there are just two labels.",
+    )
+    chip = Chip.of(devices.data_mesh().devices.flat[0])
+    field = own or candidates.built_in(request, sources.rows, chip.is_accelerator)
+    entries = [*map(Entry, [candidates.baseline(request, sources.rows), *field])]
+    with locked(workdir):
+        folder.claim(workdir, request, fingerprint, entries)
+        if finished := folder.finished_results(workdir, request.budget):
+            _logger.info("%s has finished already. A larger budget goes on from there.", workdir)
+            return finished
+        return _Session(request, workdir, splits, sources, entries, observer, started).run()
+
+
+def _load(request: Request, inputs: Inputs) -> tuple[Splits, Fingerprint]:
+    """Sets the share of validation rows, which cost a race training rows and serve it little."""
+    config, examples = request.config, inputs.examples(request.config)
+    sources = len(examples.in_domains(choose_domains(set(examples.domains), config.data)[0]))
+    if config.data.validation_fraction == DataConfig().validation_fraction:
+        config.data.validation_fraction = min(_VALIDATION_FRACTION, _MOST_VALIDATED / sources)
+    splits = make_splits(examples, config.data)
+    check_splits(splits, config.data)
+    return splits, Fingerprint.of(config, examples.in_domains(splits.domains), splits.train)
+
+
+@contextlib.contextmanager
+def _without_runs_messages() -> Iterator[None]:
+    """Hundreds of trials would each warn of their own small sample."""
+    loggers = [
+        logging.getLogger(f"mscl_jax.{name}")
+        for name in ["data", "objectives", "pipeline", "training"]
+    ]
+    with contextlib.ExitStack() as stack:
+        for logger in loggers:
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        yield
+
+
+class _Session:
+    def __init__(
+        self,
+        request: Request,
+        workdir: Path,
+        splits: Splits,
+        sources: Sources,
+        entries: list[Entry],
+        observer: RaceObserver,
+        started: float,
+    ) -> None:
+        self._request, self._workdir, self._splits, self._observer = (
+            request,
+            workdir,
+            splits,
+            observer,
+        )
+        stored, spent = folder.read_journal(workdir)
+        self._clock = Clock(request.budget, started, spent)
+        self._clock.charge(_STARTING_SECONDS)
+        budgeting = Budgeting(
+            self._clock,
+            sources,
+            devices.data_mesh(),
+            len(splits.targets),
+            request.max_prediction_ms,
+        )
+        trials = Trials(sources, workdir / folder.TRIALS, observer)
+        judge = Judge(sources, request.metric, budgeting.is_fast_enough)
+        self._race = Race(
+            entries, trials, budgeting, judge, self._publish, self._note, observer.announce
+        )
+        self._winner: Winner | None = None
+        self._notes = [_WEAKER[sources.grouping]] if sources.grouping in _WEAKER else []
+        if count := len(splits.source_test):
+            self._notes.append(f"{count} source rows are marked as test rows, and were not used.")
+        for entry in entries:
+            if entry.name in stored:
+                entry.restore(stored[entry.name])
+                entry.logits = self._race.left_out_logits(entry, entry.settings, entry.rows)
+
+    def run(self) -> RaceResults:
+        race = self._race
+        self._observer.begin(race.judge.sources, self._clock)
+        try:
+            with _without_runs_messages(), self._hub():
+                race.run()
+            targets = self._score_targets()
+        except (KeyboardInterrupt, Stopped) as stop:
+            number = getattr(stop, "signal_number", signal.SIGINT)
+            if not self._winner:
+                raise Stopped(number, "Stopped before any model was ready.") from stop
+            self._notes.append("The race was stopped early, and this was the best model so far.")
+            self._conclude({}, is_finished=False)
+            raise Stopped(
+                number, f"Stopped. The best model so far is in {self._workdir / 'model'}."
+            ) from stop
+        return self._conclude(targets, is_finished=True)
+
+    @contextlib.contextmanager
+    def _hub(self) -> Iterator[None]:
+        encoders = [entry.candidate.config.encoder for entry in self._race.entries]
+        remote = [
+            own.name for own in encoders if is_checkpoint(own) and not Path(own.location).is_dir()
+        ]
+        with contextlib.ExitStack() as stack:
+            if remote and not stack.enter_context(
+                checkpoint_files.offline_unless_served(remote[0])
+            ):
+                self._notes.append(_OFFLINE)
+            yield
+
+    def _note(self, entry: Entry) -> None:
+        folder.write_journal(self._workdir, self._race.entries, self._clock.elapsed)
+        self._observer.note(entry)
+
+    def _publish(self, mix: Mix, finalists: list[Entry], rows: np.ndarray) -> None:
+        def identity(own: Mix) -> object:
+            return (
+                [(e.name, e.rows, e.settings) for e in own.members],
+                own.weights,
+                own.temperatures,
+            )
+
+        if self._winner and identity(self._winner.mix) == identity(mix):
+            copies = [*map(dataclasses.replace, finalists)]
+            self._winner = dataclasses.replace(self._winner, finalists=copies, rows=rows)
+            return
+        winner = Winner.of(mix, finalists, rows, self._race.judge, self._race.trials)
+        (self._workdir / "results.json").unlink(missing_ok=True)  # It would describe another model.
+        run_folder.write_model(self._workdir, winner.model)
+        self._winner = winner
+        self._clock.charge(speeds.storing_seconds([entry.speed for entry in mix.members]))
+
+    def _score_targets(self) -> dict[str, DomainScores]:
+        targets, clock, winner = self._splits.targets, self._clock, self._winner
+        assert winner
+        if not len(targets):
+            return {}
+        self._observer.announce(f"Scoring {len(targets)} target texts")
+        members, left = [entry.speed for entry in winner.mix.members], clock.budget - clock.elapsed
+        precision = Precision.AUTO
+        if (
+            sum(speeds.reading_seconds(own, len(targets), is_fastest=False) for own in members)
+            > left
+        ):
+            precision = Precision(max(members, key=lambda own: own.usual).precision)
+        if precision != Precision.AUTO:
+            self._notes.append(
+                f"To save time, the targets were scored with --precision={precision}."
+            )
+        model = winner.model.on(self._race.budgeting.mesh, precision)
+        scores = score_in_time(model, targets, left + _OVERRUN * clock.budget)
+        if (count := sum(own["n"] for own in scores.values())) < len(targets):
+            self._notes.append(
+                f"The budget allowed scoring a random {count} of the {len(targets)} target texts. "
+                "mscl evaluate scores them all."
+            )
+        return scores
+
+    def _conclude(self, targets: dict[str, DomainScores], is_finished: bool) -> RaceResults:
+        race, winner = self._race, self._winner
+        assert winner
+        sources, metric, model = race.judge.sources, self._request.metric, winner.model
+        estimate, scores = winner.forecast(race.judge)
+        own = [entry for entry in race.entries if not entry.candidate.is_built_in]
+        if own and winner.mix.members[0].candidate.is_built_in:
+            self._notes.append("None of your candidates finished, so the model is TF-IDF.")
+        if not race.budgeting.is_within_limit(winner.mix.members):
+            self._notes.append("No candidate predicts within your limit, so this is the fastest.")
+        tf_idf = race.entries[0].logits[: len(winner.rows)]
+        constant = sources.task.commonest_logits(sources.rows.labels)
+        results: RaceResults = {
+            "chosen": winner.chosen,
+            "estimate": estimate,
+            "targets": targets,
+            "candidates": [_described(entry, winner) for entry in race.entries],
+            "left_out": {
+                "model": scores,
+                "majority": sources.scores(np.tile(constant, (len(winner.rows), 1)), metric),
+                candidates.BASELINE: sources.scores(tf_idf, metric),
+            },
+            "grouping": sources.grouping,
+            "notes": self._notes,
+            "validation": winner.fitted.validation,
+            "source_test": {},
+            "selected_step": 0,
+            "total_steps": 0,
+            "train_size": max(entry.rows for entry in winner.mix.members),
+            "temperature": model.temperature,
+            "saw_target_text": False,
+            "budget_seconds": self._request.budget,
+            "seconds": round(self._clock.elapsed, 1),
+            "is_finished": is_finished,
+        }
+        evidence = dataclasses.replace(model.evidence.with_scores(targets), estimate=estimate)
+        dataclasses.replace(model, evidence=evidence).write_card(self._workdir / "model")
+        write_report(self._workdir / folder.REPORT, results, winner, sources)
+        run_folder.write_results(self._workdir, results)
+        folder.write_journal(self._workdir, race.entries, self._clock.elapsed)
+        if is_finished:
+            race.trials.drop_large_files(kept=winner.places(race.trials))
+        return results
+
+
+def _described(entry: Entry, winner: Winner) -> dict[str, object]:
+    is_chosen = entry.name in [member.name for member in winner.mix.members]
+    return {
+        "name": entry.name,
+        "status": "chosen" if is_chosen else entry.status,
+        "reason": "" if is_chosen else entry.reason,
+        "score": entry.score,
+        "rows": entry.rows,
+        "seconds": round(entry.seconds, 1),
+        "prediction_ms": round(1000 * entry.speed.usual, 3) or None,
+    }

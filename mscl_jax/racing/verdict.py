@@ -1,0 +1,142 @@
+"""From a race's best mix to a saved model, its forecast and its scores on the targets."""
+
+import contextlib
+import dataclasses
+import time
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+
+from mscl_jax.data.examples import Examples
+from mscl_jax.inference.cards import Estimate, Evidence
+from mscl_jax.inference.ensemble import Ensemble
+from mscl_jax.inference.evaluation import DomainScores, domain_scores, score_and_calibrate
+from mscl_jax.inference.known_words import KnownWords
+from mscl_jax.inference.predictor import Predictor
+from mscl_jax.inference.stored import StoredModel
+from mscl_jax.racing.choosing import Judge, Mix
+from mscl_jax.racing.entries import Entry
+from mscl_jax.racing.folds import Grouping
+from mscl_jax.racing.forecast import forecast
+from mscl_jax.racing.trials import Trials
+from mscl_jax.runs.results import Results
+from mscl_jax.runtime import deadline
+from mscl_jax.training.fitting import Fitted
+
+_FIRST_CHUNK, _CHUNK_TEXTS = 64, 1024
+
+
+class Member(TypedDict):
+    name: str
+    weight: float
+    rows: int
+    settings: dict[str, Any]  # What the race chose for that candidate.
+
+
+class Chosen(TypedDict):
+    name: str
+    members: list[Member]
+
+
+class RaceResults(Results):
+    """Its `validation` is of the left-out rows."""
+
+    chosen: Chosen
+    candidates: list[dict[str, Any]]
+    estimate: Estimate
+    left_out: dict[str, dict[str, float]]  # The metric by domain: the model's, and each baseline's.
+    grouping: Grouping
+    notes: list[str]
+    budget_seconds: float
+    seconds: float
+    is_finished: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Winner:
+    """Its entries are copies, so they stay as they were when it won."""
+
+    mix: Mix
+    finalists: list[Entry]
+    rows: np.ndarray  # Of the judged rows, those that it won on.
+    fitted: Fitted[StoredModel]
+
+    @classmethod
+    def of(
+        cls, mix: Mix, finalists: list[Entry], rows: np.ndarray, judge: Judge, trials: Trials
+    ) -> "Winner":
+        sources = judge.sources
+        members = [
+            dataclasses.replace(
+                trials.final_model(entry.config, entry.rows),
+                temperature=heat,
+                known_words=None,
+                set_cuts=(),
+                profile=None,
+            )
+            for entry, heat in zip(mix.members, mix.temperatures, strict=True)
+        ]
+        model = Ensemble.of(members, mix.weights) if members[1:] else members[0]
+        # A lone member's temperature is replaced, so it is fitted to the raw logits.
+        logits = mix.logits(rows) if members[1:] else mix.members[0].logits[rows]
+        scores = score_and_calibrate(
+            sources.task, sources.judged[rows], sources.task.log_probabilities(logits)
+        )
+        evidence = Evidence(is_calibrated_on_unseen=sources.grouping != Grouping.RANDOM)
+        trained = sources.rows[np.arange(max(entry.rows for entry in mix.members))]
+        model = dataclasses.replace(model, known_words=KnownWords.of(trained), evidence=evidence)
+        frozen = dataclasses.replace(mix, members=tuple(map(dataclasses.replace, mix.members)))
+        return cls(
+            frozen,
+            [*map(dataclasses.replace, finalists)],
+            rows,
+            Fitted.calibrating(model, 0, 0, scores),
+        )
+
+    @property
+    def model(self) -> StoredModel:
+        return self.fitted.bundle
+
+    @property
+    def chosen(self) -> Chosen:
+        members = [
+            Member(name=entry.name, weight=weight, rows=entry.rows, settings=entry.settings)
+            for entry, weight in zip(self.mix.members, self.mix.weights, strict=True)
+        ]
+        return {"name": " + ".join(member["name"] for member in members), "members": members}
+
+    def places(self, trials: Trials) -> set[Path]:
+        return {trials.final_place(entry.config, entry.rows) for entry in self.mix.members}
+
+    def left_out_answers(self) -> np.ndarray:
+        """Calibrated log-probabilities, each by models that never saw the row's domain."""
+        is_alone = len(self.mix.members) == 1
+        logits = self.mix.members[0].logits[self.rows] if is_alone else self.mix.logits(self.rows)
+        return self.model.task.log_probabilities(logits / self.model.temperature)
+
+    def forecast(self, judge: Judge) -> tuple[Estimate, dict[str, float]]:
+        """And the scores by domain that it rests on."""
+        sources = judge.sources
+        scores = sources.scores(judge.unflattered_logits(self.finalists, self.rows), judge.metric)
+        judged = [len(rows) for rows in sources.units(self.rows).values()]
+        sizes = [max(round(count * len(sources.rows) / len(self.rows)), count) for count in judged]
+        return forecast(judge.metric, list(scores.values()), judged, sizes), scores
+
+
+def score_in_time(model: Predictor, targets: Examples, seconds: float) -> dict[str, DomainScores]:
+    """If the time runs out, the scores are of a random sample of the rows."""
+    if not len(targets):
+        return {}
+    order, due = np.random.default_rng(0).permutation(len(targets)), time.monotonic() + seconds
+    first, *later = np.split(order, range(_FIRST_CHUNK, len(order), _CHUNK_TEXTS))
+    parts = [model.predict(targets.texts[first]).log_probabilities]
+    with contextlib.suppress(deadline.OutOfTime), deadline.limited_to(due - time.monotonic()):
+        for chunk in later:
+            parts.append(model.predict(targets.texts[chunk]).log_probabilities)
+    answers = np.concatenate(parts)
+    scored = targets[order[: len(answers)]]
+    return {
+        name: domain_scores(model.task, scored[rows], answers[rows])
+        for name, rows in scored.domain_rows().items()
+    }
