@@ -63,6 +63,18 @@ class PyTorch(Contender):
                 self.model(**self.tokenizer.pad(batch, return_tensors="pt")).logits.softmax(1)
 
 
+class OursSingly(Ours):
+    """A step is one text."""
+
+    def step(self, index: int) -> None:
+        self.model.predict_proba([self.texts[index]])
+
+
+class PyTorchSingly(PyTorch):
+    def step(self, index: int) -> None:
+        self._predict([self.texts[index]])
+
+
 class LanguageIdentifier(Contender):
     def __init__(self, name: str, texts: list[str], languages: list[str]) -> None:
         from benchmarks.langid_peers import classifiers

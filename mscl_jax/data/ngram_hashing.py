@@ -129,7 +129,7 @@ def joins_words(code: int) -> bool:
 def _words(codes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each word's first position and hash. Every mark of punctuation is a word of its own."""
     is_in_word = np.bincount(codes).astype(bool)
-    for code in np.flatnonzero(is_in_word):
+    for code in np.flatnonzero(is_in_word).tolist():
         is_in_word[code] = joins_words(code)
     is_letter = is_in_word[codes]
     is_first = np.append(True, ~(is_letter[1:] & is_letter[:-1]))

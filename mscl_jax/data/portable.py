@@ -30,7 +30,7 @@ class Portable:
         """It pads a batch, and cuts texts if it can do so rightly."""
         backend = tokenizers.Tokenizer.from_str(self.backend)
         pad = next((n for n in ["[PAD]", "<pad>"] if backend.token_to_id(n) is not None), None)
-        pad = pad or backend.id_to_token(0)
+        pad = pad or str(backend.id_to_token(0))
         backend.enable_padding(pad_id=backend.token_to_id(pad), pad_token=pad)
         if not self.tail and self.windows == 1:
             backend.enable_truncation(self.window)

@@ -148,8 +148,8 @@ class Graph:
     def _node(
         self, name: str, inputs: list[Value], outputs: list[Value | None], **attributes: Any
     ) -> None:
-        names = ([value.name if value else "" for value in own] for own in (inputs, outputs))
-        self.model.graph.node.append(self._onnx.helper.make_node(name, *names, **attributes))
+        given, made = ([value.name if value else "" for value in own] for own in (inputs, outputs))
+        self.model.graph.node.append(self._onnx.helper.make_node(name, given, made, **attributes))
 
     exp, log = functools.partialmethod(op, "Exp"), functools.partialmethod(op, "Log")
     sqrt, tanh = functools.partialmethod(op, "Sqrt"), functools.partialmethod(op, "Tanh")

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+from typing import Any
 
 import jax
 import numpy as np
@@ -111,7 +112,7 @@ def _grown(params: PyTree, model: Architecture) -> PyTree:
         jax.eval_shape(init, jax.random.key(0), Tokens.placeholder())["params"]
     )
 
-    def grow(path: tuple[str, ...], values: np.ndarray) -> np.ndarray:
+    def grow(path: Any, values: np.ndarray) -> np.ndarray:
         return np.pad(
             values, [(0, more) for more in np.subtract(shapes[path].shape, values.shape)], "mean"
         )

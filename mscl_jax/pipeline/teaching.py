@@ -91,7 +91,7 @@ def _answers(teacher: StoredModel, texts: list[str], setup: Setup, identity: str
     """Kept on disk, so that a resumed run or another student does not ask again."""
     precision = Precision(setup.prediction_compute.dtype)
     chunks = [texts[start : start + _CHUNK_TEXTS] for start in range(0, len(texts), _CHUNK_TEXTS)]
-    teacher, parts = teacher.on(setup.mesh, precision).settled_on(chunks), []
+    teacher, parts = teacher.on(setup.mesh, precision).settled_on(chunks), list[np.ndarray]()
     for chunk in chunks:
         key = hashlib.sha256(ascii([identity, precision, chunk]).encode()).hexdigest()[:32]
         path = cache_folder("teachers") / f"{key}.npy"

@@ -33,7 +33,7 @@ _SAME_SPEED = 1.3  # Within this ratio, the remembered figure stands, so that ch
 _PADDING, _WORTH_HALVING = 1.15, 1.25
 # The rest are rough, and were fitted to runs on a CPU. A race corrects them where they are low.
 _BACKWARD = {Tuning.FULL: 4.2, Tuning.LORA: 3.2}  # A step's time, in forward passes.
-_RUN_SECONDS, _ROW_SECONDS = 0.4, 8e-5  # To start a run, and to hash and split a row.
+_RUN_SECONDS, _ROW_SECONDS = 0.2, 6e-5  # To start a run, and to hash and split a row.
 _COMPILING_SECONDS, _ACCELERATOR_COMPILING_SECONDS = 2.5, 8.0  # For a layer of a train step.
 _SECONDS_PER_WEIGHT, _SECONDS_PER_PRODUCT = 2e-8, 1.5e-8  # To store one; and in a solver.
 
@@ -147,7 +147,7 @@ def run_seconds(setup: Setup, speed: Speed, rows: float, classes: int) -> float:
             seconds
             + rows * speed.usual
             + solving
-            + 3 * config.ngrams.buckets * classes * _SECONDS_PER_WEIGHT
+            + config.ngrams.buckets * classes * _SECONDS_PER_WEIGHT
         )
     if train.head_cost:
         return seconds + rows * speed.size * (classes + 10) * _SECONDS_PER_PRODUCT

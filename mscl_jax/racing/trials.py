@@ -10,6 +10,7 @@ import numpy as np
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
+from mscl_jax.config.train import Tuning
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Examples
 from mscl_jax.inference.loading import load_model
@@ -18,11 +19,14 @@ from mscl_jax.inference.stored import StoredModel
 from mscl_jax.pipeline.inputs import SharedInputs
 from mscl_jax.pipeline.running import run
 from mscl_jax.racing.folds import Sources
+from mscl_jax.runs.fingerprint import file_hashes_of
 from mscl_jax.runs.run_folder import config_hash
+from mscl_jax.runtime import devices
 from mscl_jax.runtime.files import write_bytes
 from mscl_jax.runtime.process import bound_compiled_programs
 from mscl_jax.sweeps import folder
-from mscl_jax.training.setup import Observer
+from mscl_jax.training import frozen_encoder
+from mscl_jax.training.setup import Observer, Setup
 
 _VALIDATED_ROWS = 100  # They only pick a checkpoint. Left-out rows judge and calibrate.
 _ANSWERS = "left_out.npy"
@@ -41,6 +45,7 @@ class Trials:
 
     def __init__(self, sources: Sources, sweep: Path, observer: Observer) -> None:
         self.inputs, self._sources, self._sweep, self._observer = _Rows(), sources, sweep, observer
+        self._read: object = None
 
     def _planned(self, config: Config, rows: int, fold: int | None) -> tuple[Config, Path]:
         """The rows have been read and split already, so the config's data only names them."""
@@ -80,8 +85,24 @@ class Trials:
             write_bytes(place / _ANSWERS, buffer.getvalue())
 
         if not (place / _ANSWERS).exists():
+            self._read_ahead(own, rows)
             self._run(own, place, np.flatnonzero(sources.folds[:rows] != fold), answer)
         return np.load(place / _ANSWERS, allow_pickle=False)
+
+    def _read_ahead(self, config: Config, rows: int) -> None:
+        """One pass over all the folds' texts fills its batches, and loads the encoder once."""
+        if config.train.tuning == Tuning.FROZEN and self._read != (
+            key := (config.encoder, config.cloze, rows)
+        ):
+            setup, sample = (
+                Setup.of(config, devices.data_mesh()),
+                self._sources.rows[np.arange(rows)],
+            )
+            encoder = frozen_encoder.stand_in(
+                self.inputs.encoder(setup, sample), setup, file_hashes_of(config)
+            )
+            frozen_encoder.vectors_of(encoder, sample.texts)
+            self._read = key
 
     def final_place(self, config: Config, rows: int) -> Path:
         return self._planned(config, rows, None)[1]

@@ -37,7 +37,7 @@ class Fingerprint:
             _INTERLEAVING: hashlib.sha256(json.dumps(train.domains.tolist()).encode()).hexdigest(),
         }
         by_domain = {name: part.digest() for name, part in used.by_domain().items()}
-        return cls(by_domain, orders, _file_hashes(config))
+        return cls(by_domain, orders, file_hashes_of(config))
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Fingerprint":
@@ -57,7 +57,7 @@ class Fingerprint:
         ]
 
 
-def _file_hashes(config: Config) -> dict[str, str]:
+def file_hashes_of(config: Config) -> dict[str, str]:
     """Of what is on this disk. A finished run does not need its encoder's folder any more."""
     name, vectors = config.encoder.name, config.cnn.word_vectors
     files = {f"the file {vectors}": [Path(vectors).expanduser()]}

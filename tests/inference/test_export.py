@@ -139,9 +139,7 @@ def test_custom_exports_whole_with_a_narrow_encoder_and_other_heads_are_announce
     np.testing.assert_allclose(served, mscl_jax.load(tmp_path).predict_proba(TEXTS), atol=1e-5)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "mscl_jax.pipeline.fitters.fit_model", Mock(side_effect=KeyboardInterrupt)
-        )
+        patch.setattr("mscl_jax.pipeline.fitters.fit_model", Mock(side_effect=KeyboardInterrupt))
         assert (
             helpers.train(tmp_path / "mean", flags | {"encoder.pooling": "mean"}, "custom") == 130
         )

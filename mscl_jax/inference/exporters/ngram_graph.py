@@ -31,7 +31,7 @@ def _wrapped(values: Value) -> Value:
     return values.graph.op("BitwiseAnd", values, 2**32 - 1)
 
 
-def _times(hashes: Value, factor: int) -> Value:
+def _times(hashes: Value, factor: np.uint32) -> Value:
     high, low = divmod(int(factor), 2**16)  # In halves, so that no product overflows.
     return _wrapped(_wrapped(hashes * high) * 2**16 + hashes * low)
 

@@ -1,0 +1,207 @@
+import html.parser
+import shutil
+
+import pytest
+
+import mscl_jax
+from mscl_jax.racing import race, speeds, verdict
+from mscl_jax.racing.trials import Trials
+from tests import helpers
+
+HOSTILE = "great fine <script>alert(1)</script> {{ 7 * 7 }} fine great"
+
+
+def noisy_rows():
+    return [*helpers.toy_rows(), [HOSTILE, "bad", "books"]]
+
+
+def auto(data, workdir, *flags):
+    return helpers.command("auto", f"--input={data}", f"--workdir={workdir}", "--budget=1h", *flags)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_hub():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        yield
+
+
+@pytest.fixture(scope="module")
+def field(tmp_path_factory, masked_bert):
+    frozen = {"config": "few_shot", "encoder.name": str(masked_bert), "encoder.max_length": 24}
+    frozen |= {
+        "encoder.tail_length": 0,
+        "train.head_cost": 1.0,
+        "cloze.words": "good:great,bad:poor",
+    }
+    counted = {"config": "langid_ngrams", "ngrams.buckets": 512}
+    absent = {"config": "custom", "encoder.name": "nobody/nothing"}
+    path = tmp_path_factory.mktemp("field") / "field.py"
+    path.write_text(f"def get_sweep():\n    return {[frozen, counted, absent]}\n")
+    return f"--candidates={path}"
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return helpers.write_csv(tmp_path_factory.mktemp("race") / "data.csv", noisy_rows())
+
+
+@pytest.fixture(scope="module")
+def raced(data, field):
+    assert auto(data, data.parent / "run", field, "--target=toys") == 0
+    return data.parent / "run"
+
+
+def test_a_race_leaves_a_model_a_forecast_and_scores(raced, data, tmp_path):
+    results = helpers.results(raced)
+    assert results["chosen"]["members"][0]["name"].startswith("ngrams")
+    assert [own["rows"] for own in results["candidates"]] == [121, 121, 121, 0]
+    assert results["candidates"][-1]["status"] == "failed" and "out of reach" in results["notes"][0]
+    estimate = results["estimate"]
+    assert 0.9 < estimate["low"] < estimate["mean"] < estimate["high"] <= 1
+    assert list(results["left_out"]["majority"]) == ["books", "films", "tools"]
+    helpers.assert_predicts_its_target_loss(raced, data, tmp_path / "out.csv")
+    card = (raced / "model/README.md").read_text()
+    assert f"{estimate['low']:.1%}" in card and "| toys | 40 |" in card
+    assert mscl_jax.load(raced).predict_sets(["it was great"]) == [["good"]]
+    assert (
+        helpers.command("analyze", f"--workdir={raced}", "--examples=4", f"--output={tmp_path}")
+        == 0
+    )
+
+
+def test_the_report_names_the_wrong_label_as_text(raced):
+    tags, texts = [], []
+    parser = html.parser.HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), texts.append
+    parser.feed((raced / "report.html").read_text())
+    assert HOSTILE in texts and "data.csv, line 162:" in texts
+    assert not [
+        tag
+        for tag, attributes in tags
+        if tag == "script" or {"src", "href"} & dict(attributes).keys()
+    ]
+
+
+def test_a_targets_texts_and_labels_change_nothing_that_was_chosen(raced, field, tmp_path):
+    rows = [
+        [f"awful {n} " * 9, "odd", d] if d == "toys" else [t, y, d]
+        for n, (t, y, d) in enumerate(noisy_rows())
+    ]
+    assert (
+        auto(helpers.write_csv(tmp_path / "data.csv", rows), tmp_path, field, "--target=toys") == 0
+    )
+    ours, theirs = helpers.results(tmp_path), helpers.results(raced)
+    assert ours["targets"]["toys"]["accuracy"] == 0
+    assert (ours["chosen"], ours["estimate"]) == (theirs["chosen"], theirs["estimate"])
+    for name in ["model.json", "model.safetensors", "known_words.npz"]:
+        assert (tmp_path / "model" / name).read_bytes() == (raced / "model" / name).read_bytes()
+
+
+def test_ctrl_c_leaves_the_best_so_far_and_a_rerun_goes_on(
+    raced, data, field, tmp_path, monkeypatch, capsys
+):
+    runs, real = [], Trials._run
+
+    def counting(self, config, place, *rest):
+        if len(runs) == 6 and not (tmp_path / "results.json").exists() and "stop" not in runs:
+            runs.append("stop")
+            raise KeyboardInterrupt
+        runs.append(place)
+        real(self, config, place, *rest)
+
+    monkeypatch.setattr(Trials, "_run", counting)
+    assert auto(data, tmp_path, field, "--target=toys") == 130
+    assert "best model so far" in capsys.readouterr().err and (tmp_path / "report.html").exists()
+    assert helpers.results(tmp_path)["chosen"]["name"] == "TF-IDF"
+    assert mscl_jax.load(tmp_path).predict(["great"]) == ["good"]
+    assert auto(data, tmp_path, field, "--target=toys") == 0
+    assert len(set(runs)) == len(runs) and helpers.weights(tmp_path) == helpers.weights(raced)
+
+
+def test_a_finished_race_is_kept_and_another_is_refused(raced, data, field, tmp_path, capsys):
+    copy = shutil.copytree(raced, tmp_path / "copy")
+    assert (
+        auto(data, copy, field, "--target=toys") == 0
+        and "finished already" in capsys.readouterr().err
+    )
+    other = helpers.write_csv(tmp_path / "other.csv", noisy_rows()[1:])
+    for source, flag, words in [
+        (data, "--metric=accuracy", "metric changed"),
+        (other, "--budget=2h", "'books' has changed"),
+        (data, "--config.train.epochs=1", "sets train.epochs itself"),
+    ]:
+        assert (
+            auto(source, copy, field, "--target=toys", flag) == 2
+            and words in capsys.readouterr().err
+        )
+    assert helpers.train(copy, {}) == 2 and helpers.results(copy) == helpers.results(raced)
+
+
+def test_without_the_hub_one_domain_and_several_labels_get_a_model_in_python(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    rows = helpers.toy_rows()
+    columns = {
+        "text": [row[0] for row in rows],
+        "label": [[row[1], *["very"] * ("very" in row[0])] for row in rows],
+    }
+    model = mscl_jax.auto(columns, "1h", settings={"data.multi_label": True})
+    assert model.predict(["my doll was very great"]) == [["good", "very"]]
+    notes = " ".join(model.results["notes"])
+    assert "forecast is weaker" in notes and "out of reach" in notes
+
+
+def test_what_cannot_fit_is_skipped_and_what_overruns_is_stopped(
+    data, field, tmp_path, monkeypatch
+):
+    real = race.Race._make_trial
+    monkeypatch.setattr(
+        race.Race,
+        "_make_trial",
+        lambda self, entry, plan, allowance: real(self, entry, plan, 0 if self.mix else allowance),
+    )
+    assert auto(data, tmp_path, field) == 0
+    results = helpers.results(tmp_path)
+    assert [own["status"] for own in results["candidates"]] == [
+        "chosen",
+        "skipped",
+        "skipped",
+        "failed",
+    ]
+    assert "None of your candidates" in results["notes"][-1]
+
+
+def test_a_limit_on_prediction_time_rules_out_a_slow_candidate(data, field, tmp_path, monkeypatch):
+    monkeypatch.setattr(speeds, "_token_seconds", lambda *_: 0.01)
+    assert auto(data, tmp_path, field, "--max-prediction-ms=20") == 0
+    assert "over the limit" in helpers.results(tmp_path)["candidates"][1]["reason"]
+
+
+def test_targets_that_outlast_the_budget_are_sampled(raced, monkeypatch):
+    from mscl_jax.data.examples import Example, Examples
+
+    targets, model = (
+        Examples.of(Example(*row) for row in helpers.toy_rows()),
+        mscl_jax.load(raced)._bundle,
+    )
+    counts = [
+        sum(own["n"] for own in verdict.score_in_time(model, targets, seconds).values())
+        for seconds in [-1, 3600]
+    ]
+    assert counts == [64, 160]
+
+
+@pytest.mark.slow
+def test_fine_tuning_races_too(data, tiny_bert, tmp_path):
+    grid = {
+        "config": "custom",
+        "encoder.name": str(tiny_bert),
+        "encoder.max_length": 16,
+        "train.learning_rate": 3e-3,
+    }
+    grid |= {"method": ["erm", "scl_memory"], "train.sizes_per_doubling": 1}
+    (tmp_path / "field.py").write_text(f"def get_sweep():\n    return {grid}\n")
+    assert auto(data, tmp_path, f"--candidates={tmp_path}/field.py", "--target=toys") == 0
+    assert [own["rows"] for own in helpers.results(tmp_path)["candidates"]] == [121] * 3
+    helpers.assert_predicts_its_target_loss(tmp_path, data, tmp_path / "out.csv")
+    assert not [*tmp_path.glob("race/runs/*/checkpoints")]

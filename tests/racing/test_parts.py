@@ -1,0 +1,154 @@
+import itertools
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mscl_jax import Config, UserError
+from mscl_jax.data.config import DataConfig
+from mscl_jax.data.examples import Example, Examples
+from mscl_jax.data.splits import make_splits
+from mscl_jax.methods import resolve_method
+from mscl_jax.racing import candidates
+from mscl_jax.racing.choosing import Judge
+from mscl_jax.racing.entries import Entry
+from mscl_jax.racing.folds import Sources
+from mscl_jax.racing.forecast import forecast
+from mscl_jax.racing.request import Request, parse_budget
+from mscl_jax.tasks.single_label import SingleLabel
+from tests import helpers
+
+
+def sources_of(rows):
+    splits = make_splits(Examples.of(Example(*row) for row in rows), DataConfig())
+    return Sources.of(splits, SingleLabel.of(splits.task))
+
+
+def numbered(domains, each, labels="ab"):
+    return [
+        (f"{d} {n}", labels[n % len(labels)], f"d{d}") for d in range(domains) for n in range(each)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "seconds"), [("90s", 90), ("20m", 1200), ("1h30m", 5400), ("2.5 min", 150), (45, 45)]
+)
+def test_budgets_are_read(words, seconds):
+    assert parse_budget(words) == seconds
+
+
+@pytest.mark.parametrize(
+    "words", ["20", "", "-5m", "2ms", "soon", "1s", float("nan"), float("inf")]
+)
+def test_unclear_budgets_are_refused(words):
+    with pytest.raises(UserError, match="budget"):
+        parse_budget(words)
+
+
+@given(st.integers(2, 30), st.integers(12, 40))
+def test_no_domain_is_in_two_folds_and_every_start_of_the_rows_is_fair(domains, each):
+    sources = sources_of(numbered(domains, each))
+    assert len(set(zip(sources.rows.domains, sources.folds, strict=True))) == domains
+    assert sources.fold_count == (domains if domains <= 4 else 3)
+    assert np.ptp(np.bincount(sources.folds)) <= each and len(sources.rows) == domains * each
+    half = sources.rows[np.arange(len(sources.rows) // 2)]
+    assert all(abs(len(rows) - each / 2) <= 4 for rows in half.domain_rows().values())
+
+
+def test_one_domain_is_clustered_by_topic_and_not_by_label():
+    rows = [
+        (f"{text} {helpers.TOPICS[d]} {d} {d}", label, "all")
+        for text, label, d in helpers.toy_rows()
+    ]
+    sources = sources_of(rows)
+    assert sources.grouping == "clusters"
+    assert (
+        len(
+            {
+                (text.split()[-1], group)
+                for text, group in zip(sources.rows.texts, sources.groups, strict=True)
+            }
+        )
+        == 4
+    )
+
+
+def test_domains_that_are_the_labels_are_not_left_out_and_a_local_label_is_not_judged():
+    assert (
+        sources_of([(text, domain, domain) for text, _, domain in helpers.toy_rows()]).grouping
+        != "domains"
+    )
+    sources = sources_of([*numbered(3, 30), *((f"rare {n}", "c", "d0") for n in range(5))])
+    assert (
+        sources.grouping == "domains"
+        and len(sources.judged) == 90
+        and "c" in sources.rows.labels[:3]
+    )
+
+
+def test_the_range_holds_eight_new_domains_in_ten():
+    rng = np.random.default_rng(0)
+    for count in [2, 4, 12]:
+        truths = rng.normal(
+            0.8, 0.2 * 0.2 * np.sqrt(2 / rng.chisquare(2, (400, 1))), (400, count + 1)
+        )
+        scores = rng.binomial(500, truths.clip(0, 1)) / 500
+        ranges = [forecast("accuracy", own[1:], [500] * count, [500] * count) for own in scores]
+        held = [r["low"] <= own[0] <= r["high"] for r, own in zip(ranges, scores, strict=True)]
+        assert 0.73 < np.mean(held) < 0.87
+
+
+def entries_with(sources, skills, rng):
+    signs = 2.0 * sources.task.marks(sources.targets) - 1
+    return [
+        Entry(
+            SimpleNamespace(name=str(at)),
+            rows=len(signs),
+            logits=skill * signs + rng.normal(size=signs.shape),
+        )
+        for at, skill in enumerate(skills)
+    ]
+
+
+def test_picking_the_luckiest_of_equals_does_not_flatter_the_forecast():
+    sources, at, picked, honest = sources_of(numbered(3, 40)), np.arange(120), [], []
+    judge = Judge(sources, "accuracy", lambda members: len(members) == 1)
+    for seed in range(12):
+        entries = entries_with(sources, [0] * 12, np.random.default_rng(seed))
+        picked.append(sources.score(judge.best_mix(entries, at).logits(at), "accuracy"))
+        honest.append(sources.score(judge.unflattered_logits(entries, at), "accuracy"))
+    assert np.mean(picked) > 0.555 and abs(np.mean(honest) - 0.5) < 0.03
+
+
+def test_skilled_candidates_are_mixed_and_noise_is_dropped():
+    sources = sources_of(numbered(3, 400))
+    noise, good, other = entries = entries_with(sources, [0, 0.8, 0.7], np.random.default_rng(0))
+    judge = Judge(sources, "macro_f1", lambda members: True)
+    assert judge.best_mix(entries, np.arange(1200)).members == (good, other)
+    assert judge.victor_over(noise, entries)[0] is good and not judge.victor_over(good, entries)
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "is_accelerator"),
+    [
+        ("it is the best of them", ["0", "1"], False),
+        ("das ist das beste von allen", ["sport", "world"], True),
+        ("これは良い本です", ["a1", "b2"], False),
+    ],
+)
+def test_the_field_suits_the_language_and_the_labels(text, labels, is_accelerator):
+    rows = Examples.of(Example(text, *names) for names in itertools.product(labels, "xyz"))
+    config = Config()
+    config.data.path = "table.csv"
+    field = candidates.built_in(Request(config, 60), rows, is_accelerator)
+    names = [own.name for own in field]
+    for own in field:
+        own.config.validate()
+        resolve_method(own.config)
+        assert own.follows in ["", *names[: names.index(own.name)]]
+    assert any("xlm" in name for name in names) == ("best of" not in text)
+    assert any("cloze" in name for name in names) == ("a1" not in labels) and len(
+        set(names)
+    ) == len(names)
