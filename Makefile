@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q --numprocesses=2 --dist=worksteal
 
-.PHONY: quickstart install test test-real test-slow lint
+.PHONY: quickstart install test test-real test-slow lint site
 
 quickstart: install
 	$(BIN)/python -m mscl_jax.train --config=configs/quickstart.py
@@ -28,6 +28,9 @@ lint: $(VENV)/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	shellcheck .ci/run launch/*.sh
+
+site: $(VENV)/.dev-installed
+	$(BIN)/mkdocs build --strict
 
 $(VENV)/.installed: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) and sys.exit(); \

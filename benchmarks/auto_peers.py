@@ -1,7 +1,7 @@
 """What `mscl auto` has to beat: TF-IDF, and MiniLM and SetFit with the same time.
 
 A peer gets 40 minutes of one core's own time, which is more work than 20 minutes on two cores.
-Its scoring of the targets is free. So run each under `taskset -c N`; other work may go on meanwhile.
+Its scoring of the targets is free. Run each under `taskset -c N`, beside any other work.
 """
 
 import argparse

@@ -1,10 +1,10 @@
-"""The recommended recipe: plain cross-entropy, mean pooling and a moving average of the weights.
+"""The recipe for fine-tuning: plain cross-entropy, mean pooling and averaged weights.
 
     python -m mscl_jax.train --config=configs/best.py --config.data.path=FILE_OR_FOLDER
 
 It did best on left-out sources in sweeps/recipes.py; docs/results.md has the evidence and its
 limits. The encoder and the budget are those of custom.py, and were not part of that comparison.
-With mean pooling, `mscl export` gives DistilBERT's encoder without the classifier.
+It exports whole to ONNX. Hugging Face has no classifier with mean pooling.
 """
 
 from mscl_jax import Config

@@ -3,7 +3,7 @@
     python -m mscl_jax.train --config=configs/custom.py --config.data.path=FILE_OR_FOLDER
 
 That trains on every domain, for deployment. Add --config.data.target=DOMAIN to hold one out and
-score it. These are usual fine-tuning settings; docs/tutorial.md tests them on your data.
+score it. These are usual fine-tuning settings; `mscl auto` chooses some for your data.
 """
 
 from mscl_jax import Config

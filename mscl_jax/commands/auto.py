@@ -3,14 +3,13 @@
 import argparse
 import contextlib
 import math
-import shlex
 import time
 from pathlib import Path
 
 from mscl_jax.commands.flags import flag_values
 from mscl_jax.commands.model_flags import add_input_flags
 from mscl_jax.commands.race_console import RaceConsole, print_verdict
-from mscl_jax.commands.runner import stopping_on_signals
+from mscl_jax.commands.runner import stopping_on_signals, suggest_predicting
 from mscl_jax.config.loading import FIELDS, configure
 from mscl_jax.config.root import Config
 from mscl_jax.errors import require
@@ -55,15 +54,15 @@ def main(arguments: list[str], started: float | None = None) -> None:
     """The budget counts from `started`, so that it covers the imports."""
     started = started or time.monotonic()
     options, overrides = _parser().parse_known_args(arguments)
-    require(bool(options.input or options.corpus), "Give your labelled texts as --input.")
     given = {f"data.{name}": value for name, value in vars(options).items() if value}
     settings = {field: value for field, value in given.items() if field in FIELDS}
     config = configure(
         Config(), settings | {"data.path": options.input or ""} | flag_values(overrides)
     )
+    require(bool(config.data.path or config.data.corpus), "Give your labelled texts as --input.")
     budget = parse_budget(options.budget)
     request = Request(config, budget, options.metric, options.candidates, options.max_prediction_ms)
-    stem = Path(options.input or options.corpus).name.partition(".")[0].strip("*?") or "data"
+    stem = Path(config.data.path or config.data.corpus).name.partition(".")[0].strip("*?") or "data"
     require("://" not in (options.workdir or ""), "--workdir must be a local folder.")
     workdir = Path(options.workdir or f"runs/auto-{stem}").expanduser()
 
@@ -74,7 +73,5 @@ def main(arguments: list[str], started: float | None = None) -> None:
     ):
         results = run_race(request, workdir, Inputs(), console, started)
     print_verdict(results)
-    print(f"The model is in {workdir / 'model'}\nThe report is {workdir / REPORT}\nNext:")
-    print(
-        f"  mscl predict --model={shlex.quote(str(workdir))} --input=TABLE --output=predictions.csv"
-    )
+    print(f"The model is in {workdir / 'model'}\nThe report is {workdir / REPORT}")
+    suggest_predicting(workdir)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mscl_jax.commands.console import print_results
 from mscl_jax.commands.model_flags import add_input_flags, read_labelled
+from mscl_jax.commands.runner import suggest_predicting
 from mscl_jax.data.examples import count_names
 from mscl_jax.errors import require
 from mscl_jax.inference.stored import DESCRIPTION, StoredModel
@@ -49,3 +50,4 @@ def main(arguments: list[str]) -> None:
     if results:
         print_results(results, f"An ensemble of {len(places)}")
     print(f"The model is in {output}")
+    suggest_predicting(options.output)

@@ -1,13 +1,13 @@
 """Write a trained model as an ONNX graph, or as a folder that PyTorch's transformers loads."""
 
 import argparse
-import shlex
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from mscl_jax.commands.model_flags import add_input_flags, table_options
+from mscl_jax.commands.runner import suggest_predicting
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_examples
 from mscl_jax.data.tables.reading import open_table
@@ -50,7 +50,7 @@ def main(arguments: list[str]) -> None:
 def _to_huggingface(bundle: StoredModel, output: Path) -> None:
     if not isinstance(bundle, Bundle):
         raise UserError(
-            f"transformers needs one neural network, and this is of the kind {bundle.kind!r}. {_WHOLE}"
+            f"transformers needs one neural network, not the kind {bundle.kind!r}. {_WHOLE}"
         )
     obstacle, spec = huggingface.head_obstacle(bundle.model), bundle.model.encoder_spec
     if not isinstance(spec, TransformerSpec):
@@ -62,7 +62,8 @@ def _to_huggingface(bundle: StoredModel, output: Path) -> None:
         print(f"The classifier cannot be exported: {obstacle}. {_WHOLE}")
     else:
         print(f"Wrote the classifier to {output}, for AutoModelForSequenceClassification.")
-    print(*huggingface.differences(bundle, not obstacle)[bool(obstacle) :], sep="\n", end=" ")
+    for note in huggingface.differences(bundle, not obstacle)[bool(obstacle) :]:
+        print(note)
     print("Its README.md has the lines that serve it.")
 
 
@@ -82,10 +83,8 @@ def _to_onnx(model: StoredModel, output: Path, options: argparse.Namespace) -> N
     for note in exported.notes[len(model.limits()) :]:
         print(note)
     print(f"Wrote the whole classifier to {output}")
-    print("Its README.md has the lines that serve it with ONNX Runtime alone. Or:")
-    print(
-        f"  mscl predict --model={shlex.quote(options.output)} --input=TABLE --output=predictions.csv"
-    )
+    print("Its README.md has the lines that serve it with ONNX Runtime alone.")
+    suggest_predicting(options.output)
 
 
 def _read_table(options: argparse.Namespace, model: StoredModel) -> Examples:

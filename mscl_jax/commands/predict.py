@@ -64,6 +64,10 @@ def main(arguments: list[str]) -> None:
         )
         write_table(options.output, added.header(options.prefix), added.rows(), options.raw)
         table.damage.report()
+    if options.output != "-":
+        logging.getLogger("mscl_jax").info(
+            "Wrote the rows and their predictions to %s", options.output
+        )
 
 
 def _is_input(output: str, source: str) -> bool:

@@ -6,6 +6,7 @@ import errno
 import functools
 import importlib
 import os
+import shlex
 import signal
 import sys
 import time
@@ -119,3 +120,13 @@ def stopping_on_signals(message: str) -> Iterator[None]:
         for number in [signal.SIGINT, signal.SIGTERM]:
             stack.callback(signal.signal, number, signal.signal(number, stop))
         yield
+
+
+def suggest(command: str, **flags: object) -> None:
+    """Prints the likely next command."""
+    words = (f"--{name}={shlex.quote(str(value))}" for name, value in flags.items())
+    print(f"Next: mscl {command}", *words)
+
+
+def suggest_predicting(model: object) -> None:
+    suggest("predict", model=model, input="TABLE", output="predictions.csv")

@@ -14,7 +14,7 @@ import jax
 
 from mscl_jax.commands.console import ConsoleObserver
 from mscl_jax.commands.flags import flag_values, parse_axes
-from mscl_jax.commands.runner import run_command, stopping_on_signals
+from mscl_jax.commands.runner import run_command, stopping_on_signals, suggest
 from mscl_jax.config.loading import shipped_configs
 from mscl_jax.errors import RunError, require
 from mscl_jax.pipeline.prepared_data import named_files
@@ -96,7 +96,7 @@ def main(arguments: list[str]) -> None:
     if failures:
         summary = f"{len(failures)} of {len(mine)} runs failed; see {sweep / 'failures'}."
         raise RunError("\n  ".join([f"{summary} A rerun tries them again.", *failures]))
-    print(f"For the tables and figures: mscl report --workdir={sweep}")
+    suggest("report", workdir=sweep)
 
 
 def parse_request(file: str, overrides: list[str], grid: list[str], only: list[str]) -> Request:

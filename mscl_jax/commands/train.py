@@ -8,28 +8,36 @@ import jax
 
 from mscl_jax.commands.console import ConsoleObserver, print_results
 from mscl_jax.commands.flags import add_host_flags, config_parser, join_hosts, parse_config
+from mscl_jax.commands.runner import suggest_predicting
 from mscl_jax.config.root import Config
 from mscl_jax.errors import RunError
 from mscl_jax.methods import resolve_method
 from mscl_jax.pipeline.inputs import Inputs
 from mscl_jax.pipeline.prepared_data import PreparedData, named_files
 from mscl_jax.pipeline.running import run
+from mscl_jax.planning.dry_run import estimate_run
 from mscl_jax.runs.run_folder import config_hash
 from mscl_jax.runtime import hosts
+from mscl_jax.runtime.devices import data_mesh
 from mscl_jax.runtime.hardware import check_gpu_libraries, is_out_of_memory
 from mscl_jax.runtime.storage import locate
+from mscl_jax.training.setup import Setup
 
 
 def main(arguments: list[str]) -> None:
     parser = config_parser("train", __doc__)
     parser.add_argument("--workdir", help="the run folder, local or gs:// (runs/CONFIG-HASH)")
     parser.add_argument("--check-data", action="store_true", help="load the data, and stop")
+    parser.add_argument("--dry-run", action="store_true", help="check all, and estimate the time")
     add_host_flags(parser)
     options, overrides = parser.parse_known_args(arguments)
     if options.check_data:
-        return _check_data(parse_config(options.config, overrides))
+        _check_data(parse_config(options.config, overrides))
+        return
 
     check_gpu_libraries()
+    if options.dry_run:
+        return _dry_run(parse_config(options.config, overrides))
     join_hosts(options)  # First, since a config file may start the devices.
     if not hosts.is_primary():
         logging.getLogger("mscl_jax").setLevel(logging.ERROR)
@@ -50,11 +58,22 @@ def main(arguments: list[str]) -> None:
     if hosts.is_primary():
         print_results(results)
         print(f"The model is in {folder / 'model'}")
+        suggest_predicting(folder)
 
 
-def _check_data(config: Config) -> None:
-    splits = PreparedData.load(config, resolve_method(config), Inputs()).splits
+def _check_data(config: Config) -> PreparedData:
+    data = PreparedData.load(config, resolve_method(config), Inputs())
     for path in named_files(config):
         print(f"Reads {path}")
-    sizes = len(splits.train), len(splits.validation), len(splits.targets)
+    sizes = len(data.splits.train), len(data.splits.validation), len(data.splits.targets)
     print("The data has {} training, {} validation and {} target texts.".format(*sizes))
+    return data
+
+
+def _dry_run(config: Config) -> None:
+    seconds = estimate_run(Setup.of(config, data_mesh()), _check_data(config))
+    count, unit = (seconds / 3600, "hours") if seconds > 5400 else (seconds / 60, "minutes")
+    time = f"roughly {count:.0f} {unit}" if seconds > 90 else "a minute or so"
+    aside = "downloads and the teacher's answers" if config.distil.teacher else "downloads"
+    print(f"The config can run. Here it should take {time}, {aside} aside.")
+    print("Next: the same command without --dry-run")

@@ -59,7 +59,7 @@ def answers_of(task: Task, log_probabilities: np.ndarray) -> np.ndarray:
 def explain(
     predictor: Predictor, texts: Sequence[str], most: int = MOST_WORDS
 ) -> list[list[tuple[str, float]]]:
-    """For each text, the words whose deletion lowers its answer's log-odds most, and by how much."""
+    """For each text, the words whose deletion lowers its answer's log-odds most, with that fall."""
     if not texts:
         return []
     predictor, found = predictor.settled_on([list(texts)]), []

@@ -103,7 +103,7 @@ class OnnxModel(stored.StoredModel):
             return
         # The share of a batch that each text takes, by the input that it fills most.
         shares = np.max([
-            [(len(row) + 1) / (_BATCH_TOKENS if feed.tokenizer else _BATCH_CHARACTERS) for row in ids]
+            [(len(r) + 1) / (_BATCH_TOKENS if feed.tokenizer else _BATCH_CHARACTERS) for r in ids]
             for feed, ids in encoded
         ], axis=0)  # fmt: skip
         # Activations are rounded by a batch's range, so texts go alone and affect no other.

@@ -49,8 +49,9 @@ class Feed:
         if not self.tokenizer:
             half, sides = self.most_read // 2 // (1 + are_pairs), "text" if are_pairs else "[text]"
             return [
-                f'ends = lambda t: t[:{half}] + " " + t[len(t) - {half}:] if len(t) > {2 * half} else t',
-                'tidy = lambda t: ends(" ".join(unicodedata.normalize("NFC", ends(t).lower()).split()))',
+                f'ends = lambda t: t[:{half}] + " " + t[-{half}:] if len(t) > {2 * half} else t',
+                'tidy = lambda t: ends(" ".join('
+                'unicodedata.normalize("NFC", ends(t).lower()).split()))',
                 f'rows = ["\\x1f".join(f" {{tidy(t)}} " for t in {sides}) for text in texts]',
                 "codes = np.array([[ord(c) for c in r.ljust(max(map(len, rows)))] for r in rows])",
                 f'inputs |= {{"{self.ids}": codes, "{self.mask}": '

@@ -18,7 +18,7 @@ class Objective(struct.PyTreeNode):
     or picks a branch with `flax.struct.field(pytree_node=False)`. docs/architecture.md has an
     example.
 
-    Args:
+    Attributes:
         weight: What its loss is multiplied by.
     """
 

@@ -60,6 +60,9 @@ class _AtOnce(Fitter):
         model = dataclasses.replace(model, pair_columns=setup.pair_columns)
         return Fitted.without_steps(model, splits.validation), None
 
+    def export_obstacle(self) -> str:
+        return "transformers has no linear models"
+
 
 class _BySteps(Fitter):
     def __init__(

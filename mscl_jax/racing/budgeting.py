@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from jax.sharding import Mesh
 
 from mscl_jax.config.loading import configure
-from mscl_jax.racing import speeds
+from mscl_jax.planning import speeds
 from mscl_jax.racing.candidates import Kind, Settings
 from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry
@@ -70,21 +70,23 @@ class Budgeting:
 
     def plans(self, entry: Entry, most_rows: int) -> Iterator[Plan]:
         """From the largest down. The sizes are few, so a small change of speed changes none."""
-        candidate, slowness = entry.candidate, self.slowness.get(entry.candidate.kind, 1.0)
         for rows, more in self._sizes(entry, most_rows):
-            setup = Setup.of(configure(entry.config, more), self.mesh)
-            shared, each, final = speeds.trial_seconds(
-                setup, entry.speed, self.sources, rows, entry.rows
-            )
-            count = len(candidate.variants)
-            yield Plan(
-                rows,
-                entry.settings | more,
-                slowness * shared,
-                slowness * each,
-                count,
-                slowness * final,
-            )
+            yield self._plan(entry, rows, entry.settings | more)
+
+    def _plan(self, entry: Entry, rows: int, settings: Settings) -> Plan:
+        candidate, speed, sources = entry.candidate, entry.speed, self.sources
+        setup = Setup.of(configure(candidate.config, settings), self.mesh)
+        folds, classes = sources.fold_count, len(sources.task.labels)
+        each = folds * speeds.run_seconds(setup, speed, rows * (1 - 1 / folds), classes)
+        final = speeds.run_seconds(setup, speed, rows, classes) + 2 * speeds.storing_seconds(
+            [speed]
+        )
+        if candidate.kind == Kind.FROZEN:
+            shared = speeds.reading_seconds(speed, rows - entry.rows)
+        else:
+            shared, each = 0.0, each + min(rows, len(sources.judged_at)) * speed.usual
+        slowness, count = self.slowness.get(candidate.kind, 1.0), len(candidate.variants)
+        return Plan(rows, settings, slowness * shared, slowness * each, count, slowness * final)
 
     def _sizes(self, entry: Entry, most_rows: int) -> Iterator[tuple[int, Settings]]:
         total, candidate = len(self.sources.rows), entry.candidate

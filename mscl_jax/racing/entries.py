@@ -8,8 +8,8 @@ import numpy as np
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
+from mscl_jax.planning.speeds import Speed
 from mscl_jax.racing.candidates import Candidate, Settings
-from mscl_jax.racing.speeds import Speed
 
 
 class Status(enum.StrEnum):

@@ -17,6 +17,7 @@ from mscl_jax.runtime.files import read_json, write_json
 
 FORMAT_VERSION = 1
 REPORT, TRIALS, _JOURNAL = "report.html", "race", "race/journal.json"
+TARGET_ANSWERS = "race/target_answers.npz"
 
 
 def claim(folder: Path, request: Request, fingerprint: Fingerprint, entries: list[Entry]) -> None:

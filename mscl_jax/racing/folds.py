@@ -112,7 +112,7 @@ class Sources:
         return self.task.encode(self.judged.labels)
 
     def units(self, at: np.ndarray) -> dict[str, np.ndarray]:
-        """Of the judged rows `at`, the places of each domain's; or, if those are few, each fold's."""
+        """Where each domain's rows are among the judged rows `at`; or if few, each fold's."""
         domains = self.judged[at].domain_rows()
         large = {name: rows for name, rows in domains.items() if len(rows) >= _LEAST_DOMAIN_ROWS}
         if len(domains) <= self.fold_count:

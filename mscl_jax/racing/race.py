@@ -12,7 +12,7 @@ from mscl_jax.config.loading import configure
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.base import is_checkpoint
 from mscl_jax.errors import RunError, UserError
-from mscl_jax.racing import speeds
+from mscl_jax.planning import speeds
 from mscl_jax.racing.budgeting import Budgeting, Plan
 from mscl_jax.racing.candidates import BASELINE, Kind, Settings
 from mscl_jax.racing.choosing import Judge, Mix
@@ -106,7 +106,10 @@ class Race:
         for length in candidate.lengths:
             setup = Setup.of(configure(candidate.config, length), budgeting.mesh)
             encoder = self.trials.inputs.encoder(setup, self.judge.sources.judged)
-            entry.speed, entry.settings = speeds.measure(setup, encoder, self.judge.sources), length
+            entry.speed, entry.settings = (
+                speeds.measure(setup, encoder, self.judge.sources.rows),
+                length,
+            )
             budgeting.clock.charge(_MEASURING_SECONDS / (1 if candidate.kind == Kind.FROZEN else 6))
             if candidate.is_built_in and candidate.kind == Kind.FROZEN:
                 entry.settings = length | {"train.precision": entry.speed.precision}
@@ -136,7 +139,8 @@ class Race:
             entry.seconds += seconds
             self.budgeting.clock.charge(plan.trial_seconds if has_finished else seconds)
             surprise = seconds / plan.trial_seconds if has_finished else 1.5
-            if surprise > _SURPRISE:
+            # The very first trial also pays for imports.
+            if surprise > _SURPRISE and self.mix:
                 self.budgeting.slowness[kind] = self.budgeting.slowness.get(kind, 1.0) * min(
                     surprise, 2
                 )

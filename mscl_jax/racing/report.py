@@ -1,6 +1,7 @@
 """A race's `report.html`: one page with no script, in which users' text is escaped."""
 
 import collections
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -89,9 +90,10 @@ def _suspects(
     suspects = []
     for row in doubted[np.argsort(-confidence[doubted], kind="stable")][:_MOST_SUSPECTS]:
         text, place = rows.texts[row].replace(JOINT, "\n"), rows.places[row]
+        place = place and dataclasses.replace(place, table=Path(place.table).name)
         suspects.append({
             "text": text[:_QUOTED_CHARACTERS] + "…" * (len(text) > _QUOTED_CHARACTERS),
-            "place": f"{Path(place.table).name}, {place.unit} {place.number}" if place else rows.domains[row],
+            "place": str(place) if place else rows.domains[row],
             "label": ", ".join(names_in(rows.labels[row])) or "nothing",
             "answer": ", ".join(given[row]) or "nothing",
             "confidence": confidence[row],

@@ -16,9 +16,10 @@ from mscl_jax.data.splits import Splits, make_splits
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.base import is_checkpoint
 from mscl_jax.errors import Stopped, require
-from mscl_jax.inference.evaluation import DomainScores
+from mscl_jax.inference.evaluation import DomainScores, domain_scores
 from mscl_jax.pipeline.inputs import Inputs
-from mscl_jax.racing import candidates, folder, speeds
+from mscl_jax.planning import speeds
+from mscl_jax.racing import candidates, folder
 from mscl_jax.racing.budgeting import Budgeting
 from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.clock import Clock
@@ -28,7 +29,7 @@ from mscl_jax.racing.race import Race
 from mscl_jax.racing.report import write_report
 from mscl_jax.racing.request import Request
 from mscl_jax.racing.trials import Trials
-from mscl_jax.racing.verdict import RaceResults, Winner, score_in_time
+from mscl_jax.racing.verdict import RaceResults, Winner, answer_in_time
 from mscl_jax.runs import run_folder
 from mscl_jax.runs.fingerprint import Fingerprint
 from mscl_jax.runtime import devices
@@ -228,13 +229,17 @@ class _Session:
                 f"To save time, the targets were scored with --precision={precision}."
             )
         model = winner.model.on(self._race.budgeting.mesh, precision)
-        scores = score_in_time(model, targets, left + _OVERRUN * clock.budget)
-        if (count := sum(own["n"] for own in scores.values())) < len(targets):
+        rows, answers = answer_in_time(model, targets.texts, left + _OVERRUN * clock.budget)
+        np.savez(self._workdir / folder.TARGET_ANSWERS, rows=rows, log_probabilities=answers)
+        if (count := len(rows)) < len(targets):
             self._notes.append(
                 f"The budget allowed scoring a random {count} of the {len(targets)} target texts. "
                 "mscl evaluate scores them all."
             )
-        return scores
+        return {
+            name: domain_scores(model.task, targets[rows[own]], answers[own])
+            for name, own in targets[rows].domain_rows().items()
+        }
 
     def _conclude(self, targets: dict[str, DomainScores], is_finished: bool) -> RaceResults:
         race, winner = self._race, self._winner

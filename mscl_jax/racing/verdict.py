@@ -8,10 +8,9 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from mscl_jax.data.examples import Examples
 from mscl_jax.inference.cards import Estimate, Evidence
 from mscl_jax.inference.ensemble import Ensemble
-from mscl_jax.inference.evaluation import DomainScores, domain_scores, score_and_calibrate
+from mscl_jax.inference.evaluation import score_and_calibrate
 from mscl_jax.inference.known_words import KnownWords
 from mscl_jax.inference.predictor import Predictor
 from mscl_jax.inference.stored import StoredModel
@@ -124,19 +123,15 @@ class Winner:
         return forecast(judge.metric, list(scores.values()), judged, sizes), scores
 
 
-def score_in_time(model: Predictor, targets: Examples, seconds: float) -> dict[str, DomainScores]:
-    """If the time runs out, the scores are of a random sample of the rows."""
-    if not len(targets):
-        return {}
-    order, due = np.random.default_rng(0).permutation(len(targets)), time.monotonic() + seconds
+def answer_in_time(
+    model: Predictor, texts: np.ndarray, seconds: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and their log-probabilities. If the time runs out, those are a random sample."""
+    order, due = np.random.default_rng(0).permutation(len(texts)), time.monotonic() + seconds
     first, *later = np.split(order, range(_FIRST_CHUNK, len(order), _CHUNK_TEXTS))
-    parts = [model.predict(targets.texts[first]).log_probabilities]
+    parts = [model.predict(texts[first]).log_probabilities]
     with contextlib.suppress(deadline.OutOfTime), deadline.limited_to(due - time.monotonic()):
         for chunk in later:
-            parts.append(model.predict(targets.texts[chunk]).log_probabilities)
+            parts.append(model.predict(texts[chunk]).log_probabilities)
     answers = np.concatenate(parts)
-    scored = targets[order[: len(answers)]]
-    return {
-        name: domain_scores(model.task, scored[rows], answers[rows])
-        for name, rows in scored.domain_rows().items()
-    }
+    return order[: len(answers)], answers

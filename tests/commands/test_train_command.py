@@ -174,3 +174,14 @@ def test_the_default_folder_follows_the_command(flags, tmp_path, monkeypatch):
     for change in [{}, {"train.log_every": 5}, {"seed": 1}]:
         helpers.command("train", "--config=quickstart", *helpers.as_flags(flags | change))
     assert len(list(tmp_path.glob("runs/quickstart-*/config.json"))) == 2
+
+
+def test_a_dry_run_checks_and_estimates_and_writes_nothing(tiny_flags, tmp_path, capsys):
+    def dry_run(settings):
+        arguments = helpers.train_arguments(tmp_path / "run", tiny_flags | settings)
+        return helpers.command("train", *arguments, "--dry-run")
+
+    assert dry_run({"train.max_steps": 10**9}) == 0
+    assert "hours, downloads aside" in capsys.readouterr().out
+    assert dry_run({"method": "coral", "train.batch_size": 2}) == 2
+    assert dry_run({"encoder.max_length": 9999}) == 2 and not [*tmp_path.iterdir()]

@@ -1,38 +1,59 @@
-"""Runs the tutorial's own commands, with a tiny encoder in place of the pretrained one."""
+"""Runs the examples of the README, the tutorial and the notebook. Without the hub, n-grams win."""
 
+import json
 import re
 import shlex
-import shutil
 from pathlib import Path
+
+import pytest
 
 from tests import helpers
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_tutorial(tiny_bert, tmp_path, monkeypatch, capsys):
-    helpers.save_tiny_model(tmp_path / "tiny", "bert", num_hidden_layers=1, hidden_size=16)
-    shutil.copy(tiny_bert / "vocab.txt", tmp_path / "tiny")
-    (tmp_path / "mscl_jax").symlink_to(ROOT / "mscl_jax")
+@pytest.fixture(autouse=True)
+def elsewhere_and_offline(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    small = {"encoder.name": tmp_path / "tiny", "encoder.max_length": 8, "model.projection_size": 8}
-    small |= {"train.max_steps": 2, "train.sizes_per_doubling": 1}
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
 
-    blocks = re.findall(
-        r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL
-    )
-    for language, block in blocks:
+
+def blocks(page):
+    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def run_line(line):
+    program, name, *arguments = shlex.split(line, comments=True)
+    if program == "python":
+        exec(arguments[0], {})
+    else:
+        assert helpers.command(name, *arguments) == 0, line
+
+
+def test_the_tutorial_and_the_readmes_first_screen(tmp_path, capsys):
+    for language, block in blocks("docs/tutorial.md"):
         if language == "python":
             exec(block, {})
-        for line in block.replace("\\\n", "").splitlines() if language == "sh" else []:
-            program, name, *arguments = shlex.split(line)
-            if program == "cp":
-                shutil.copy(name, *arguments)
-                continue
-            arguments += helpers.as_flags(small) if name in {"train", "sweep"} else []
-            assert helpers.command(name, *arguments) == 0, line
-
-    assert len(list(tmp_path.glob("runs/estimate/runs/*/results.json"))) == 4
+        for line in block.splitlines() if language == "sh" else []:
+            run_line(line)
     assert len(helpers.read_csv(tmp_path / "predictions.csv")) == 288
     printed = capsys.readouterr().out
-    assert "| worst |" in printed and "overall" in printed and "[{'label': " in printed
+    assert "Forecast for one new domain" in printed and "overall" in printed and "[[('" in printed
+
+    (tmp_path / "new.csv").write_text("text\nNever again.\n")
+    (tmp_path / "exported").rename(tmp_path / "earlier")
+    (first,) = [block for _, block in blocks("README.md") if "mscl auto" in block]
+    for line in first.splitlines():
+        run_line(line)
+    assert helpers.read_csv(tmp_path / "predictions.csv")[0]["prediction"]
+    assert (tmp_path / "exported/model.onnx").exists()
+
+
+def test_the_notebook(tmp_path):
+    variables = {}
+    for cell in json.loads((ROOT / "docs/tutorial.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), variables)
+    assert variables["model"].results["targets"]["hotels"]["accuracy"] > 0.6
+    assert (tmp_path / "runs/notebook/report.html").exists()

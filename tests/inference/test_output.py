@@ -118,7 +118,12 @@ def test_an_empty_folder_is_filled_and_not_replaced(tmp_path, monkeypatch):
     model = mscl_jax.load(BUNDLE)
     model.save(".")
     names = {path.name for path in Path().iterdir()}
-    assert names == {"lost+found", *(path.name for path in BUNDLE.iterdir())}
+    assert names == {
+        "lost+found",
+        "README.md",
+        "card.json",
+        *(path.name for path in BUNDLE.iterdir()),
+    }
     with pytest.raises(mscl_jax.UserError, match="is in use"):
         model.save(".")
 

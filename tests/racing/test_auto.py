@@ -1,10 +1,12 @@
 import html.parser
 import shutil
 
+import numpy as np
 import pytest
 
 import mscl_jax
-from mscl_jax.racing import race, speeds, verdict
+from mscl_jax.planning import speeds
+from mscl_jax.racing import race, verdict
 from mscl_jax.racing.trials import Trials
 from tests import helpers
 
@@ -177,18 +179,12 @@ def test_a_limit_on_prediction_time_rules_out_a_slow_candidate(data, field, tmp_
     assert "over the limit" in helpers.results(tmp_path)["candidates"][1]["reason"]
 
 
-def test_targets_that_outlast_the_budget_are_sampled(raced, monkeypatch):
-    from mscl_jax.data.examples import Example, Examples
-
-    targets, model = (
-        Examples.of(Example(*row) for row in helpers.toy_rows()),
-        mscl_jax.load(raced)._bundle,
-    )
-    counts = [
-        sum(own["n"] for own in verdict.score_in_time(model, targets, seconds).values())
-        for seconds in [-1, 3600]
-    ]
-    assert counts == [64, 160]
+def test_targets_that_outlast_the_budget_are_sampled(raced):
+    texts, model = np.array(helpers.toy_rows(), object)[:, 0], mscl_jax.load(raced)
+    for seconds, count in [(-1, 64), (3600, 160)]:
+        rows, answers = verdict.answer_in_time(model._bundle, texts, seconds)
+        assert len(set(rows)) == count
+        np.testing.assert_allclose(np.exp(answers), model.predict_proba(texts[rows]))
 
 
 @pytest.mark.slow

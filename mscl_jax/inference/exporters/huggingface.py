@@ -31,12 +31,13 @@ def head_obstacle(model: Architecture) -> str | None:
 
 def _serving_lines(bundle: Bundle, with_head: bool) -> str:
     answer = f"logits.{'sigmoid()' if bundle.task.is_multi_label else 'softmax(dim=1)'}"
+    loader = "AutoModelForSequenceClassification" if with_head else "AutoModel"
     name = "probabilities" if with_head else "states"
     return "\n".join([
         "import transformers\n",
         cards.example_texts(bool(bundle.pair_columns)),
         'tokenizer = transformers.AutoTokenizer.from_pretrained(".")',
-        f'model = transformers.AutoModel{"ForSequenceClassification" * with_head}.from_pretrained(".")',
+        f'model = transformers.{loader}.from_pretrained(".")',
         'batch = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")',
         f"{name} = model(**batch).{answer if with_head else 'last_hidden_state'}.detach().numpy()",
         f"print({name})",

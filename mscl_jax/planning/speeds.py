@@ -1,4 +1,4 @@
-"""Measures an encoder on this machine before its weights are fetched, and prices a trial."""
+"""Times an encoder on this machine before its weights are fetched, and estimates a run's time."""
 
 import contextlib
 import dataclasses
@@ -12,8 +12,8 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from mscl_jax.config.root import Config
 from mscl_jax.config.train import Tuning
+from mscl_jax.data.examples import Examples
 from mscl_jax.data.ngram_hashing import NgramTokenizer
 from mscl_jax.data.packing import round_up
 from mscl_jax.encoders.base import EncoderSource, EncoderSpec
@@ -22,7 +22,6 @@ from mscl_jax.encoders.config import NgramTraining, Pooling
 from mscl_jax.encoders.pretrained import TransformerSpec
 from mscl_jax.inference.linear import count_rows
 from mscl_jax.methods import is_fitted_at_once
-from mscl_jax.racing.folds import Sources
 from mscl_jax.runtime.files import cache_folder, write_bytes
 from mscl_jax.runtime.hardware import usable_cores
 from mscl_jax.training.setup import Setup
@@ -40,7 +39,7 @@ _SECONDS_PER_WEIGHT, _SECONDS_PER_PRODUCT = 2e-8, 1.5e-8  # To store one; and in
 
 @dataclasses.dataclass(frozen=True)
 class Speed:
-    """In seconds for one of the sources' texts, within a long file."""
+    """In seconds for one typical text, within a long file."""
 
     usual: float
     fastest: float
@@ -50,8 +49,8 @@ class Speed:
     weights: int = 0
 
 
-def measure(setup: Setup, encoder: EncoderSource, sources: Sources) -> Speed:
-    sample, tokenizer = sources.rows.texts[:_SAMPLED_TEXTS], encoder.tokenizer
+def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
+    sample, tokenizer = rows.texts[:_SAMPLED_TEXTS], encoder.tokenizer
     lengths = tokenizer.encode(sample).lengths
     if is_fitted_at_once(setup.config):
         assert isinstance(tokenizer, NgramTokenizer)
@@ -79,7 +78,7 @@ def measure(setup: Setup, encoder: EncoderSource, sources: Sources) -> Speed:
         size, scale = spec.hidden_size, layers / spec.layers
     else:
         size, scale, weights = 0, 1.0, 0
-    scale *= _PADDING * max(lengths.mean(), 1) * _encoders(setup, sources)
+    scale *= _PADDING * max(lengths.mean(), 1) * _encoders(setup, rows)
 
     def text_seconds(dtype: str) -> float:
         own = dataclasses.replace(spec, compute=dataclasses.replace(compute, dtype=dtype))
@@ -92,9 +91,9 @@ def measure(setup: Setup, encoder: EncoderSource, sources: Sources) -> Speed:
     return Speed(usual, usual, "auto", size, layers, weights)
 
 
-def _encoders(setup: Setup, sources: Sources) -> int:
+def _encoders(setup: Setup, rows: Examples) -> int:
     if setup.method.architecture.has_encoder_per_domain:
-        return 1 + len(sources.task.domains)
+        return 1 + len(set(rows.domains))
     return 1 if setup.method.has_one_encoder else 2
 
 
@@ -167,19 +166,3 @@ def reading_seconds(speed: Speed, texts: int, is_fastest: bool = True) -> float:
     """For a network to load and compile, and then to read so many texts."""
     starting = speed.weights * _SECONDS_PER_WEIGHT + (0.6 * speed.layers if speed.weights else 0)
     return starting + texts * (speed.fastest if is_fastest else speed.usual) if texts else 0.0
-
-
-def trial_seconds(
-    setup: Setup, speed: Speed, sources: Sources, rows: int, read: int
-) -> tuple[float, float, float]:
-    """What all of a candidate's variants share, what each adds, and what the final run takes.
-
-    A frozen encoder has `read` the first rows already.
-    """
-    config: Config = setup.config
-    folds, classes = sources.fold_count, len(sources.task.labels)
-    each = folds * run_seconds(setup, speed, rows * (1 - 1 / folds), classes)
-    final = run_seconds(setup, speed, rows, classes) + 1 + 2 * speed.weights * _SECONDS_PER_WEIGHT
-    if config.train.tuning == Tuning.FROZEN:
-        return reading_seconds(speed, rows - read), each, final
-    return 0.0, each + min(rows, len(sources.judged_at)) * speed.usual, final
