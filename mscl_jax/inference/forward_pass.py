@@ -72,8 +72,9 @@ def _run(model: Architecture, params: PyTree, encoded: Encoded, max_length: int)
     batches = pack_by_length(
         encoded, max_length, mesh.size, capacity, is_accelerator or is_brief, is_accelerator
     )
-    rows, pending = [], []
+    rows, pending, ahead = [], list[Prediction](), 16 if is_accelerator else 2
     for batch_rows, tokens in batches:
+        jax.block_until_ready(pending[-ahead : 1 - ahead])  # Or a deadline would pass unseen.
         deadline.check()
         rows.append(batch_rows)
         pending.append(_predict(model, mesh, params, put(tokens, split_along(mesh, 0))))

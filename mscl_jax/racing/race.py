@@ -1,10 +1,11 @@
 """The order of a race: cheap candidates first, and more rows for those that lead."""
 
+import contextlib
 import dataclasses
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -29,6 +30,7 @@ _GROWING_SHARE = 0.55
 _SCOUTED_ROWS, _SCOUTED_PER_LABEL = 512, 12
 _LEADERS_GROWTH, _OTHERS_GROWTH = 16, 4
 _MEASURING_SECONDS = 3.0
+_NO_TIME = "It would not finish within the budget."
 _SURPRISE = 1.2  # A trial that takes so many times its estimate raises later estimates.
 
 
@@ -42,6 +44,8 @@ class Race:
     note: Callable[[Entry], None]  # Called whenever a candidate's standing changes.
     announce: Callable[[str], None]  # The work in hand.
     mix: Mix | None = None
+    _trained: dict[Entry, Entry] = dataclasses.field(default_factory=dict)  # As each then was.
+    _stalled: set[Entry] = dataclasses.field(default_factory=set)
 
     def run(self) -> None:
         if self.standing():
@@ -66,18 +70,32 @@ class Race:
         return self.budgeting.spare_seconds(members)
 
     def _enter(self, entry: Entry, most_rows: int) -> None:
-        try:
+        with self._surviving_failure(entry):
             if reason := self._obstacle(entry):
                 entry.mark(Status.SKIPPED, reason)
             elif not self._try(entry, most_rows, self._share(entry)):
-                entry.mark(Status.SKIPPED, "It would not finish within the budget.")
-        except Exception as error:
-            is_expected = isinstance(error, UserError | RunError) or is_out_of_memory(error)
-            if not is_expected or entry.name == BASELINE:
-                raise
-            entry.mark(Status.FAILED, str(error).splitlines()[0])
+                entry.mark(Status.SKIPPED, _NO_TIME)
         if entry.status in {Status.SKIPPED, Status.FAILED}:
             self.note(entry)
+
+    @contextlib.contextmanager
+    def _surviving_failure(self, entry: Entry) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self.mix or not (
+                isinstance(error, UserError | RunError) or is_out_of_memory(error)
+            ):
+                raise
+            self._set_back(entry, Status.FAILED, str(error).splitlines()[0])
+
+    def _set_back(self, entry: Entry, status: Status, reason: str) -> None:
+        """One that has had a whole model goes back to that, and grows no more."""
+        if earlier := self._trained.get(entry):
+            vars(entry).update(vars(earlier), seconds=entry.seconds)
+        else:
+            entry.mark(status, reason)
+        self._stalled.add(entry)
 
     def _share(self, entry: Entry) -> float:
         """A user's own candidates share the time equally, since nothing ranks them."""
@@ -98,7 +116,7 @@ class Race:
         if self.mix and self._spare_seconds() < 3 * _MEASURING_SECONDS * (
             candidate.kind != Kind.COUNTED
         ):
-            return "It would not finish within the budget."
+            return _NO_TIME
 
         if is_checkpoint(candidate.config.encoder):
             with budgeting.clock.downloading():
@@ -207,23 +225,27 @@ class Race:
                 with deadline.limited_to(spare + grace if self.mix else math.inf):
                     self.trials.final_model(entry.config, entry.rows)
             except deadline.OutOfTime:
-                entry.mark(Status.DROPPED, "No time was left to train it on all the sources.")
+                self._set_back(
+                    entry, Status.DROPPED, "No time was left to train it on all the sources."
+                )
                 self.note(entry)
                 return self._choose() if self.standing() else None
             entry.seconds += time.monotonic() - start
             self.budgeting.clock.charge(entry.final_seconds)
         self.publish(mix, finalists, rows)
         self.mix = mix
+        self._trained |= {entry: dataclasses.replace(entry) for entry in mix.members}
 
     def _grow(self, share: float) -> None:
         """Gives more rows to those that have not had all, the leader first."""
         floor, has_grown = (1 - share) * self._spare_seconds(), True
         while has_grown:
             has_grown, ranked = False, self.judge.ranked(self.standing())
-            growing = [entry for entry in ranked if entry.rows < len(self.judge.sources.rows)]
+            total = len(self.judge.sources.rows)
+            growing = [own for own in ranked if own.rows < total and own not in self._stalled]
             for entry in growing:
-                if entry.status == Status.FINISHED and (spare := self._spare_seconds(entry)) > max(
-                    floor, 0
-                ):
+                spare = self._spare_seconds(entry)
+                if entry.status == Status.FINISHED and spare > max(floor, 0):
                     growth = _LEADERS_GROWTH if entry is growing[0] else _OTHERS_GROWTH
-                    has_grown |= self._try(entry, entry.rows * growth, 1 - floor / spare)
+                    with self._surviving_failure(entry):
+                        has_grown |= self._try(entry, entry.rows * growth, 1 - floor / spare)

@@ -6,6 +6,7 @@ import logging
 import os
 import platform
 import sys
+import warnings
 from pathlib import Path
 
 from mscl_jax.runtime.files import cache_folder
@@ -21,9 +22,18 @@ def configure_process() -> None:
     logger.setLevel(logging.INFO)
     # Orbax logs a traceback for each error that it goes on to raise.
     logging.getLogger("absl").filters = [lambda record: not record.exc_info]
+    # When one of its reads fails, it abandons the others, which complain later.
+    warnings.filterwarnings("ignore", "coroutine '.*' was never awaited", RuntimeWarning)
+    if sys.unraisablehook is sys.__unraisablehook__:
+        sys.unraisablehook = _unless_abandoned
     keep_freed_memory()
     if sys.modules.get("jax"):  # A command that may do without it sets it up when it is needed.
         configure_jax()
+
+
+def _unless_abandoned(unraisable: "sys.UnraisableHookArgs") -> None:
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 def configure_jax() -> None:
