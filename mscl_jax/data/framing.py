@@ -72,21 +72,22 @@ class FramedTokenizer(VocabularyTokenizer):
     def portable(self) -> Portable:
         sides, frame = [is_pair for _, is_pair in self._slots], self._frame
         minds_space = self.word_ids(" a") != self.word_ids("a") or bool(self.word_ids(" "))
-        spaces = [space * minds_space for space, _ in sorted(self._slots, key=lambda s: s[1])]
+        spaces = [space * minds_space for space, _ in self._slots]
         differences = []
         if self._mask_token:
             differences.append(f"{self._mask_token} within a text is read as text, not dropped.")
         if sides[1:] and self._room % 2:
             differences.append("If both texts of a pair are cut, the other may keep a token more.")
         return Portable(
-            framed_backend(self._backend, frame, sides, self._mask_token),
+            framed_backend(self._backend, frame, self._mask_token),
             self.max_length // self._windows,
             len(frame[0]),
             len(frame[-1]),
             min(self.tail_length, self._room * self._windows),
             self._windows,
             tuple(spaces),
-            differences=tuple(differences),
+            sides[0],
+            tuple(differences),
         )
 
     def for_pairs(self) -> NoReturn:

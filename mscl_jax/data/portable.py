@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import tokenizers
 from tokenizers import normalizers, pre_tokenizers, processors
@@ -19,7 +19,7 @@ class Portable:
     tail: int = 0  # Of a text that is too long, so many tokens come from its end.
     windows: int = 1
     prefixes: tuple[str, ...] = ("",)  # To put before the text, or before each of a pair.
-    splits_special_tokens: bool = False  # tokenizer.json cannot store this.
+    is_swapped: bool = False  # A pair's second text goes first, and the prefixes are in that order.
     differences: tuple[str, ...] = ()  # From our own tokenizer, as sentences.
 
     @property
@@ -55,19 +55,28 @@ def byte_backend(folds_case: bool) -> str:
     return backend.to_str()
 
 
-def framed_backend(
-    plain: tokenizers.Tokenizer, frame: Sequence[list[int]], sides: Sequence[bool], mask: str
-) -> str:
-    """Sets the frame's ids around the text. `sides` say which slots hold a pair's second text."""
+def reading_as_text(plain: tokenizers.Tokenizer, names: Collection[str]) -> tokenizers.Tokenizer:
+    """A copy for which those special tokens, within a text, are ordinary characters."""
     stored = json.loads(plain.to_str())
+    # One that only this list holds must stay in it, or the later ones' ids would shift.
+    stored["added_tokens"] = [
+        token | {"content": f"\0{token['id']}\0"} if token["content"] in names else token
+        for token in stored["added_tokens"]
+        if token["content"] not in names or plain.model.token_to_id(token["content"]) is None
+    ]
+    return tokenizers.Tokenizer.from_str(json.dumps(stored))
+
+
+def framed_backend(plain: tokenizers.Tokenizer, frame: Sequence[list[int]], mask: str) -> str:
+    """Sets the frame's ids around the text, or around and between the two of a pair."""
     # A mask token within a text must not pass for the gap.
-    stored["added_tokens"] = [token for token in stored["added_tokens"] if token["content"] != mask]
-    backend, pieces, fixed = tokenizers.Tokenizer.from_str(json.dumps(stored)), [], []
+    backend, pieces, fixed = reading_as_text(plain, [mask]), [], []
+    slots = len(frame) - 1
     for index, ids in enumerate(frame):
         if ids:
             pieces.append(name := f"frame{index}")
             fixed.append({"id": name, "ids": ids, "tokens": list(map(plain.id_to_token, ids))})
-        pieces += ["$B" if is_second else "$A" for is_second in sides[index : index + 1]]
-    single, pair = ("$A", pieces) if sides[1:] else (pieces, "$A $B")
+        pieces += ["$A", "$B"][:slots][index : index + 1]
+    single, pair = ("$A", pieces) if slots > 1 else (pieces, "$A $B")
     backend.post_processor = processors.TemplateProcessing(single, pair, fixed)
     return backend.to_str()

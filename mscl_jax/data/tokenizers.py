@@ -13,7 +13,7 @@ import numpy as np
 import tokenizers
 
 from mscl_jax.data.examples import JOINT
-from mscl_jax.data.portable import Portable, byte_backend
+from mscl_jax.data.portable import Portable, byte_backend, reading_as_text
 from mscl_jax.errors import UserError, require
 from mscl_jax.runtime.progress import tracked
 
@@ -206,9 +206,11 @@ class PairTokenizer(VocabularyTokenizer):
         return encoding.ids[encoding.type_ids.index(1) - 1] if 1 in encoding.type_ids else None
 
     def portable(self) -> Portable:
-        return Portable(
-            self._backend.to_str(), self.max_length, prefixes=("", ""), splits_special_tokens=True
+        added = self._backend.get_added_tokens_decoder().values()
+        backend = reading_as_text(
+            self._backend, [token.content for token in added if token.special]
         )
+        return Portable(backend.to_str(), self.max_length, prefixes=("", ""))
 
     def _encodings(self, texts: Iterator[str]) -> Iterator[tokenizers.Encoding]:
         reach = MOST_CHARACTERS_PER_TOKEN * self.max_length

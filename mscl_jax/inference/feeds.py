@@ -25,7 +25,7 @@ class Feed:
     most_read: int  # In tokens, or in characters if it has no tokenizer.
     tokenizer: str = ""  # The file's name. Without one, the ids are a tidied text's code points.
     prefixes: Sequence[str] = ("",)
-    splits_special_tokens: bool = False
+    is_swapped: bool = False  # A pair's second text is tokenized first.
 
     def opened(self, folder: Path) -> Callable[[list[str]], list[list[int]]]:
         if not self.tokenizer:
@@ -33,14 +33,15 @@ class Feed:
             return lambda texts: [list(map(ord, tidied(text))) for text in texts]
         backend = tokenizers.Tokenizer.from_buffer((folder / self.tokenizer).read_bytes())
         backend.no_padding()
-        backend.encode_special_tokens = self.splits_special_tokens
         return lambda texts: [e.ids for e in backend.encode_batch_fast([*map(self._given, texts)])]
 
     def _given(self, text: str) -> str | tuple[str, ...]:
         # Tokenizing the middle of a whole book would only take time and memory.
         reach, text = MOST_CHARACTERS_PER_TOKEN * self.most_read, valid_unicode(text)
         if self.prefixes[1:]:
-            sides = zip(self.prefixes, text.partition(JOINT)[::2], strict=True)
+            sides = zip(
+                self.prefixes, text.partition(JOINT)[:: -2 if self.is_swapped else 2], strict=True
+            )
             return tuple(prefix + side[:reach] for prefix, side in sides)
         return self.prefixes[0] + (f"{text[:reach]} {text[-reach:]}" if text[2 * reach :] else text)
 
@@ -58,15 +59,14 @@ class Feed:
                 "np.int64(np.arange(codes.shape[1]) < [[len(r)] for r in rows])}",
             ]
         given, first, second = "texts", self.prefixes[0], self.prefixes[-1]
-        if any(self.prefixes):
-            one, two = (
-                f'["{first}" + t for t in texts]',
-                f'[("{first}" + a, "{second}" + b) for a, b in texts]',
-            )
-            given = two if are_pairs else one
+        if are_pairs and (any(self.prefixes) or self.is_swapped):
+            names = "b, a" if self.is_swapped else "a, b"
+            given = f'[("{first}" + a, "{second}" + b) for {names} in texts]'
+        elif first:
+            given = f'["{first}" + t for t in texts]'
         return [
             f'tokenizer = tokenizers.Tokenizer.from_file("{self.tokenizer}")',
-            *["tokenizer.encode_special_tokens = True"] * self.splits_special_tokens,
+            'tokenizer = tokenizer.compile() if tokenizers.__version__ >= "1" else tokenizer',
             f"batch = tokenizer.encode_batch({given})",
             f'inputs |= {{"{self.ids}": np.int64([e.ids for e in batch]), '
             f'"{self.mask}": np.int64([e.attention_mask for e in batch])}}',

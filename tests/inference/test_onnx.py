@@ -110,7 +110,7 @@ def test_pairs_export_whole(plain_flags, pair_flags, tmp_path):
     assert_exports_whole(model, tmp_path / "onnx", [*PAIRS, ("a [SEP] it", "great")])
 
 
-@pytest.mark.parametrize("are_pairs", [False, pytest.param(True, marks=slow)])
+@pytest.mark.parametrize("are_pairs", [False, True])
 def test_a_cloze_exports_whole(are_pairs, plain_flags, pair_flags, masked_bert, tmp_path, capsys):
     flags = plain_flags["transformer"] | {"encoder.name": masked_bert, "model.head": "cloze"}
     flags |= {"cloze.template": "{text} it was {mask}", "encoder.tail_length": 5}

@@ -54,7 +54,7 @@ class GraphInputs:
             suffix = _suffix(len(self.tokenizer_files))
             self.tokenizer_files[file := f"tokenizer{suffix}.json"] = portable.to_json()
             names, most = (f"input_ids{suffix}", f"attention_mask{suffix}"), portable.most_tokens
-            feed = Feed(*names, most, file, portable.prefixes, portable.splits_special_tokens)
+            feed = Feed(*names, most, file, portable.prefixes, portable.is_swapped)
             self._add(portable, feed)
             self.differences += portable.differences
         return self._inputs[portable]

@@ -58,8 +58,8 @@ def _differences(inputs: GraphInputs, is_quantized: bool) -> list[str]:
     notes = list(inputs.differences)
     if any(any(feed.prefixes) for feed in inputs.feeds):
         notes.append("Its tokenizer needs a space before a text, which the card's lines add.")
-    if any(feed.splits_special_tokens for feed in inputs.feeds):
-        notes.append("Unless encode_special_tokens is set, a separator within a text ends it.")
+    if any(feed.is_swapped for feed in inputs.feeds):
+        notes.append("Its tokenizer takes a pair's second text first, as the card's lines give it.")
     if not all(feed.tokenizer for feed in inputs.feeds):
         notes.append("N-grams take a tidied text's code points, which the card's lines make.")
     if inputs.reads_whole_batches:
