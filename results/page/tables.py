@@ -22,7 +22,7 @@ from mscl_jax.reports.diagnostics import ratio_cell
 from mscl_jax.reports.estimates import Estimate
 from mscl_jax.reports.study import Runs, Study
 from mscl_jax.sweeps.records import read_record, read_records
-from results.page import frozen
+from results.page import frozen, racing
 from results.page.claims import claims
 from results.page.studies import (
     BEST,
@@ -285,6 +285,9 @@ def _beside_tf_idf(folder: str, columns: dict[str, Callable[[Any], Cell]]) -> Ta
 def make_tables() -> dict[str, Table]:
     """By the names that mark their places in the page."""
     return {
+        "auto": racing.scores(),
+        "auto_choices": racing.choices(),
+        "auto_trust": racing.trust(),
         "cloze": frozen.cloze(),
         "frozen_amazon": frozen.amazon(),
         "frozen_pheme": frozen.pheme(),
