@@ -23,6 +23,13 @@ def record_in(folder):
     return json.loads((folder / "selfcheck.json").read_text())
 
 
+def test_a_part_passes_and_is_recorded(tmp_path):
+    assert helpers.command("selfcheck", f"--output={tmp_path}", "--parts=resume") == 0
+    record = record_in(tmp_path)
+    assert record["verdict"] == record["parts"]["resume"][0]["status"] == "passed"
+
+
+@pytest.mark.slow
 def test_the_small_form_passes(tmp_path, capsys, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")  # It hides PyTorch, which one part times.
     assert helpers.command("selfcheck", f"--output={tmp_path}", "--minutes=30") == 0

@@ -112,6 +112,7 @@ def test_two_shards_make_the_whole(whole, flags, tmp_path):
     assert list(map(len, parts)) == [2, 2] and parts[0] | parts[1] == records(whole)
 
 
+@pytest.mark.slow
 def test_failures_and_a_crash_stop_no_other_run_on_any_gpu(flags, tmp_path, monkeypatch, capsys):
     trap = f"""
 import os

@@ -85,6 +85,8 @@ def test_a_newer_checkpoint_format_is_refused(folder, tiny_flags, capsys):
     assert saved_steps(folder) == [6, 9]
 
 
+# A command hides what Orbax's abandoned writes raise, but pytest has a hook of its own.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_save_that_finds_no_room_loses_nothing(folder, tiny_flags, alone, monkeypatch, capsys):
     limits, real_sync = resource.getrlimit(resource.RLIMIT_FSIZE), MetricsLog.sync
 
