@@ -28,6 +28,7 @@ nav:
       - Configuration: configuration.md
       - Studies: studies.md
       - Results: results.md
+      - Reruns: reruns.md
       - Adaptation: adaptation.md
       - Architecture: architecture.md
   - Accelerators:

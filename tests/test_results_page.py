@@ -7,15 +7,15 @@ from scipy import stats
 
 from mscl_jax.commands.sweep import parse_request
 from mscl_jax.reports.estimates import Estimate
-from results.page.__main__ import DOCS, build
+from results.page.__main__ import DOCS, PAGES, build
 from results.page.claims import Claim
 from results.page.studies import RECORDS, Arm, gain
 
 
-def test_the_page_is_what_the_records_give(tmp_path):
+def test_the_pages_are_what_the_records_give(tmp_path):
     build(tmp_path)
-    page = (DOCS / "results.md").read_text("utf-8")
-    assert (tmp_path / "results.md").read_text("utf-8") == page, "Run python -m results.page"
+    built, page = ("".join((at / n).read_text("utf-8") for n in PAGES) for at in [tmp_path, DOCS])
+    assert built == page, "Run python -m results.page"
     drawn = {path.name for path in tmp_path.glob("figures/*")}
     assert drawn == {path.name for path in DOCS.glob("figures/*")}
     for name in drawn:

@@ -1,4 +1,4 @@
-"""Rewrites every table and figure of docs/results.md from the records in results/."""
+"""Rewrites every table and figure of the two pages of results from the records in results/."""
 
 import argparse
 import re
@@ -11,18 +11,20 @@ from results.page.studies import RECORDS
 from results.page.tables import make_tables
 
 DOCS = RECORDS.parent / "docs"
+PAGES = ("results.md", "reruns.md")
 _BLOCK = re.compile(r"<!-- table: (\w+) -->.*?<!-- end -->", re.DOTALL)
 
 
 def build(output: Path) -> None:
-    page, tables = (DOCS / "results.md").read_text("utf-8"), make_tables()
-    if unmatched := set(_BLOCK.findall(page)) ^ set(tables):
-        raise SystemExit(f"The page and the code disagree on the tables {sorted(unmatched)}.")
+    pages, tables = {name: (DOCS / name).read_text("utf-8") for name in PAGES}, make_tables()
+    if unmatched := set(_BLOCK.findall("".join(pages.values()))) ^ set(tables):
+        raise SystemExit(f"The pages and the code disagree on the tables {sorted(unmatched)}.")
 
     def filled(block: re.Match[str]) -> str:
         return f"<!-- table: {block[1]} -->\n\n{markdown_grid(tables[block[1]])}\n\n<!-- end -->"
 
-    write_bytes(output / "results.md", _BLOCK.sub(filled, page).encode())
+    for name, page in pages.items():
+        write_bytes(output / name, _BLOCK.sub(filled, page).encode())
     for picture in make_figures():
         write_bytes(output / "figures" / f"{picture.name}.png", picture.png)
 

@@ -188,16 +188,6 @@ def _gradients() -> Table:
     )
 
 
-def _distilbert() -> Table:
-    results = read_record(RECORDS / "cd").finished
-    target = results["targets"]["electronics"]
-    parts: list[Any] = [results["validation"], target, target["test_split"]]
-    names = ["Source validation", "All of electronics", "Its test split"]
-    header = [f"{name}, {part['n']:,}" for name, part in zip(names, parts, strict=True)]
-    row = [Cell("scl_memory"), *map(_with_interval, parts)]
-    return _table(["Accuracy (%)", *header], [row])
-
-
 def _with_interval(scores: Any) -> Cell:
     """Accuracy with Wilson's 95% interval, for the luck of the test rows."""
     accuracy, count = scores["accuracy"], scores["n"]
@@ -283,7 +273,7 @@ def _beside_tf_idf(folder: str, columns: dict[str, Callable[[Any], Cell]]) -> Ta
 
 
 def make_tables() -> dict[str, Table]:
-    """By the names that mark their places in the page."""
+    """By the names that mark their places in the pages."""
     return {
         "auto": racing.scores(),
         "auto_choices": racing.choices(),
@@ -305,7 +295,6 @@ def make_tables() -> dict[str, Table]:
         "memory_costs": _memory_costs(),
         "amazon": _methods("small_amazon"),
         "distances": distance_table(analyses()),
-        "distilbert": _distilbert(),
         "languages": _languages(),
         "recipes": _recipes(),
         "adaptation": _adaptation(),
