@@ -25,8 +25,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mscl auto",
         description=__doc__,
-        epilog="Rerun to resume, or with a larger budget to go on. --config.FIELD=VALUE sets any "
-        "other field of data or cloze.",
+        epilog="Rerun to resume, or with a larger budget to go on. The manual's page on "
+        "configuration has further settings, given as --config.FIELD=VALUE.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -37,7 +37,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--workdir", help="a folder for the model and the report (runs/auto-INPUT)")
     add("--budget", default="20m", help="the time to take, as in 90s, 20m or 1h30m (20m)")
     add("--target", default="", help="domains to hold out, and to score at the end")
-    add("--metric", choices=METRIC_WORDS, default="macro_f1", help="what to make best (macro_f1)")
+    add(
+        "--metric",
+        choices=METRIC_WORDS,
+        default="macro_f1",
+        help="the score to choose by (macro_f1)",
+    )
     add("--positive-label", default="", help="the label that positive_f1 is about")
     add("--multi-label", action="store_true", help="a text has several labels, or none")
     add("--candidates", default="", help="a sweep file, whose runs race in place of ours")
@@ -45,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
         "--max-prediction-ms",
         type=float,
         default=math.inf,
-        help="the limit for a text, in a long file",
+        help="choose no model that takes longer to answer a text",
     )
     return parser
 

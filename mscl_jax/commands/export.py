@@ -75,7 +75,8 @@ def _to_onnx(model: StoredModel, output: Path, options: argparse.Namespace) -> N
         exported = onnx.converted(model, Path(parts, "float"))
         probes = onnx.probe_texts(bool(model.pair_columns))
         gap = onnx.checked_gap(exported, ready(model, Precision.FLOAT32), probes)
-        print(f"Checked: the float graph's probabilities are within {gap:.0e} of the model's.")
+        stage = "before rounding, " * bool(options.quantize)
+        print(f"Checked: {stage}its probabilities are the model's to within {gap:.0e}.")
         if options.quantize:
             exact, exported = exported, onnx.converted(model, Path(parts, "int8"), True)
             _compare(exported, exact, table, probes)

@@ -16,21 +16,32 @@ from mscl_jax.runtime.hardware import Precision, check_gpu_libraries
 from mscl_jax.runtime.process import configure_jax
 from mscl_jax.runtime.storage import locate
 
+_COLUMNS = {
+    "text": "the texts; several names with commas are joined",
+    "label": "the right answers",
+    "domain": "where each text comes from, such as its product",
+    "split": "marks rows as train, validation or test",
+    "pair": "the second text, if each row is a pair",
+    "weight": "how much each row counts",
+}
+
 
 def add_input_flags(
     parser: argparse.ArgumentParser, roles: list[str], optional_use: str = ""
 ) -> None:
     words = optional_use or "a table, or - for standard input"
     parser.add_argument("--input", required=not optional_use, help=words)
-    if "label" in roles:
-        parser.add_argument("--label-map", default="", help="OLD:NEW,... as in data.label_map")
-        parser.add_argument("--label-separator", default="", help="as in data.label_separator")
-        parser.set_defaults(split_column="none")
+    columns = "Give a column's name. In a file with no header, give its position from 0."
+    add = parser.add_argument_group("reading the table", columns).add_argument
     for role in roles:
-        parser.add_argument(f"--{role}-column", default="", help="its name, or its position from 0")
-    parser.add_argument("--encoding", default="", help="if it is not found rightly")
-    parser.add_argument("--sheet", default="", help="of a workbook with texts in several")
-    parser.add_argument("--skip-damaged-lines", action="store_true", help="and list them")
+        add(f"--{role}-column", default="", metavar="NAME", help=_COLUMNS[role])
+    if "label" in roles:
+        add("--label-map", default="", help="rename or merge labels, as in 1:bad,2:bad,5:good")
+        add("--label-separator", default="", help="what joins several labels in one cell")
+        parser.set_defaults(split_column="none")
+    add("--encoding", default="", help="such as cp1252, if accents come out wrong")
+    add("--sheet", default="", help="which sheet of a workbook to read")
+    add("--skip-damaged-lines", action="store_true", help="list bad lines and go on without them")
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
@@ -71,10 +82,10 @@ def read_labelled(options: argparse.Namespace, model: StoredModel) -> Examples:
 
 
 def table_options(options: argparse.Namespace, bundle: StoredModel) -> TableOptions:
-    """For the input of that model. A pair's columns are by default those that it trained on."""
+    """For the input of that model. Its text columns are by default those that it trained on."""
     names = [field.name for field in dataclasses.fields(TableOptions)]
     given = TableOptions(**{name: getattr(options, name) for name in names if name in options})
-    given.multi_label = bundle.task.is_multi_label
+    given.multi_label, given.trained_text_column = bundle.task.is_multi_label, bundle.text_column
     require(
         bool(bundle.pair_columns) or not given.pair_column,
         "This model reads single texts. Leave out --pair-column.",

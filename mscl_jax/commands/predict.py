@@ -18,6 +18,8 @@ from mscl_jax.inference.prediction_sets import cut_for
 from mscl_jax.inference.streaming import Predictions
 from mscl_jax.runtime.files import unwinding_on_signals
 
+_logger = logging.getLogger("mscl_jax")
+
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mscl predict", description=__doc__, allow_abbrev=False)
@@ -29,7 +31,7 @@ def main(arguments: list[str]) -> None:
     add("--threshold", type=float, default=0, help="below this confidence, predict nothing")
     add("--probabilities", action="store_true", help="add a column for each class")
     add("--embeddings", action="store_true", help="add each text's vector")
-    add("--coverage", type=float, help="add sets of labels that hold the truth so often, as 0.9")
+    add("--coverage", type=float, help="with 0.9, list labels that hold the truth 9 times in 10")
     add("--explain", action="store_true", help="add the words that speak for each answer")
     add("--prefix", default="", help="for the added columns, if the input has their names")
     add("--raw", action="store_true", help="put no apostrophe before a cell such as =1+1")
@@ -43,7 +45,7 @@ def main(arguments: list[str]) -> None:
     bundle, predictor = open_model(options)
     cut = None if options.coverage is None else cut_for(bundle.set_cuts, options.coverage)
     if cut is not None and not bundle.evidence.is_calibrated_on_unseen:
-        logging.getLogger("mscl_jax").warning(
+        _logger.warning(
             "These sets were not fitted on left-out domains, so on a new one they may miss more "
             "often. mscl auto fits them there."
         )
@@ -52,6 +54,12 @@ def main(arguments: list[str]) -> None:
         open_table(options.input, table_options(options, bundle), options.lines) as table,
     ):
         _ = table.pair_columns  # A missing column is refused even in a table with no rows.
+        if not table.has_header and table.options.positions("text"):
+            _logger.warning(
+                "%s is read without a header, so its first row is classified too. If that row is "
+                "a header, give the column's name in place of its position.",
+                table.name,
+            )
         added = Predictions(
             predictor,
             table,
@@ -65,9 +73,7 @@ def main(arguments: list[str]) -> None:
         write_table(options.output, added.header(options.prefix), added.rows(), options.raw)
         table.damage.report()
     if options.output != "-":
-        logging.getLogger("mscl_jax").info(
-            "Wrote the rows and their predictions to %s", options.output
-        )
+        _logger.info("Wrote the predictions for %d rows to %s", added.count, options.output)
 
 
 def _is_input(output: str, source: str) -> bool:

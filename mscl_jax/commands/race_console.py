@@ -1,5 +1,6 @@
 """What a race shows in the terminal."""
 
+import collections
 import contextlib
 import datetime
 import statistics
@@ -14,13 +15,14 @@ from mscl_jax.inference.cards import METRIC_WORDS
 from mscl_jax.racing.candidates import BASELINE
 from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry, Status
-from mscl_jax.racing.folds import Sources
+from mscl_jax.racing.folds import Grouping, Sources
 from mscl_jax.racing.running import RaceObserver
 from mscl_jax.racing.verdict import RaceResults
 from mscl_jax.tasks.base import metric_of
 from mscl_jax.training.setup import Report
 
 _MOST_NAMED = 8
+_UNITS = {Grouping.DOMAINS: "domain", Grouping.CLUSTERS: "topic", Grouping.RANDOM: "chance"}
 
 
 def _clock_time(seconds: float) -> str:
@@ -37,11 +39,13 @@ class RaceConsole(RaceObserver):
 
     def begin(self, sources: Sources, clock: Clock) -> None:
         self._clock, task = clock, sources.task
+        domains = listed(task.domains, _MOST_NAMED) if task.domains[1:] else "one domain"
         self._console.print(
-            f"{len(sources.rows)} source texts from {listed(task.domains, _MOST_NAMED)}, with the "
-            f"labels {listed(task.labels, _MOST_NAMED)}.\nEach candidate is scored by "
-            f"{METRIC_WORDS[self._metric]} on {sources.fold_count} folds, left out in turn.\n"
-            f"\n time   score   rows  candidate"
+            f"{len(sources.rows)} source texts from {domains}, with the labels "
+            f"{listed(task.labels, _MOST_NAMED)}.\nThey are divided by {_UNITS[sources.grouping]} "
+            f"into {sources.fold_count} parts. Each candidate model trains without one part at a "
+            f"time, and is scored on it by {METRIC_WORDS[self._metric]}. The better ones come "
+            "again with more rows.\n\n time   score   rows  candidate"
         )
         if self._console.is_terminal:
             self._stack.enter_context(
@@ -81,17 +85,23 @@ def print_verdict(results: RaceResults) -> None:
     console, estimate = Console(highlight=False, markup=False, emoji=False), results["estimate"]
     words = METRIC_WORDS[estimate["metric"]]
     means = {name: statistics.fmean(own.values()) for name, own in results["left_out"].items()}
-    console.print(f"\nChosen: {results['chosen']['name']}.")
+    mix = "a mix of " * (len(results["chosen"]["members"]) > 1)
     console.print(
-        f"Forecast for one new domain: {words} {estimate['mean']:.1%}, and 8 times in 10 from "
-        f"{estimate['low']:.1%} to {estimate['high']:.1%}. TF-IDF has {means[BASELINE]:.1%}, and "
-        f"the majority class {means['majority']:.1%}."
+        f"\nChosen: {mix}{results['chosen']['name']}.\n"
+        f"Forecast for one new domain: {words} {estimate['mean']:.1%}.\n"
+        f"It should lie between {estimate['low']:.1%} and {estimate['high']:.1%} for 8 domains in "
+        f"10.\nWeighing words (TF-IDF) gets {means[BASELINE]:.1%}, and always giving the commonest "
+        f"label {means['majority']:.1%}."
     )
     for name, scores in results["targets"].items():
         score = metric_of(scores, estimate["metric"])
         console.print(f"On the target {name}: {words} {score:.1%} over {scores['n']} texts.")
-    for status, cause in [(Status.SKIPPED, "were skipped"), (Status.FAILED, "could not run")]:
-        if count := sum(own["status"] == status for own in results["candidates"]):
-            console.print(f"{count} of the candidates {cause}. The report says why.")
+    statuses = collections.Counter(own["status"] for own in results["candidates"])
+    if count := statuses[Status.SKIPPED]:
+        is_hurried = any("budget" in own["reason"] for own in results["candidates"])
+        remedy = "A larger --budget would try more." if is_hurried else "The report says why."
+        console.print(f"{count} of the candidates were skipped. {remedy}")
+    if count := statuses[Status.FAILED]:
+        console.print(f"{count} of the candidates could not run. The report says why.")
     for note in results["notes"]:
         console.print(note)

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 
 from mscl_jax.errors import RunError, Stopped, UserError
-from mscl_jax.runtime.process import configure_process
+from mscl_jax.runtime.process import configure_process, wrapped
 
 COMMANDS = {
     "From a table to a model": {
@@ -82,7 +82,7 @@ def run_command(command: Callable[[list[str]], None], arguments: list[str]) -> i
     except (UserError, RunError, OSError) as error:
         is_full = isinstance(error, OSError) and error.errno in {errno.ENOSPC, errno.EDQUOT}
         remedy = ". Free some space, then run the same command again." if is_full else ""
-        print(f"error: {error}{remedy}", file=sys.stderr)
+        print(wrapped(f"error: {error}{remedy}"), file=sys.stderr)
         is_bad_path = isinstance(error, PermissionError | NotADirectoryError | FileExistsError)
         return _fail(2 if is_bad_path or isinstance(error, UserError) else 1)
     except KeyboardInterrupt:

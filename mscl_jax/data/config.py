@@ -70,7 +70,7 @@ class DataConfig:
 
     def table_options(self) -> TableOptions:
         names = [field.name for field in dataclasses.fields(TableOptions)]
-        return TableOptions(**{name: getattr(self, name) for name in names})
+        return TableOptions(**{name: getattr(self, name) for name in names if hasattr(self, name)})
 
     def validate(self) -> None:
         require(bool(self.corpus or self.path), "Set data.path to your data, or data.corpus.")

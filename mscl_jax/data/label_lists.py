@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from mscl_jax.data.names import tidy_name, without_decimal_comma
+from mscl_jax.data.tables.damage import flag_names
 from mscl_jax.errors import UserError
 
 _logger = logging.getLogger(__name__)
@@ -70,7 +71,7 @@ def guess_separator(cells: Collection[str], known: Collection[str]) -> str:
     if len(found) > 1:
         raise UserError(
             f"The labels could be joined by any of {inside}. Name one, or none, in "
-            "--config.data.label_separator (--label-separator outside training)."
+            f"{flag_names('label_separator')}."
         )
     return found
 

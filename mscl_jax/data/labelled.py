@@ -143,8 +143,10 @@ class _Reader:
     def _table_rows(
         self, table: Table, own_domain: str, own_split: str, may_lack_labels: bool
     ) -> Iterator[Example]:
-        text_at = table.text_columns[0]
         has_labels = table.options.candidates("label", table.header) or table.options.multi_label
+        if not (has_labels or table.options.has_no_labels or may_lack_labels):
+            table.require_columns("text", "label")
+        text_at = table.text_columns[0]
         if table.options.has_no_labels:
             yield from self._unlabelled_rows(table, own_domain)
             return

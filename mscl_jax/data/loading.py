@@ -1,6 +1,7 @@
 """Finds the data that a config names, and reads it."""
 
 import collections
+import itertools
 import logging
 import os
 from pathlib import Path
@@ -18,12 +19,14 @@ from mscl_jax.data.labelled import MAX_BYTES, Part, labelled_examples, too_large
 from mscl_jax.data.language_documents import indexed_folders, read_documents
 from mscl_jax.data.saved_datasets import is_saved_dataset, saved_files
 from mscl_jax.data.tables.reading import read_table
+from mscl_jax.data.tables.table import Table, cell_text, flags_for
 from mscl_jax.errors import UserError, require, unknown
 from mscl_jax.runtime.locks import cache_lock
 from mscl_jax.runtime.storage import local_copy, locate
 
 _logger = logging.getLogger(__name__)
 _SAMPLE = Path(__file__).with_name("model_written_sample.csv")
+_SAMPLED_ROWS, _MOST_SUGGESTED = 20_000, 5
 
 
 def load_examples(config: DataConfig) -> Examples:
@@ -72,7 +75,30 @@ def _from_parts(source: Path | str, config: DataConfig) -> Examples:
     examples = labelled_examples(parts, config.case_sensitive_names, config.label_map)
     require(len(examples) > 0, f"{source} has no rows.")
     _check_held_out_files(parts, examples, config)
+    if set(examples.domains) == {ONLY_DOMAIN} and not config.domain_column:
+        _suggest_domain_columns(parts[0][0])
     return examples
+
+
+def _suggest_domain_columns(table: Table) -> None:
+    """Unused columns with a few values each. Without domains, a forecast is too hopeful."""
+    if table.options.multi_label or table.options.has_no_labels:
+        return
+    roles = ["label", "domain", "split", *["weight"] * bool(table.options.weight_column)]
+    used = {*table.text_columns, *table.pair_columns, *map(table.find, roles)}
+    rows = [cells for _, cells in itertools.islice(table.rows(), _SAMPLED_ROWS)]
+    likely = [
+        repr(name)
+        for at, name in enumerate(table.header)
+        if at not in used and 1 < len({cell_text(row[at]) for row in rows}) <= len(rows) / 10
+    ]
+    if likely:
+        _logger.warning(
+            "No column is named domain, so all rows count as one. If %s says where each text "
+            "comes from, stop, and name it in %s.",
+            " or ".join(likely[:_MOST_SUGGESTED]),
+            flags_for("domain"),
+        )
 
 
 def _check_held_out_files(parts: list[Part], examples: Examples, config: DataConfig) -> None:

@@ -64,14 +64,19 @@ def package_lines(are_pairs: bool) -> str:
 
 
 def write_card(
-    folder: Location, task: Task, evidence: Evidence, limits: Sequence[str], serving_lines: str
+    folder: Location,
+    task: Task,
+    evidence: Evidence,
+    limits: Sequence[str],
+    serving_lines: str,
+    serving_notes: Sequence[str] = (),
 ) -> None:
     def names(values: Sequence[str]) -> str:
         return markdown.escaped(listed(values, _MOST_NAMES))
 
     how_many = "any number" if task.is_multi_label else "one"
     calibration = (
-        "Its confidence was fitted on domains that training left out."
+        "Its confidence was fitted on left-out domains, and may be too sure on a harder one."
         if evidence.is_calibrated_on_unseen
         else "Its confidence was not fitted on unseen domains, so it may be too sure on a new one."
     )
@@ -85,7 +90,8 @@ def write_card(
         "## Limits",
         "\n".join(f"- {markdown.escaped(line)}" for line in [*limits, calibration, others]),
         "## Serve it",
-        f"Run this in the model's folder.\n\n```python\n{serving_lines}\n```",
+        " ".join(["Run this in the model's folder.", *serving_notes]),
+        f"```python\n{serving_lines}\n```",
     ]
     write_bytes(folder / CARD, ("\n\n".join(sections) + "\n").encode(errors="replace"))
     write_json(folder / _EVIDENCE, dataclasses.asdict(evidence), _FORMAT_VERSION)
@@ -96,8 +102,8 @@ def _scores(evidence: Evidence) -> list[str]:
     if estimate := evidence.estimate:
         parts.append(
             f"On one new domain, its {METRIC_WORDS[estimate['metric']]} is forecast at "
-            f"{estimate['mean']:.1%}, and 8 times in 10 between {estimate['low']:.1%} and "
-            f"{estimate['high']:.1%}."
+            f"{estimate['mean']:.1%}. It should lie between {estimate['low']:.1%} and "
+            f"{estimate['high']:.1%} for 8 domains in 10."
         )
     rows = [
         f"| {markdown.escaped(name)} | {own['n']} | {own['accuracy']:.1%} | {own['macro_f1']:.1%} |"

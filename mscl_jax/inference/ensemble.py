@@ -55,6 +55,7 @@ class Ensemble(StoredModel):
             tuple(members),
             shares,
             pair_columns=first.pair_columns,
+            text_column=first.text_column,
             known_words=first.known_words,
         )
 
@@ -101,7 +102,7 @@ class Ensemble(StoredModel):
 
     def limits(self) -> list[str]:
         return [
-            f"Member {number}: {limit}"
+            f"Model {number} of the {len(self.members)} that it mixes: {limit}"
             for number, member in enumerate(self.members, 1)
             for limit in member.limits()
         ]

@@ -14,7 +14,7 @@ import numpy as np
 
 from mscl_jax.errors import Damaged
 from mscl_jax.inference import stored
-from mscl_jax.inference.feeds import GRAPH, LABELS, Feed, serving_lines
+from mscl_jax.inference.feeds import GRAPH, LABELS, Feed, serving_lines, serving_notes
 from mscl_jax.inference.predictor import Predicted
 from mscl_jax.runtime.hardware import usable_cores
 from mscl_jax.tasks.base import Task
@@ -46,6 +46,9 @@ class OnnxModel(stored.StoredModel):
 
     def serving_lines(self) -> str:
         return serving_lines(self.feeds, self.task, bool(self.pair_columns))
+
+    def serving_notes(self) -> list[str]:
+        return serving_notes(self.feeds)
 
     def on_host(self) -> Self:
         return dataclasses.replace(self)  # Without its sessions, which cannot be sent.

@@ -48,12 +48,13 @@ class Feed:
     def lines(self, are_pairs: bool) -> list[str]:
         """Python that adds its two arrays to `inputs`."""
         if not self.tokenizer:
-            half, sides = self.most_read // 2 // (1 + are_pairs), "text" if are_pairs else "[text]"
+            half = self.most_read // 2 // (1 + are_pairs)
+            row = '"\\x1f".join(f" {tidy(t)} " for t in text)' if are_pairs else 'f" {tidy(text)} "'
             return [
                 f'ends = lambda t: t[:{half}] + " " + t[-{half}:] if len(t) > {2 * half} else t',
                 'tidy = lambda t: ends(" ".join('
                 'unicodedata.normalize("NFC", ends(t).lower()).split()))',
-                f'rows = ["\\x1f".join(f" {{tidy(t)}} " for t in {sides}) for text in texts]',
+                f"rows = [{row} for text in texts]",
                 "codes = np.array([[ord(c) for c in r.ljust(max(map(len, rows)))] for r in rows])",
                 f'inputs |= {{"{self.ids}": codes, "{self.mask}": '
                 "np.int64(np.arange(codes.shape[1]) < [[len(r)] for r in rows])}",
@@ -79,6 +80,21 @@ class Feed:
         return {self.ids: ids, self.mask: mask.astype(np.int64)}
 
 
+def serving_notes(feeds: Sequence[Feed]) -> list[str]:
+    has_tokenizer = any(feed.tokenizer for feed in feeds)
+    return [
+        f"It needs only `pip install numpy onnxruntime{' tokenizers' * has_tokenizer}`.",
+        *(
+            f"For `{feed.ids}`, each text is lower-cased, has its spaces evened out and its middle "
+            "cut if it is long, and is given as its characters' Unicode numbers, with a space at "
+            "each end."
+            for feed in feeds
+            if not feed.tokenizer
+        ),
+        "Files that the code does not open are for `mscl predict`.",
+    ]
+
+
 def serving_lines(feeds: Sequence[Feed], task: Task, are_pairs: bool) -> str:
     modules = sorted({"tokenizers" if feed.tokenizer else "unicodedata" for feed in feeds})
     answers = "[labels[at] for at in probabilities.argmax(axis=1)]"
@@ -86,7 +102,7 @@ def serving_lines(feeds: Sequence[Feed], task: Task, are_pairs: bool) -> str:
         thresholds = 'json.load(open("model.json", "rb"))["thresholds"] or 0.5'
         answers = f"[np.array(labels)[row].tolist() for row in probabilities >= ({thresholds})]"
     return "\n".join([
-        'import os; os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or it reports to its maker.',
+        'import os; os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # No usage reports to Microsoft.',
         f"import json, numpy as np, onnxruntime, {', '.join(modules)}",
         example_texts(are_pairs),
         f'inputs, labels = {{}}, json.load(open("{LABELS}", "rb"))',

@@ -43,6 +43,7 @@ class StoredModel(abc.ABC):
 
     temperature: float = 1.0
     pair_columns: tuple[str, ...] = ()  # Of a model of pairs: its two columns in training.
+    text_column: str = ""  # Its name in training, if it was given one.
     profile: Profile | None = None  # Of its answers on the sources, if it can adapt.
     set_cuts: tuple[float, ...] = ()  # For `prediction_sets`.
     known_words: KnownWords | None = None
@@ -77,8 +78,12 @@ class StoredModel(abc.ABC):
     def serving_lines(self) -> str:
         return cards.package_lines(bool(self.pair_columns))
 
+    def serving_notes(self) -> list[str]:
+        return []
+
     def write_card(self, folder: Location) -> None:
-        cards.write_card(folder, self.task, self.evidence, self.limits(), self.serving_lines())
+        serving = self.serving_lines(), self.serving_notes()
+        cards.write_card(folder, self.task, self.evidence, self.limits(), *serving)
 
     def on(self, mesh: "Mesh", precision: Precision = Precision.AUTO) -> Self:
         """Ready to predict."""
@@ -110,6 +115,7 @@ class StoredModel(abc.ABC):
             "multi_label": task.is_multi_label,
             "thresholds": task.thresholds,
             "pair_columns": self.pair_columns,
+            "text_column": self.text_column,
         }
         with replacing(folder) as scratch:
             scratch.mkdir()
@@ -134,6 +140,7 @@ class StoredModel(abc.ABC):
                 cls._read(folder, description, task),
                 temperature=float(description["temperature"]),
                 pair_columns=tuple(description.get("pair_columns", ())),
+                text_column=description.get("text_column", ""),
                 profile=description.get("profile"),
                 set_cuts=tuple(description.get("set_cuts", ())),
                 known_words=KnownWords.load(folder),

@@ -19,7 +19,7 @@ _CHUNK_ROWS, _CHUNK_CHARACTERS = 8192, 2**24
 _COMPARED_TEXTS, _COMPARED_CHARACTERS = 2000, 1000  # With the sources' words.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Predictions:
     predictor: Predictor
     table: Table
@@ -29,6 +29,7 @@ class Predictions:
     set_cut: float | None = None
     with_evidence: bool = False
     known_words: KnownWords | None = None
+    count: int = dataclasses.field(default=0, init=False)  # Of the rows so far.
 
     def header(self, prefix: str) -> list[str]:
         added = ["prediction", "confidence"]
@@ -44,13 +45,13 @@ class Predictions:
         return [*self.table.header, *added]
 
     def rows(self) -> Iterator[list[Any]]:
-        predictor, stride, count = self.predictor.settled_on(self), 1, 0
+        predictor, stride, self.count = self.predictor.settled_on(self), 1, 0
         sample: list[str] = []  # Evenly spread over the rows so far.
         for rows, texts in self._chunks():
             for row, *added in zip(rows, *self._columns(predictor, texts), strict=True):
                 yield [*row, *added]
-            sample += [text[:_COMPARED_CHARACTERS] for text in texts[-count % stride :: stride]]
-            count += len(texts)
+            sample += [own[:_COMPARED_CHARACTERS] for own in texts[-self.count % stride :: stride]]
+            self.count += len(texts)
             while len(sample) > _COMPARED_TEXTS:
                 sample, stride = sample[::2], 2 * stride
         if self.known_words and (warning := self.known_words.warning_for(sample)):

@@ -57,7 +57,7 @@ class _AtOnce(Fitter):
             model = fit_linear(
                 setup.config, self.data.task, tokenizer, self.lesson.by_margin(self.data.task)
             )
-        model = dataclasses.replace(model, pair_columns=setup.pair_columns)
+        model = dataclasses.replace(model, **setup.columns)
         return Fitted.without_steps(model, splits.validation), None
 
     def export_obstacle(self) -> str:
@@ -114,7 +114,7 @@ class _SolvedOnVectors(Fitter):
             "classifier": solve_head(task, vectors, truth, shares, config.train.head_cost, start)
         }
         model = Single(stand_in.spec, task, config.model)
-        head = Bundle(model, params, stand_in.tokenizer, pair_columns=setup.pair_columns)
+        head = Bundle(model, params, stand_in.tokenizer, **setup.columns)
         return Fitted.without_steps(head.on(setup.mesh), self.data.splits.validation), None
 
     def completed(self, model: Any) -> StoredModel:

@@ -108,7 +108,7 @@ class Race:
         """If there is none, the entry now has its length, its precision and its speed."""
         candidate, budgeting = entry.candidate, self.budgeting
         if candidate.follows and candidate.follows not in [own.name for own in self.standing()]:
-            return f"It enters only while {candidate.follows} is in the race."
+            return f"It is tried only after {candidate.follows} has done well."
         tried = [own for own in self.entries if own.rows and own.candidate.kind == Kind.FROZEN]
         is_wasted = len(tried) > 1 and all(own.status == Status.DROPPED for own in tried)
         if is_wasted and candidate.is_built_in and candidate.kind != Kind.COUNTED:

@@ -43,9 +43,9 @@ _VALIDATION_FRACTION, _MOST_VALIDATED = 0.1, 500
 _STARTING_SECONDS = 8.0  # Charged for imports and for reading the data.
 _OVERRUN = 0.05  # Of the budget: how long the targets may go on being scored after it.
 _WEAKER = {
-    Grouping.CLUSTERS: "The domains could not be left out in turn, since there is one or they "
-    "share too few labels. Clusters of similar texts stood in for them, so the forecast is weaker: "
-    "a real new domain may differ more.",
+    Grouping.CLUSTERS: "The rows have one domain, or domains that share too few labels, so "
+    "clusters of similar texts stood in for domains. The forecast is weaker for that, and may be "
+    "too high. If a column says where each text comes from, give it as --domain-column.",
     Grouping.RANDOM: "Neither domains nor clusters of texts could be left out, so random rows "
     "were. The forecast is much weaker: it is for more texts like these, not for a new domain.",
 }

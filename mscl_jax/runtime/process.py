@@ -5,7 +5,9 @@ import gc
 import logging
 import os
 import platform
+import shutil
 import sys
+import textwrap
 import warnings
 from pathlib import Path
 
@@ -15,10 +17,25 @@ _MOST_MEMORY_MAPS = 40_000  # Each compiled program holds hundreds, and Linux al
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
 
 
+def wrapped(message: str) -> str:
+    """Broken between words if it goes to a terminal. A log keeps each message on its line."""
+    if not sys.stderr.isatty():
+        return message
+    width = shutil.get_terminal_size().columns
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, message.split("\n")))
+
+
+class _Wrapping(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return wrapped(super().format(record))
+
+
 def configure_process() -> None:
     """What a command sets up: messages on standard error, a cache of programs, and memory."""
     logger = logging.getLogger("mscl_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.handlers[0].setFormatter(_Wrapping())
     logger.setLevel(logging.INFO)
     # Orbax logs a traceback for each error that it goes on to raise.
     logging.getLogger("absl").filters = [lambda record: not record.exc_info]

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from jax.sharding import Mesh
 
@@ -62,6 +63,11 @@ class Setup:
     def pair_columns(self) -> tuple[str, ...]:
         data = self.config.data
         return (data.text_column, data.pair_column) if data.pair_column else ()
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """What a model remembers of its table, as `StoredModel`'s fields."""
+        return {"text_column": self.config.data.text_column, "pair_columns": self.pair_columns}
 
     @property
     def shards(self) -> int:

@@ -122,7 +122,7 @@ class Trainer:
             model.computing(dataclasses.replace(setup.prediction_compute, batch_sharding=sharding)),
             self.table.put_back(params, setup.mesh) if self.table else params,
             self.encoder.tokenizer,
-            pair_columns=setup.pair_columns,
+            **setup.columns,
         )
 
 

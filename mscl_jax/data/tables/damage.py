@@ -9,6 +9,12 @@ _logger = logging.getLogger(__name__)
 _MOST_EXPLAINED = 10
 
 
+def flag_names(*fields: str) -> str:
+    """How each command takes these fields of `data`."""
+    short = " and ".join("--" + field.replace("_", "-") for field in fields)
+    return f"{short} (for mscl train, {' and '.join(f'--config.data.{n}' for n in fields)})"
+
+
 @dataclasses.dataclass(frozen=True)
 class Damage:
     name: str
@@ -21,7 +27,7 @@ class Damage:
         if not self.may_skip:
             raise UserError(
                 f"{self.name}, {self.unit} {number}: {problem}. {remedy} To skip and list it, "
-                "set --config.data.skip_damaged_lines=true (--skip-damaged-lines outside training)."
+                "give --skip-damaged-lines (for mscl train, --config.data.skip_damaged_lines=true)."
             )
         self.skipped[number] = problem
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from mscl_jax.data.examples import as_pair
 from mscl_jax.data.tables import limits
-from mscl_jax.data.tables.damage import Damage
+from mscl_jax.data.tables.damage import Damage, flag_names
 from mscl_jax.errors import UserError, require
 
 Row = tuple[int, list[Any]]  # Its line or row number, and its cells.
@@ -50,6 +50,7 @@ class TableOptions:
     multi_label: bool = False
     label_separator: str = ""
     weight_column: str = ""  # Nor is this.
+    trained_text_column: str = ""  # A model's own. Only a column named `text` comes before it.
 
     @property
     def has_no_labels(self) -> bool:
@@ -79,6 +80,11 @@ class TableOptions:
 
     def for_each_text(self, header: Sequence[str]) -> list["TableOptions"]:
         """Options that name one text column each. A column's own name may hold a comma."""
+        if not self.text_column and self.trained_text_column:
+            own = dataclasses.replace(self, text_column=self.trained_text_column)
+            each, has_text = own.for_each_text(header), "text" in map(column_key, header)
+            if not has_text and all(one.named_columns("text", header) for one in each):
+                return each
         names = [name.strip() for name in self.text_column.split(",") if name.strip()]
         if len(names) < 2 or self.named_columns("text", header):
             return [self]
@@ -153,25 +159,35 @@ class Table:
             f"Name one in {flags_for(role)}.",
         )
         if not found and self.options.named(role):
-            raise self._lacks(role)
+            self.require_columns(role)
         return found[0] if found else None
 
     def column(self, role: str) -> int:
+        self.require_columns(role)
         if (index := self.find(role)) is None:
-            raise self._lacks(role)
+            raise UserError(f"{self.name} needs a {role} column. Name it in {flags_for(role)}.")
         return index
 
-    def _lacks(self, role: str) -> UserError:
-        name = self.options.named(role) or role
-        return UserError(
-            f"{self.name} has no column named {name!r}; its header is {str(self.header)[:300]}. "
-            f"Name the column in {flags_for(role)}. If there is no header, give the columns' "
-            "positions there, from 0."
-        )
+    def require_columns(self, *roles: str) -> None:
+        """Names all that are missing, so that one more try is enough."""
+        texts = self.options.for_each_text(self.header)
+        missing = {
+            role: one.named(role) or role
+            for role in roles
+            for one in (texts[::-1] if role == "text" else [self.options])
+            if not one.candidates(role, self.header)
+        }
+        if missing:
+            raise UserError(
+                f"{self.name} has no column named {' or '.join(map(repr, missing.values()))}; its "
+                f"header is {str(self.header)[:300]}. Name the right "
+                f"{'ones' if len(missing) > 1 else 'one'} in {flags_for(*missing)}. If there is no "
+                "header, give positions from 0 in place of names."
+            )
 
 
-def flags_for(role: str) -> str:
-    return f"--config.data.{role}_column (--{role}-column outside training)"
+def flags_for(*roles: str) -> str:
+    return flag_names(*(f"{role}_column" for role in roles))
 
 
 def column_key(name: str) -> str:

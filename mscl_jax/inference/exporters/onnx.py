@@ -47,6 +47,7 @@ def converted(model: StoredModel, folder: Path, is_quantized: bool = False) -> O
         is_quantized,
         inputs.reads_whole_batches,
         pair_columns=model.pair_columns,
+        text_column=model.text_column,
         profile=model.profile,
         set_cuts=model.set_cuts,
         known_words=model.known_words,
@@ -57,15 +58,13 @@ def converted(model: StoredModel, folder: Path, is_quantized: bool = False) -> O
 def _differences(inputs: GraphInputs, is_quantized: bool) -> list[str]:
     notes = list(inputs.differences)
     if any(any(feed.prefixes) for feed in inputs.feeds):
-        notes.append("Its tokenizer needs a space before a text, which the card's lines add.")
+        notes.append("Its tokenizer needs a space before a text, which README.md's code adds.")
     if any(feed.is_swapped for feed in inputs.feeds):
-        notes.append("Its tokenizer takes a pair's second text first, as the card's lines give it.")
-    if not all(feed.tokenizer for feed in inputs.feeds):
-        notes.append("N-grams take a tidied text's code points, which the card's lines make.")
+        notes.append("Its tokenizer takes a pair's second text first, as in README.md's code.")
     if inputs.reads_whole_batches:
         notes.append("It picks one private encoder for each batch, and not for a whole file.")
     if is_quantized:
-        notes.append("It computes in 8 bits, and any scores on its card are the float model's.")
+        notes.append("It computes in 8 bits, and any scores in README.md are the float model's.")
     return notes
 
 
