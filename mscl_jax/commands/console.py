@@ -219,6 +219,7 @@ def print_scores(scores: OverallScores) -> None:
     rows = [[domain, *_cells(domains[domain], shown)] for domain in largest]
     rows.append(["overall", *_cells(scores, shown)])
     console.print(_table(["domain"], ["n", *shown.values()], rows, console.width))
+    console.print("ECE is the mean gap between its confidence and how often it is right.")
     if len(largest) < len(domains):
         console.print(f"These are the largest of {len(domains)} domains. --json gives them all.")
     if scores.get("saw_target_text"):

@@ -6,6 +6,7 @@ import datetime
 import statistics
 from collections.abc import Iterator
 
+from huggingface_hub import utils as hub_utils
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
@@ -48,6 +49,10 @@ class RaceConsole(RaceObserver):
             "again with more rows.\n\n time   score   rows  candidate"
         )
         if self._console.is_terminal:
+            # Under a live line, every redraw of a download's bar would stay on the screen.
+            if not hub_utils.are_progress_bars_disabled():
+                hub_utils.disable_progress_bars()
+                self._stack.callback(hub_utils.enable_progress_bars)
             self._stack.enter_context(
                 Live(
                     console=self._console,

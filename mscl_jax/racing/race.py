@@ -118,9 +118,8 @@ class Race:
         ):
             return _NO_TIME
 
-        if is_checkpoint(candidate.config.encoder):
-            with budgeting.clock.downloading():
-                checkpoint_files.download(candidate.config.encoder.checkpoint, with_weights=False)
+        self._download(entry, with_weights=False)
+        self.announce(f"{entry.name}, measuring its speed")
         for length in candidate.lengths:
             setup = Setup.of(configure(candidate.config, length), budgeting.mesh)
             encoder = self.trials.inputs.encoder(setup, self.judge.sources.judged)
@@ -137,6 +136,12 @@ class Race:
             return "It could not score the targets within the budget."
         return f"It needs {1000 * entry.speed.usual:.2g} ms for a text, which is over the limit."
 
+    def _download(self, entry: Entry, with_weights: bool) -> None:
+        if is_checkpoint(encoder := entry.candidate.config.encoder):
+            self.announce(f"{entry.name}, downloading, which the budget leaves out")
+            with self.budgeting.clock.downloading():
+                checkpoint_files.download(encoder.checkpoint, with_weights)
+
     def _try(self, entry: Entry, most_rows: int, share: float) -> bool:
         """Makes the largest trial that fits. The very first is made even if none does."""
         while True:
@@ -144,10 +149,8 @@ class Race:
             fitting = [plan for plan in plans if plan.seconds <= share * spare]
             if not (plan := next(iter(fitting or ([] if self.mix else plans[-1:])), None)):
                 return False
+            self._download(entry, with_weights=True)
             self.announce(f"{entry.name}, on {plan.rows} rows")
-            if is_checkpoint(encoder := entry.candidate.config.encoder):
-                with self.budgeting.clock.downloading():
-                    checkpoint_files.download(encoder.checkpoint, with_weights=True)
             start, has_finished, kind = time.monotonic(), True, entry.candidate.kind
             try:
                 self._make_trial(entry, plan, spare / plan.seconds if self.mix else math.inf)

@@ -3,16 +3,19 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from huggingface_hub.utils import tqdm as download_bar
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mscl_jax import Config, UserError
+from mscl_jax.commands.race_console import RaceConsole
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.splits import make_splits
 from mscl_jax.methods import resolve_method
 from mscl_jax.racing import candidates
 from mscl_jax.racing.choosing import Judge
+from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.forecast import forecast
@@ -152,3 +155,14 @@ def test_the_field_suits_the_language_and_the_labels(text, labels, is_accelerato
     assert any("cloze" in name for name in names) == ("a1" not in labels) and len(
         set(names)
     ) == len(names)
+
+
+def test_a_terminal_shows_no_download_bars_among_the_trials(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    console = RaceConsole("macro_f1")
+    console.begin(sources_of(numbered(3, 20)), Clock(60, 0))
+    list(download_bar(range(3), desc="during"))
+    console.close()
+    list(download_bar(range(3), desc="afterwards"))
+    shown = capsys.readouterr().err
+    assert "during" not in shown and "afterwards" in shown
