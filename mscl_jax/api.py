@@ -42,7 +42,9 @@ def fit(
         workdir: Where to keep the run, so that it resumes. By default nothing is kept.
 
     Example:
+        ```python
         model = mscl_jax.fit("custom", frame, settings={"data.target": "hotels"})
+        ```
     """
     config = configure(config, settings or {})
     return fit_examples(config, None if data is None else examples_of(data, config), workdir)
@@ -74,8 +76,10 @@ def auto(
         workdir: Where to keep the model and `report.html`, and resume. By default nothing is kept.
 
     Example:
+        ```python
         model = mscl_jax.auto(frame, budget="10m", workdir="runs/reviews")
         print(model.results["estimate"])
+        ```
     """
     started = time.monotonic()
     from mscl_jax.racing.request import Request, parse_budget

@@ -29,7 +29,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         settings: The same. `set_params` reaches each one, as `train__epochs` or `train.epochs`.
 
     Example:
+        ```python
         TextClassifier(settings={"train.epochs": 1}).fit(texts, labels, domains).predict(others)
+        ```
     """
 
     def __init__(

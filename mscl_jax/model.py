@@ -26,7 +26,9 @@ class Model:
     """A trained classifier, from `auto`, `fit` or `load`.
 
     Example:
+        ```python
         labels = mscl_jax.load("runs/reviews").predict(["Never again."], threshold=0.8)
+        ```
     """
 
     def __init__(self, bundle: StoredModel, results: Any = None, precision: str = "auto") -> None:
@@ -111,6 +113,8 @@ def load(folder: str | os.PathLike[str], precision: str = "auto") -> Model:
         precision: float32, bfloat16 or float16. By default, the fastest that the device has.
 
     Example:
+        ```python
         model = mscl_jax.load("runs/reviews")
+        ```
     """
     return Model(load_model(locate(os.fspath(folder))), precision=precision)

@@ -1,11 +1,14 @@
 """Train every run of a grid. Rerun to skip the finished ones and resume the rest."""
 
 import argparse
+import collections
 import contextlib
 import functools
 import logging
 import re
+import shutil
 import sys
+import textwrap
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -20,11 +23,14 @@ from mscl_jax.errors import RunError, require
 from mscl_jax.pipeline.prepared_data import named_files
 from mscl_jax.runtime.files import write_bytes
 from mscl_jax.runtime.hardware import check_gpu_libraries, visible_gpus
+from mscl_jax.runtime.process import wrapped
 from mscl_jax.runtime.storage import locate
 from mscl_jax.sweeps import checks, folder
 from mscl_jax.sweeps.grid import Request, Run
 from mscl_jax.sweeps.records import describe, settings_of, varying
 from mscl_jax.sweeps.workers import attach_worker, execute, serve
+
+_SETTING = re.compile(r"[\w.]+=[\w.-]+")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,8 +75,7 @@ def main(arguments: list[str]) -> None:
     if not options.dry_run:
         checks.check_unchanged(sweep, runs)
     else:
-        for name in mine:
-            print(f"{name}  {'finished' if name in finished else 'to do   '}  {labels[name]}")
+        _list_runs({name: labels[name] for name in mine}, finished)
     print(f"{len(mine)} runs in {sweep}, of which {len(finished)} have finished.", flush=True)
     if options.dry_run:
         return
@@ -129,6 +134,24 @@ def _labels(runs: list[Run]) -> dict[str, str]:
     settings = [settings_of(run.config.to_json()) for run in runs]
     fields = varying(settings) or ["method"]
     return {run.name: describe(own, fields) for run, own in zip(runs, settings, strict=True)}
+
+
+def _list_runs(labels: dict[str, str], finished: set[str]) -> None:
+    """A pipe gets one whole line for each run. A terminal is told once what most runs share."""
+    parts, usual = {name: label.split(", ") for name, label in labels.items()}, []
+    if sys.stdout.isatty():
+        counts = collections.Counter(part for own in parts.values() for part in own)
+        usual = [p for p, n in counts.items() if _SETTING.fullmatch(p) and n > len(parts) / 2 > 1]
+    if usual:
+        print(wrapped(f"Unless a run says otherwise, it has {', '.join(usual)}."))
+    for name, own in parts.items():
+        label = ", ".join(part for part in own if part not in usual)
+        line = f"{name}  {'finished' if name in finished else 'to do   '}  {label}"
+        if sys.stdout.isatty():
+            line = textwrap.fill(
+                line, shutil.get_terminal_size().columns, subsequent_indent=" " * 24
+            )
+        print(line)
 
 
 def _shard(names: list[str], shard: str) -> list[str]:

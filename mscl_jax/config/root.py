@@ -33,8 +33,10 @@ class Config:
     """Every setting of a run, in sections. docs/configuration.md lists the fields.
 
     Example:
+        ```python
         config = Config(method="erm", seed=1)
         config.data.path, config.train.epochs = "reviews.csv", 3
+        ```
     """
 
     method: str = roles.model("scl_memory", Trait.OWN)  # A preset, or several joined with "+".

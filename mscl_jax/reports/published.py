@@ -34,7 +34,7 @@ class Published:
 
 
 @functools.cache
-def _tables() -> list[dict[str, Any]]:
+def published_tables() -> list[dict[str, Any]]:
     return json.loads(Path(__file__).with_name("published.json").read_text())
 
 
@@ -45,7 +45,7 @@ def find_published(study: Study, runs: Runs) -> Published | None:
     row += f" {settings['scl.memory_size']}" if row == "scl_memory" else ""
     tables = [
         table
-        for table in _tables()
+        for table in published_tables()
         if row in table["rows"]
         and table["metric"] == study.metric
         and all(

@@ -274,3 +274,20 @@ def test_a_star_leaves_out_each_source_in_turn(reviews, tmp_path):
     configs[0].validation_domain = "toys"
     with pytest.raises(UserError, match="validation_domain"):
         make_splits(load_examples(configs[0]), configs[0])
+
+
+def test_a_terminal_gets_a_listing_that_fits_and_loses_no_setting(tmp_path, capsys, monkeypatch):
+    def settings(text):
+        return dict(re.findall(r"([\w.]+)=(\w+(?:\.\d+)?)", text))
+
+    assert sweep("memory_vs_batch", tmp_path / "unused", "--dry-run") == 0
+    piped = capsys.readouterr().out.splitlines()[:-1]
+    monkeypatch.setenv("COLUMNS", "80")
+    for stream in [sys.stdout, sys.stderr]:
+        monkeypatch.setattr(stream, "isatty", lambda: True)
+    assert sweep("memory_vs_batch", tmp_path / "unused", "--dry-run") == 0
+    shown = capsys.readouterr().out.splitlines()[:-1]
+    assert max(map(len, shown)) <= 80
+    usual, *runs = re.split(r"(?m)^[0-9a-f]{12}  ", "\n".join(shown))
+    assert "scl.momentum" in usual
+    assert [settings(usual) | settings(run) for run in runs] == list(map(settings, piped))
