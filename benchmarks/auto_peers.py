@@ -35,7 +35,9 @@ def tf_idf(config: Config, splits: Splits, scratch: Path) -> dict[str, Any]:
     """On characters for languages, and on words for the rest."""
     if config.data.corpus == "langid":
         config.encoder.name = "byte_cnn"
-    return {"targets": score_baselines(splits, config)["TF-IDF"]["targets"]}
+    start = time.process_time()
+    scores = score_baselines(splits, config)["TF-IDF"]["targets"]
+    return {"seconds": round(time.process_time() - start, 1), "targets": scores}
 
 
 def minilm(config: Config, splits: Splits, scratch: Path) -> dict[str, Any]:

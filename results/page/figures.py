@@ -7,6 +7,7 @@ from mscl_jax.analysis.figures import tsne_maps
 from mscl_jax.reports import drawing
 from mscl_jax.reports.formats import Picture
 from results.page.claims import LEAST_SEEDS, claims
+from results.page.racing import score_against_time
 from results.page.studies import analyses
 
 
@@ -39,5 +40,5 @@ def _claims() -> Figure:
 
 def make_figures() -> list[Picture]:
     with matplotlib.rc_context(drawing.STYLE):
-        figures = {"claims": _claims(), "tsne": tsne_maps(analyses())}
+        figures = {"auto": score_against_time(), "claims": _claims(), "tsne": tsne_maps(analyses())}
         return [drawing.picture(figure, name, "", "") for name, figure in figures.items()]

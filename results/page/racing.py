@@ -1,10 +1,15 @@
-"""The tables of `mscl auto` beside its peers."""
+"""The tables and the figure of `mscl auto` beside its peers."""
 
 import json
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
+from matplotlib.figure import Figure
+
+from mscl_jax.reports import drawing
 from mscl_jax.reports.cells import Cell, Table, number_cell, share_cell
+from mscl_jax.reports.published import published_tables
 from results.page.studies import RECORDS
 
 _CORPORA = {
@@ -21,6 +26,7 @@ _SYSTEMS = {
     "minilm": "MiniLM",
     "setfit": "SetFit",
 }
+_PAPERS_ENCODERS = {"distilbert-base-uncased": "DistilBERT", "roberta-large": "RoBERTa-large"}
 
 
 def _corpora() -> Iterator[tuple[str, dict[str, Any]]]:
@@ -49,11 +55,12 @@ def choices() -> Table:
             Cell(f"{title}, {record['budget_seconds'] / 60:.0f} min"),
             Cell(record["chosen"]["name"]),
             number_cell(record["seconds_with_downloads"] / 60, ".1f"),
+            Cell("EPYC" if "EPYC" in record["machine"]["cpu"] else "Xeon"),
         ]
         for title, records in _corpora()
         for record in filter(None, map(records.get, ["auto_20m", "auto_2m"]))
     ]
-    return Table("", "", ["Race", "Chosen", "Minutes taken"], rows)
+    return Table("", "", ["Race", "Chosen", "Minutes taken", "Processor"], rows)
 
 
 def trust() -> Table:
@@ -80,3 +87,38 @@ def trust() -> Table:
     ]
     header = ["Target", "Fitted on", "80% range", "Its width", "90% sets cover", "Their size"]
     return Table("", "", header, rows)
+
+
+def _papers_scores(targets: list[str]) -> Iterator[tuple[str, float]]:
+    """Tan et al.'s mean accuracy on these Amazon products from all labels, by encoder."""
+    for table in published_tables():
+        if table["task"] == {"data.corpus": "amazon", "data.protocol": "cd", "data.train_size": 0}:
+            row = dict(zip(table["domains"], table["rows"]["scl_memory 128"], strict=True))
+            yield _PAPERS_ENCODERS[table["encoder"]], statistics.mean(row[t][0] for t in targets)
+
+
+def score_against_time() -> Figure:
+    records = dict(_corpora())["Amazon"]
+    targets = list(records["auto_20m"]["targets"])
+    figure, (axes,) = drawing.panels(1, 1, 6.4, 3.1)
+
+    def point(system: str, minutes: float, name: str, lift: int = 0) -> None:
+        score = 100 * statistics.mean(records[system]["targets"][t]["accuracy"] for t in targets)
+        colour = drawing.colour(0) if system.startswith("auto") else "0.2"
+        axes.plot(minutes, score, "o", color=colour)
+        beside = {"xytext": (7, lift - 1), "textcoords": "offset points", "va": "center"}
+        axes.annotate(f"{name}, {score:.1f}", (minutes, score), color=colour, **beside)
+
+    for encoder, score in _papers_scores(targets):
+        axes.axhline(score, color="0.6", lw=1, ls="--")
+        axes.text(0, score + 0.25, f"Tan et al. with {encoder} on a GPU, {score:.1f}", color="0.4")
+    short, whole = (records[race]["budget_seconds"] / 60 for race in ["auto_2m", "auto_20m"])
+    point("auto_2m", short, "mscl auto")
+    point("auto_20m", whole, "mscl auto")
+    point("tf_idf", records["tf_idf"]["seconds"] / 60, "TF-IDF", lift=6)
+    point("minilm", whole, "Fine-tuned MiniLM")
+    point("setfit", whole, "SetFit")
+    axes.set(xlabel="Minutes given, on two CPU cores", ylabel="Accuracy (%)", xlim=(-0.5, 29))
+    axes.set(title="Amazon reviews of two products that no model saw", xticks=range(0, 21, 5))
+    axes.margins(y=0.12)
+    return figure
