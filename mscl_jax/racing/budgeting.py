@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from jax.sharding import Mesh
 
 from mscl_jax.config.loading import configure
@@ -28,13 +29,13 @@ class Plan:
     rows: int
     settings: Settings
     shared_seconds: float
-    variant_seconds: float
+    fold_seconds: tuple[float, ...]  # Of one variant's run without each fold.
     variants: int
     final_seconds: float
 
     @property
     def trial_seconds(self) -> float:
-        return self.shared_seconds + self.variants * self.variant_seconds
+        return self.shared_seconds + self.variants * sum(self.fold_seconds)
 
     @property
     def seconds(self) -> float:
@@ -76,17 +77,19 @@ class Budgeting:
     def _plan(self, entry: Entry, rows: int, settings: Settings) -> Plan:
         candidate, speed, sources = entry.candidate, entry.speed, self.sources
         setup = Setup.of(configure(candidate.config, settings), self.mesh)
-        folds, classes = sources.fold_count, len(sources.task.labels)
-        each = folds * speeds.run_seconds(setup, speed, rows * (1 - 1 / folds), classes)
-        final = speeds.run_seconds(setup, speed, rows, classes) + 2 * speeds.storing_seconds(
-            [speed]
+        classes, slowness = len(sources.task.labels), self.slowness.get(candidate.kind, 1.0)
+        is_frozen = candidate.kind == Kind.FROZEN
+        shared = speeds.reading_seconds(speed, rows - entry.rows) if is_frozen else 0.0
+        answering = 0.0 if is_frozen else min(rows, len(sources.judged_at)) * speed.usual
+        folds = tuple(
+            slowness
+            * (speeds.run_seconds(setup, speed, rows * (1 - share), classes) + share * answering)
+            for share in (np.bincount(sources.folds) / len(sources.rows)).tolist()
         )
-        if candidate.kind == Kind.FROZEN:
-            shared = speeds.reading_seconds(speed, rows - entry.rows)
-        else:
-            shared, each = 0.0, each + min(rows, len(sources.judged_at)) * speed.usual
-        slowness, count = self.slowness.get(candidate.kind, 1.0), len(candidate.variants)
-        return Plan(rows, settings, slowness * shared, slowness * each, count, slowness * final)
+        final = speeds.run_seconds(setup, speed, rows, classes)
+        final += 2 * speeds.storing_seconds([speed])
+        count = len(candidate.variants)
+        return Plan(rows, settings, slowness * shared, folds, count, slowness * final)
 
     def _sizes(self, entry: Entry, most_rows: int) -> Iterator[tuple[int, Settings]]:
         total, candidate = len(self.sources.rows), entry.candidate

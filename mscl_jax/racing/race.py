@@ -173,29 +173,29 @@ class Race:
     def _make_trial(self, entry: Entry, plan: Plan, allowance: float) -> None:
         """It is stopped at `allowance` times its estimate."""
         sources, metric = self.judge.sources, self.judge.metric
-        # Fine-tuning's folds cost alike, so the first shows whether all will fit.
-        each = plan.trial_seconds / (
-            sources.fold_count if entry.candidate.kind == Kind.TUNED else 1
-        )
+        # Fine-tuning is too dear to find out only in the last fold that it has fallen behind.
+        is_paced = entry.candidate.kind == Kind.TUNED
+        pace = [allowance * seconds for seconds in plan.fold_seconds] if is_paced else None
         tried = []
         with deadline.limited_to(allowance * plan.trial_seconds):
             for variant in entry.candidate.variants:
-                logits = self.left_out_logits(
-                    entry, plan.settings | variant, plan.rows, allowance * each
-                )
+                logits = self.left_out_logits(entry, plan.settings | variant, plan.rows, pace)
                 tried.append((sources.score(logits, metric), plan.settings | variant, logits))
         entry.score, entry.settings, entry.logits = max(tried, key=lambda own: own[0])
         entry.rows, entry.final_seconds = plan.rows, plan.final_seconds
         entry.mark(Status.FINISHED)
 
     def left_out_logits(
-        self, entry: Entry, settings: Settings, rows: int, fold_seconds: float = math.inf
+        self, entry: Entry, settings: Settings, rows: int, pace: list[float] | None = None
     ) -> np.ndarray:
+        """`pace` has the seconds allowed for each fold. What one saves goes to the next."""
         sources, config = self.judge.sources, configure(entry.candidate.config, settings)
         folds = sources.folds[sources.judged_at[sources.judged_at < rows]]
         logits = np.empty((len(folds), len(sources.task.labels)), np.float32)
-        for fold in range(sources.fold_count):
-            with deadline.limited_to(fold_seconds):
+        due = time.monotonic()
+        for fold, seconds in enumerate(pace or [math.inf] * sources.fold_count):
+            due += seconds
+            with deadline.limited_to(due - time.monotonic()):
                 logits[folds == fold] = self.trials.left_out_logits(config, rows, fold)
         return logits
 

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 from types import SimpleNamespace
 
@@ -13,13 +14,16 @@ from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.splits import make_splits
 from mscl_jax.methods import resolve_method
-from mscl_jax.racing import candidates
+from mscl_jax.planning import speeds
+from mscl_jax.racing import candidates, race
+from mscl_jax.racing.budgeting import Budgeting
 from mscl_jax.racing.choosing import Judge
 from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.forecast import forecast
 from mscl_jax.racing.request import Request, parse_budget
+from mscl_jax.runtime import deadline, devices
 from mscl_jax.tasks.single_label import SingleLabel
 from tests import helpers
 
@@ -155,6 +159,35 @@ def test_the_field_suits_the_language_and_the_labels(text, labels, is_accelerato
     assert any("cloze" in name for name in names) == ("a1" not in labels) and len(
         set(names)
     ) == len(names)
+
+
+@pytest.mark.parametrize(
+    ("slowness", "folds_finished"),
+    [((1, 1, 1), 3), ((0.5, 1, 1.3), 3), ((1.2, 1, 1), 0), ((1, 1.3, 1), 1)],
+)
+def test_fine_tuning_on_uneven_domains_is_stopped_only_once_it_is_behind(
+    slowness, folds_finished, monkeypatch
+):
+    sources = sources_of([*numbered(1, 400), *numbered(2, 240)[240:], *numbered(3, 80)[160:]])
+    clock, finished = SimpleNamespace(now=0.0), []
+    for module in [race, deadline]:
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(speeds, "run_seconds", lambda setup, speed, rows, classes: rows)
+
+    def a_second_for_each_row(config, rows, fold):
+        clock.now += slowness[fold] * (sources.folds != fold).sum()
+        deadline.check()
+        finished.append(fold)
+        return np.zeros(((sources.folds == fold).sum(), 2))
+
+    entry = Entry(candidates.Candidate("tuned", Config()))
+    budgeting = Budgeting(Clock(60, 0), sources, devices.data_mesh(), 0, np.inf)
+    trials = SimpleNamespace(left_out_logits=a_second_for_each_row)
+    judge = Judge(sources, "accuracy", budgeting.is_fast_enough)
+    racing = race.Race([entry], trials, budgeting, judge, print, print, print)
+    with contextlib.suppress(deadline.OutOfTime):
+        racing._make_trial(entry, next(budgeting.plans(entry, 720)), allowance=1.1)
+    assert len(finished) == folds_finished and entry.rows == 720 * (folds_finished == 3)
 
 
 def test_a_terminal_shows_no_download_bars_among_the_trials(monkeypatch, capsys):
