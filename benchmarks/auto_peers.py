@@ -29,6 +29,7 @@ from mscl_jax.training.setup import Setup
 from mscl_jax.training.trainer import Trainer
 
 _SECONDS, _TIMED_STEPS, _VALIDATIONS, _BATCH, _TOKENS = 2400, 16, 6, 16, 180
+_MOST_VALIDATED = 1000  # They only pick a checkpoint.
 
 
 def tf_idf(config: Config, splits: Splits, scratch: Path) -> dict[str, Any]:
@@ -45,6 +46,7 @@ def minilm(config: Config, splits: Splits, scratch: Path) -> dict[str, Any]:
     if not (plan := scratch.with_suffix(".json")).exists():
         plan.parent.mkdir(parents=True, exist_ok=True)
         plan.write_text(json.dumps(int(_SECONDS / _step_seconds(config, splits))))
+    config.data.validation_size = _MOST_VALIDATED
     config.train.max_steps = steps = json.loads(plan.read_text())
     config.train.eval_every = -(-steps // _VALIDATIONS)
     results = run(config, scratch)
