@@ -38,15 +38,21 @@ def _corpora() -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def scores() -> Table:
-    def cell(record: Any, target: str) -> Cell:
-        return share_cell(record["targets"][target]["macro_f1"]) if record else Cell("not run")
-
-    rows = [
-        [Cell(f"{title}, {target}"), *(cell(records.get(name), target) for name in _SYSTEMS)]
+    by_target = {
+        f"{title}, {target}": [
+            records[name]["targets"][target]["macro_f1"] if name in records else None
+            for name in _SYSTEMS
+        ]
         for title, records in _corpora()
         for target in records["auto_20m"]["targets"]
+    }
+    rows = [
+        [Cell(name), *(Cell("not run") if score is None else share_cell(score) for score in row)]
+        for name, row in by_target.items()
     ]
-    return Table("", "", ["Macro-F1 (%)", *_SYSTEMS.values()], rows)
+    columns = zip(*by_target.values(), strict=True)
+    means = [Cell() if None in own else share_cell(statistics.fmean(own)) for own in columns]
+    return Table("", "", ["Macro-F1 (%)", *_SYSTEMS.values()], [*rows, [Cell("Mean"), *means]])
 
 
 def choices() -> Table:
@@ -64,29 +70,35 @@ def choices() -> Table:
 
 
 def trust() -> Table:
-    def cells(own: Any, target: str, score: float) -> list[Cell]:
-        low, high, sets = own["estimate"]["low"], own["estimate"]["high"], own["sets"][target]
-        verdict = "held" if low <= score <= high else "missed"
-        return [
-            Cell(f"{100 * low:.1f} to {100 * high:.1f}, {verdict}"),
-            share_cell(high - low),
-            share_cell(sets["coverage"]),
-            number_cell(sets["size"], ".2f"),
-        ]
-
     rows = [
-        [
-            Cell(f"{title}, {target}"),
-            Cell(words),
-            *cells(race["trust"][key], target, own["macro_f1"]),
-        ]
+        [Cell(name), Cell(words), *cells]
         for key, words in [("left_out", "left-out domains"), ("random_split", "a random split")]
-        for title, records in _corpora()
-        for race in [records["auto_20m"]]
-        for target, own in race["targets"].items()
+        for name, cells in _trust_rows(key)
     ]
     header = ["Target", "Fitted on", "80% range", "Its width", "90% sets cover", "Their size"]
     return Table("", "", header, rows)
+
+
+def _trust_rows(fitted_on: str) -> Iterator[tuple[str, list[Cell]]]:
+    """One for each target, and then their mean."""
+
+    def cells(verdict: str, width: float, coverage: float, size: float) -> list[Cell]:
+        return [Cell(verdict), share_cell(width), share_cell(coverage), number_cell(size, ".2f")]
+
+    held, figures = [], []
+    for title, records in _corpora():
+        race = records["auto_20m"]
+        fit = race["trust"][fitted_on]
+        low, high = fit["estimate"]["low"], fit["estimate"]["high"]
+        for target, own in race["targets"].items():
+            held.append(low <= own["macro_f1"] <= high)
+            figures.append(
+                (high - low, fit["sets"][target]["coverage"], fit["sets"][target]["size"])
+            )
+            verdict = f"{100 * low:.1f} to {100 * high:.1f}, {'held' if held[-1] else 'missed'}"
+            yield f"{title}, {target}", cells(verdict, *figures[-1])
+    means = map(statistics.fmean, zip(*figures, strict=True))
+    yield "Mean", cells(f"held {sum(held)} of {len(held)}", *means)
 
 
 def _papers_scores(targets: list[str]) -> Iterator[tuple[str, float]]:
