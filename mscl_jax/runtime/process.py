@@ -83,7 +83,7 @@ def share_gpus() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
-def release_compiler_memory() -> None:
+def release_freed_memory() -> None:
     """Hands freed heap back to the system: glibc would keep hundreds of megabytes of it."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -14,7 +14,7 @@ from mscl_jax.planning.catalogue import GIB
 from mscl_jax.planning.memory import Step
 from mscl_jax.runtime.devices import program_bytes
 from mscl_jax.runtime.hardware import is_out_of_memory
-from mscl_jax.runtime.process import release_compiler_memory
+from mscl_jax.runtime.process import release_freed_memory
 from mscl_jax.selfchecks.findings import Context, Finding, Status
 from mscl_jax.selfchecks.stand_ins import TASK, first_device, make_config
 from mscl_jax.training.setup import Setup
@@ -62,7 +62,7 @@ def _peak_bytes(step: Step, program: jax.stages.Compiled) -> int | None:
         if program_bytes(program) > _kernel_figure("/proc/meminfo", "MemAvailable"):
             raise MemoryError
         run()  # The first run loads code too.
-        release_compiler_memory()
+        release_freed_memory()
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
         before = _kernel_figure("/proc/self/status", "VmRSS")
         run()

@@ -123,6 +123,12 @@ class Checkpoints:
             self._writer.save_checkpointables_async(step, contents, force=True)
         self._fallback = needed
 
+    def wait(self) -> None:
+        """Until the last save is written."""
+        if self._writer:
+            with self._explaining_failure():
+                self._writer.wait()
+
     def close(self) -> None:
         """Waits for the last save."""
         writer, self._writer = self._writer, None

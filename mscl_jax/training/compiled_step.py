@@ -6,7 +6,7 @@ import jax
 from jax.sharding import Mesh
 
 from mscl_jax.runtime.devices import program_bytes, replicated, split_along
-from mscl_jax.runtime.process import release_compiler_memory
+from mscl_jax.runtime.process import release_freed_memory
 from mscl_jax.training import step
 from mscl_jax.training.learner import Learner
 from mscl_jax.training.sharding import abstract_state, shardings_of
@@ -40,8 +40,8 @@ class CompiledStep:
     ) -> tuple[TrainState, Metrics]:
         shape = batches.tokens.ids.shape[-1], batches.tokens.width, learner.is_probing
         if shape not in self._programs:
-            release_compiler_memory()  # And the last step's, which the compiler would not reuse.
+            release_freed_memory()  # And the last step's, which the compiler would not reuse.
             self._programs[shape] = self.compile(learner, batches)
             self.largest_bytes = max(self.largest_bytes, program_bytes(self._programs[shape]))
-            release_compiler_memory()
+            release_freed_memory()
         return self._programs[shape](learner, state, batches)

@@ -11,6 +11,7 @@ from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.evaluation import OverallScores, score_domains, score_validation
 from mscl_jax.inference.stored import StoredModel
 from mscl_jax.runs.results import Results
+from mscl_jax.runtime.process import release_freed_memory
 from mscl_jax.runtime.storage import Location
 from mscl_jax.training.loop import fit
 from mscl_jax.training.trainer import Trainer
@@ -88,6 +89,7 @@ def fit_model(trainer: Trainer, validation: Examples, folder: Location) -> Fitte
         return score_validation(current, validation), measured
 
     params, progress = fit(trainer, validate, folder)
+    release_freed_memory()  # The optimizer's state, and the last checkpoint's buffers.
     bundle, scores = trainer.bundle(params), progress.selected_scores
     # SWAD's average was never validated in training, and a checkpoint need not hold a temperature.
     if not scores or "temperature" not in scores:

@@ -10,6 +10,7 @@ from mscl_jax.errors import Stopped
 from mscl_jax.inference.evaluation import OverallScores
 from mscl_jax.runs.metrics_log import MetricsLog
 from mscl_jax.runtime import deadline, hosts
+from mscl_jax.runtime.process import release_freed_memory
 from mscl_jax.runtime.storage import Location
 from mscl_jax.training.checkpoints import Checkpoints, Progress
 from mscl_jax.training.gradient_ratios import gradient_ratios
@@ -87,9 +88,11 @@ def _train(
                 continue
 
             monitor.catch_up(state.params)
+            release_freed_memory()  # The step's, which validating and saving would add to.
             with monitor.validating():
                 state, measured = validated(step, state) if is_validated else (state, {})
             monitor.record(step, measured)
+            release_freed_memory()
             is_selected, is_last = (
                 progress.selected_step == step,
                 step == total or is_exhausted(step),
@@ -101,6 +104,9 @@ def _train(
                 if log:
                     log.sync()
                 checkpoints.save(step, state, progress, is_last)
+                if not setup.chip.is_accelerator:
+                    checkpoints.wait()  # A step beside the write would nearly double the memory.
+                    release_freed_memory()
                 pauses.restart_timer()
             if is_last and step < total:
                 _logger.info("Stopping early: step %d is still the best.", progress.selected_step)
