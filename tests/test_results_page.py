@@ -9,7 +9,7 @@ from mscl_jax.commands.sweep import parse_request
 from mscl_jax.reports.estimates import Estimate
 from results.page.__main__ import DOCS, PAGES, build
 from results.page.claims import Claim
-from results.page.studies import RECORDS, Arm, gain
+from results.page.studies import RECORDS, Arm, gain, schedules
 
 
 def test_the_pages_are_what_the_records_give(tmp_path):
@@ -49,23 +49,50 @@ def test_a_gain_on_one_target_is_the_paired_t_interval_over_seeds():
     assert gain(*arms).interval == pytest.approx(tuple(expected))
 
 
-@pytest.mark.parametrize(("method", "seeds"), [("scl_memory", [0, 1, 2]), ("mmd", [0])])
-def test_a_gain_on_several_targets_counts_each_once_and_uses_shared_seeds(method, seeds):
+def test_the_tuned_schedule_has_the_rate_that_the_sources_chose():
+    validated = {}
+    for run in RECORDS.glob("released_fewshot/runs/*"):
+        config = json.loads((run / "config.json").read_text())["config"]
+        if config["method"] == "erm" and config["seed"] == 0 and config["train"]["shorten_warmup"]:
+            scores = json.loads((run / "results.json").read_text())["validation"]
+            validated[config["train"]["learning_rate"]] = scores["accuracy"]
+
+    assert len(validated) == 3
+    assert schedules()["tuned"]["train.learning_rate"] == max(validated, key=validated.get)
+    for condition in schedules().values():
+        for method in ["erm", "scl_memory"]:
+            runs = Arm.of("released_fewshot", method, condition).runs
+            assert sorted(run.settings["seed"] for run in runs) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("sweep", "metric", "method", "seeds"),
+    [
+        ("small_pheme", "positive_f1", "scl_memory", [0, 1, 2]),
+        ("small_pheme", "positive_f1", "mmd", [0]),
+        ("small_fdu_mtl", "accuracy", "adv", [0, 1, 2]),
+        ("small_fdu_mtl", "accuracy", "gen_dg", [0, 1, 2]),
+    ],
+)
+def test_a_gain_on_several_targets_has_the_wider_paired_interval(sweep, metric, method, seeds):
     scores = {
-        (config["method"], event, config["seed"]): target["positive_f1"]
-        for config, targets in raw_records("small_pheme")
-        for event, target in targets.items()
+        (config["method"], domain, config["seed"]): target[metric]
+        for config, targets in raw_records(sweep)
+        for domain, target in targets.items()
         if config["averaging"]["kind"] == "none"
     }
-    events = sorted({event for _, event, _ in scores})
+    domains = sorted({domain for _, domain, _ in scores})
     ours, theirs = (
-        [np.mean([scores[name, event, seed] for seed in seeds]) for event in events]
+        np.array([[scores[name, domain, seed] for seed in seeds] for domain in domains])
         for name in [method, "erm"]
     )
+    intervals = [
+        stats.ttest_rel(ours.mean(axis), theirs.mean(axis)).confidence_interval()
+        for axis in ([0, 1] if len(seeds) > 1 else [1])
+    ]
 
-    measured = gain(Arm.of("small_pheme", method), Arm.of("small_pheme", "erm"))
-    expected = stats.ttest_rel(ours, theirs).confidence_interval()
-    assert measured.interval == pytest.approx(tuple(expected))
+    measured = gain(Arm.of(sweep, method), Arm.of(sweep, "erm"))
+    assert measured.interval == pytest.approx(tuple(max(intervals, key=np.ptp)))
 
 
 @pytest.mark.parametrize(

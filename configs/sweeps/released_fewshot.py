@@ -3,8 +3,8 @@
     python -m mscl_jax.sweep --config=released_fewshot
 
 The authors' 200 warm-up steps outlast this run's 40, so their rate never passes 2e-6. The other
-arm shortens the warm-up, and its rate is for source validation to choose. To afford less, run
-that arm with --only seed=0 first, and then the other seeds at the chosen rate alone.
+arm shortens the warm-up, and its rate is for source validation to choose. A run takes a
+quarter of an hour on one CPU core. docs/reruns.md gives the commands for the 14 that suffice.
 """
 
 from typing import Any

@@ -4,11 +4,15 @@ import dataclasses
 from typing import Any
 
 from mscl_jax.reports.estimates import Estimate
-from results.page.studies import Arm, gain, published_gain
+from results.page.studies import Arm, gain, published_gain, schedules
 
 # A title, the study, the method, what it is said to beat, and under what condition.
 _CLAIMS: list[tuple[str, str, str, str, dict[str, Any]]] = [
-    ("One PHEME event, released head", "released_pheme", "scl_memory", "erm", {}),
+    ("PHEME, released head", "released_pheme", "scl_memory", "erm", {}),
+    *(
+        (f"60 reviews, released head, {name} schedule", "released_fewshot", "scl_memory", "erm", on)
+        for name, on in schedules().items()
+    ),
     ("Webis books, released head", "small_webis/webis, cl", "scl_memory", "erm", {}),
     ("PHEME", "small_pheme", "scl_memory", "erm", {}),
     ("PHEME", "small_pheme", "scl_memory", "scl", {}),

@@ -13,7 +13,7 @@ from results.page.studies import analyses
 
 def _claims() -> Figure:
     rows = claims()
-    figure, (axes,) = drawing.panels(1, 1, 7, 1.1 + 0.3 * len(rows))
+    figure, (axes,) = drawing.panels(1, 1, 9, 1.1 + 0.3 * len(rows))
     places, published = range(len(rows)), [100 * claim.published for claim in rows]
     axes.axvline(0, color="0.6", lw=1)
     axes.errorbar(

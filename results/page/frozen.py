@@ -1,10 +1,10 @@
 """The tables of frozen encoders, cloze heads and their ensembles."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
-from mscl_jax.reports.cells import Cell, Table, interval_cell, score_cell, trimmed_table
+from mscl_jax.reports.cells import Cell, Table, interval_cell, score_cell, share_cell, trimmed_table
 from mscl_jax.reports.estimates import Estimate
 from mscl_jax.reports.study import Runs
 from mscl_jax.runs.run_folder import FORMAT_VERSION
@@ -28,23 +28,32 @@ def _ensemble(sweep: str, part: str) -> ByTarget:
     return {name: [scores] for record in records for name, scores in record[part].items()}
 
 
-def _table(systems: dict[str, ByTarget], metric: str, more: Sequence[str] = ()) -> Table:
+def _means(scores: ByTarget, metric: str) -> list[float]:
+    return [statistics.fmean(run[metric] for run in runs) for runs in scores.values()]
+
+
+def _on_test_splits(scores: ByTarget, *targets: str) -> Cell:
+    """The part that Tan et al. score, of these targets or of all."""
+    parts = {name: [run["test_split"] for run in scores[name]] for name in targets or scores}
+    return share_cell(statistics.fmean(_means(parts, "accuracy")))
+
+
+def _table(
+    systems: dict[str, ByTarget], metric: str, last_title: str, last: Callable[[ByTarget], Cell]
+) -> Table:
     """The mean's interval is over the targets."""
     targets = sorted(next(iter(systems.values())))
-
-    def means(scores: ByTarget, name: str) -> list[float]:
-        return [statistics.fmean(run[name] for run in scores[target]) for target in targets]
-
     rows = [
         [
             Cell(system),
             *(score_cell(Estimate.of(run[metric] for run in scores[name])) for name in targets),
-            *(interval_cell(Estimate.of(means(scores, name))) for name in [metric, *more]),
+            interval_cell(Estimate.of(_means(scores, metric))),
+            last(scores),
         ]
         for system, scores in systems.items()
     ]
     title = "Accuracy (%)" if metric == "accuracy" else "Rumour F1 (%)"
-    return trimmed_table("", "", [title, *targets, "Mean", *["Macro-F1"] * len(more)], rows)
+    return trimmed_table("", "", [title, *targets, "Mean", last_title], rows)
 
 
 def _compared(sweep: str, ensemble_title: str, fine_tuned_sweep: str) -> dict[str, ByTarget]:
@@ -74,14 +83,20 @@ def cloze() -> Table:
         for start, words in _STARTS.items()
     }
     linear = study.baselines()["TF-IDF, test_split_only=False"]
-    return _table(systems | {"TF-IDF, 60 labels": _by_target(linear)}, "accuracy")
+    systems["TF-IDF, 60 labels"] = _by_target(linear)
+    title = "Test split of electronics"
+    return _table(systems, "accuracy", title, lambda own: _on_test_splits(own, "electronics"))
 
 
 def amazon() -> Table:
     systems = _compared("frozen_amazon", "With n-grams, as an ensemble", "small_amazon")
-    return _table(systems, "accuracy")
+    return _table(systems, "accuracy", "Test splits", _on_test_splits)
 
 
 def pheme() -> Table:
     systems = _compared("frozen_pheme", "Both, as an ensemble", "small_pheme")
-    return _table(systems, "positive_f1", ["macro_f1"])
+
+    def macro_f1(scores: ByTarget) -> Cell:
+        return interval_cell(Estimate.of(_means(scores, "macro_f1")))
+
+    return _table(systems, "positive_f1", "Macro-F1", macro_f1)

@@ -15,6 +15,7 @@ from mscl_jax.sweeps.records import finished_runs, group, read_record
 
 RECORDS = Path(__file__).parents[1]
 BEST = "best"  # No method, but erm with the settings of configs/best.py.
+RATE_TRIALS = {"method": "erm", "seed": 0, "train.shorten_warmup": True}  # Of released_fewshot.
 # What a study would have to be, to be the paper's own task.
 _STANDS_FOR: dict[str, dict[str, Any]] = {
     "webis": {"data.train_size": 0},
@@ -42,6 +43,14 @@ def analyses() -> list[Analysis]:
 
 def matching(runs: Runs, settings: dict[str, Any]) -> Runs:
     return [run for run in runs if settings.items() <= run.settings.items()]
+
+
+def schedules() -> dict[str, dict[str, Any]]:
+    """Those of released_fewshot. Source validation chose the tuned one's rate."""
+    study = only_study("released_fewshot")
+    (best,), *_ = study.best_first([[run] for run in matching(study.records, RATE_TRIALS)])
+    tuned = {name: best.settings[name] for name in ["train.shorten_warmup", "train.learning_rate"]}
+    return {"authors'": {"train.shorten_warmup": False}, "tuned": tuned}
 
 
 def _on_shared_targets(study: Study) -> Study:
@@ -85,9 +94,10 @@ class Arm:
 
 
 def gain(arm: Arm, base: Arm) -> Estimate | None:
-    """Over the targets, or over a sole target's seeds."""
+    """With the wider interval: one over targets alone hides the luck that a seed gives them all."""
     study, pair = arm.study, (arm.runs, base.runs)
-    return study.gain_over_domains(*pair) or study.gain_over_seeds(*pair)
+    estimates = filter(None, [study.gain_over_domains(*pair), study.gain_over_seeds(*pair)])
+    return max(estimates, key=lambda estimate: estimate.margin or 0, default=None)
 
 
 def published_gain(arm: Arm, base: Arm) -> float | None:

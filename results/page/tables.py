@@ -26,6 +26,7 @@ from results.page import frozen, racing
 from results.page.claims import claims
 from results.page.studies import (
     BEST,
+    RATE_TRIALS,
     RECORDS,
     Arm,
     analyses,
@@ -33,6 +34,7 @@ from results.page.studies import (
     matching,
     only_study,
     published_gain,
+    schedules,
     studies,
 )
 
@@ -113,6 +115,25 @@ def _few_shot() -> Table:
     return _table(["Method", "Reviews", "Sources", "electronics", "Paper", *_GAINS], rows)
 
 
+def _schedules() -> Table:
+    study, rows = only_study("released_fewshot"), []
+    arms = {
+        name: {m: Arm.of("released_fewshot", m, condition) for m in ["erm", "scl_memory"]}
+        for name, condition in schedules().items()
+    }
+    for name, own in arms.items():
+        for method, arm in own.items():
+            over_erm = None if method == "erm" else gain(arm, own["erm"])
+            from_tuning = gain(arm, arms["authors'"][method]) if name == "tuned" else None
+            by_seed = sorted(study.mean_by_seed(arm.runs).items())
+            each = Cell(", ".join(share_cell(score).text for _, score in by_seed))
+            scores = [*_scores(study, arm.runs), each, gain_cell(over_erm), gain_cell(from_tuning)]
+            rows.append([Cell(method), Cell(name), *scores])
+    rows.append([Cell("TF-IDF"), Cell(), *_scores(study, study.baselines()["TF-IDF"])])
+    scored = ["Sources", "electronics", "Each seed", _GAINS[0], "Gain from tuning"]
+    return _table(["Method", "Schedule", *scored], rows)
+
+
 def _by_batch(settings: dict[str, Any]) -> list[Runs]:
     runs = matching(only_study("small_memory").records, settings)
     return [matching(runs, {"train.batch_size": size}) for size in _BATCHES]
@@ -152,17 +173,22 @@ def _memory_costs() -> Table:
 
 
 def _rates() -> Table:
+    few: dict[str, Any] = {"data.train_size": 60}
     tasks: dict[str, dict[str, Any]] = {
         "PHEME, 1 epoch": {"data.corpus": "pheme", "model.head": "paper"},
-        "PHEME, 1 epoch, released head": {"model.head": "released"},
+        "PHEME, 1 epoch, released head": {"data.corpus": "pheme", "model.head": "released"},
         "Amazon, 100 steps": {"train.max_steps": 100},
-        "60 reviews, 10 epochs": {"data.train_size": 60},
+        "60 reviews, 10 epochs": few | {"model.head": "paper"},
+        "60 reviews, 10 epochs, RoBERTa-base, released head": few | {"model.head": "released"},
     }
     runs = read_records(RECORDS / "small_rates") + read_records(RECORDS / "released_rates")
-    rates = ["3e-5", "1e-4", "3e-4"]
+    runs += matching(only_study("released_fewshot").records, RATE_TRIALS)
+    rates = ["1e-5", "3e-5", "1e-4", "3e-4"]
 
     def accuracy(task: dict[str, Any], rate: str) -> Cell:
-        (run,) = matching(runs, task | {"train.learning_rate": float(rate)})
+        if not (tried := matching(runs, task | {"train.learning_rate": float(rate)})):
+            return Cell()
+        (run,) = tried
         return share_cell(run.finished["validation"]["accuracy"])
 
     rows = [[Cell(name), *(accuracy(task, r) for r in rates)] for name, task in tasks.items()]
@@ -172,10 +198,16 @@ def _rates() -> Table:
 def _gradients() -> Table:
     objectives = ["contrastive", "centre", "mmd", "adversary", "domain_head"]
     early = only_study("released_gradients").records
+
+    def few_shot(schedule: str) -> Runs:
+        return Arm.of("released_fewshot", "scl_memory", schedules()[schedule]).runs
+
     studied = {
         "PHEME, first 36 steps, paper's head": matching(early, {"model.head": "paper"}),
         "PHEME, first 36 steps, released head": matching(early, {"model.head": "released"}),
         "PHEME, each epoch's end, released head": Arm.of("released_pheme", "scl_memory").runs,
+        "60 reviews, last step, authors' schedule": few_shot("authors'"),
+        "60 reviews, last step, tuned schedule": few_shot("tuned"),
         "Webis, last step, released head": Arm.of("small_webis/webis, cl", "scl_memory").runs,
         **{f"FDU-MTL, {m}": Arm.of("small_fdu_mtl", m).runs for m in ["adv", "cond_d", "gen_dg"]},
     }
@@ -291,6 +323,7 @@ def make_tables() -> dict[str, Table]:
         "webis_clcd": _methods("small_webis/webis, clcd"),
         "fdu_mtl": _methods("small_fdu_mtl"),
         "fewshot": _few_shot(),
+        "schedules": _schedules(),
         "memory_scores": _memory_scores(),
         "memory_costs": _memory_costs(),
         "amazon": _methods("small_amazon"),
