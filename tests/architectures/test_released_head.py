@@ -20,8 +20,9 @@ RELEASED = {"model.head": "released", "encoder.dropout": 0}
 
 
 class Oracle(torch.nn.Module):
-    def __init__(self, encoder, params):
+    def __init__(self, encoder, params, always_detach):
         super().__init__()
+        self.always_detach = always_detach
         self.encoder = transformers.AutoModel.from_pretrained(encoder, add_pooling_layer=False)
         self.dense, self.classifier = torch.nn.Linear(16, 8), torch.nn.Linear(8, 2)
         for layer, ours in self.layers(params):
@@ -40,18 +41,22 @@ class Oracle(torch.nn.Module):
         ids, mask = helpers.padded(helpers.unpacked(batch.tokens), 0)
         encoded = self.encoder(torch.tensor(ids), torch.tensor(mask)).last_hidden_state[:, 0]
         z = torch.nn.functional.normalize(self.dense(encoded.tanh()))
-        labels, detach = batch.labels.tolist(), len(self.memory) > 0
+        labels, detach = batch.labels.tolist(), self.always_detach or len(self.memory) > 0
         risk = torch.nn.functional.cross_entropy(self.classifier(z.tanh()), torch.tensor(labels))
         contrastive = 0.2 * looped_loss(z, labels, self.memory, self.memory_labels, 0.2, detach)
         return encoded, z, risk, contrastive
 
 
-def test_five_whole_updates_and_the_gradient_ratio_match_pytorch(tiny_flags):
+@pytest.mark.parametrize(
+    ("memory", "detach"), [(20, "with_memory"), (0, "with_memory"), (0, "always")]
+)
+def test_five_whole_updates_and_the_gradient_ratio_match_pytorch(tiny_flags, memory, detach):
     settings = {"train.clip_norm": 0.3, "train.max_steps": 5, "train.warmup_steps": 3}
     settings |= {"train.shorten_warmup": False, "train.learning_rate": 1e-3}
+    settings |= {"scl.memory_size": memory, "scl.detach_batch": detach}
     trainer = helpers.make_trainer(tiny_flags | RELEASED | settings)
     state = trainer.initial_state()
-    oracle = Oracle(tiny_flags["encoder.name"], state.params["model"])
+    oracle = Oracle(tiny_flags["encoder.name"], state.params["model"], detach == "always")
     optimizer, norms = torch.optim.Adam(oracle.parameters()), []
 
     for step, share in enumerate([1 / 3, 2 / 3, 1, 1, 1 / 2]):
@@ -62,8 +67,9 @@ def test_five_whole_updates_and_the_gradient_ratio_match_pytorch(tiny_flags):
         norms.append(torch.nn.utils.clip_grad_norm_(oracle.parameters(), 0.3).item())
         optimizer.param_groups[0]["lr"] = 1e-3 * share
         optimizer.step()
-        oracle.memory = torch.cat([oracle.memory, z.detach()])[-20:]
-        oracle.memory_labels = [*oracle.memory_labels, *batch.labels.tolist()][-20:]
+        if memory:
+            oracle.memory = torch.cat([oracle.memory, z.detach()])[-memory:]
+            oracle.memory_labels = [*oracle.memory_labels, *batch.labels.tolist()][-memory:]
 
         state, metrics = trainer.step(state, step)
         ours = [metrics[n] for n in ["loss/cross_entropy", "loss/contrastive", "gradient_norm"]]
@@ -81,7 +87,8 @@ def test_five_whole_updates_and_the_gradient_ratio_match_pytorch(tiny_flags):
         if path[-2:] != ("key", "bias"):
             other = theirs[trainer.encoder.spec.checkpoint_name(path)]
             pairs.append((value, other.T if path[-1] == "kernel" else other))
-    pairs.append((state.objective_states["contrastive"].features, oracle.memory))
+    if memory:
+        pairs.append((state.objective_states["contrastive"].features, oracle.memory))
     for ours, other in pairs:
         np.testing.assert_allclose(ours, other, atol=3e-5)  # The weights have moved by 3e-3.
 
