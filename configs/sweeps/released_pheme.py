@@ -2,7 +2,7 @@
 
     python -m mscl_jax.sweep --config=released_pheme
 
-A run takes about nine minutes on one slow CPU core. The learning rate is from released_rates.py.
+A run takes 7 to 19 minutes on one CPU core. The learning rate is from released_rates.py.
 """
 
 from typing import Any

@@ -43,7 +43,14 @@ _GAINS = ["Gain over erm", "Paper's gain"]
 _BATCHES = [4, 16, 64]
 _QUEUES: dict[str, dict[str, Any]] = {
     "erm": {"method": "erm"},
-    **{f"M = {m}": {"method": "scl_memory", "scl.memory_size": m} for m in [0, 64, 128, 512]},
+    **{
+        name: {"method": "scl_memory", "scl.memory_size": size, "scl.detach_batch": detach}
+        for name, size, detach in [
+            ("M = 0", 0, "with_memory"),
+            ("M = 0, detached", 0, "always"),
+            *((f"M = {size}", size, "with_memory") for size in [64, 128, 512]),
+        ]
+    },
 }
 _MEAN_POOLING = {"encoder.pooling": "mean"}
 _RECIPES: dict[str, dict[str, Any]] = {
@@ -134,18 +141,22 @@ def _schedules() -> Table:
     return _table(["Method", "Schedule", *scored], rows)
 
 
-def _by_batch(settings: dict[str, Any]) -> list[Runs]:
-    runs = matching(only_study("small_memory").records, settings)
+def _queues(study: Study) -> dict[str, dict[str, Any]]:
+    return {name: own for name, own in _QUEUES.items() if matching(study.records, own)}
+
+
+def _by_batch(study: Study, settings: dict[str, Any]) -> list[Runs]:
+    runs = matching(study.records, settings)
     return [matching(runs, {"train.batch_size": size}) for size in _BATCHES]
 
 
-def _memory_scores() -> Table:
-    study, rows = only_study("small_memory"), []
+def _memory_scores(folder: str) -> Table:
+    study, rows = only_study(folder), []
 
     def scores(name: str) -> list[float]:
-        return [mean.mean for runs in _by_batch(_QUEUES[name]) if (mean := study.mean(runs))]
+        return [mean.mean for runs in _by_batch(study, _QUEUES[name]) if (mean := study.mean(runs))]
 
-    for name, settings in _QUEUES.items():
+    for name, settings in _queues(study).items():
         gains = [ours - base for ours, base in zip(scores(name), scores("erm"), strict=True)]
         sources = share_cell(study.validation(matching(study.records, settings)))
         paired = _signed(None if name == "erm" else statistics.fmean(gains))
@@ -156,6 +167,8 @@ def _memory_scores() -> Table:
 
 
 def _memory_costs() -> Table:
+    study = only_study("small_memory")
+
     def staleness(runs: Runs) -> float | None:
         whole, floor = (costs.typical(runs, f"contrastive/{n}_drift") for n in ["queue", "newest"])
         return None if whole is None or floor is None else whole - floor
@@ -163,10 +176,13 @@ def _memory_costs() -> Table:
     rows = [
         [
             Cell(name),
-            *(number_cell(costs.peak_mebibytes(runs), ",.0f") for runs in _by_batch(settings)),
-            *(number_cell(staleness(runs), "z.2f") for runs in _by_batch(settings)),
+            *(
+                number_cell(costs.peak_mebibytes(runs), ",.0f")
+                for runs in _by_batch(study, settings)
+            ),
+            *(number_cell(staleness(runs), "z.2f") for runs in _by_batch(study, settings)),
         ]
-        for name, settings in _QUEUES.items()
+        for name, settings in _queues(study).items()
     ]
     header = [f"{name}, batch {size}" for name in ["MiB", "Drift"] for size in _BATCHES]
     return _table(["Costs", *header], rows)
@@ -198,6 +214,7 @@ def _rates() -> Table:
 def _gradients() -> Table:
     objectives = ["contrastive", "centre", "mmd", "adversary", "domain_head"]
     early = only_study("released_gradients").records
+    by_batch = only_study("released_memory").records
 
     def few_shot(schedule: str) -> Runs:
         return Arm.of("released_fewshot", "scl_memory", schedules()[schedule]).runs
@@ -206,6 +223,10 @@ def _gradients() -> Table:
         "PHEME, first 36 steps, paper's head": matching(early, {"model.head": "paper"}),
         "PHEME, first 36 steps, released head": matching(early, {"model.head": "released"}),
         "PHEME, each epoch's end, released head": Arm.of("released_pheme", "scl_memory").runs,
+        **{
+            f"PHEME, three batch sizes, released head, {name}": matching(by_batch, _QUEUES[name])
+            for name in ["M = 0", "M = 0, detached"]
+        },
         "60 reviews, last step, authors' schedule": few_shot("authors'"),
         "60 reviews, last step, tuned schedule": few_shot("tuned"),
         "Webis, last step, released head": Arm.of("small_webis/webis, cl", "scl_memory").runs,
@@ -324,8 +345,9 @@ def make_tables() -> dict[str, Table]:
         "fdu_mtl": _methods("small_fdu_mtl"),
         "fewshot": _few_shot(),
         "schedules": _schedules(),
-        "memory_scores": _memory_scores(),
+        "memory_scores": _memory_scores("small_memory"),
         "memory_costs": _memory_costs(),
+        "released_memory": _memory_scores("released_memory"),
         "amazon": _methods("small_amazon"),
         "distances": distance_table(analyses()),
         "languages": _languages(),
