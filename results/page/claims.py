@@ -6,27 +6,6 @@ from typing import Any
 from mscl_jax.reports.estimates import Estimate
 from results.page.studies import Arm, gain, published_gain, schedules
 
-# A title, the study, the method, what it is said to beat, and under what condition.
-_CLAIMS: list[tuple[str, str, str, str, dict[str, Any]]] = [
-    ("PHEME, released head", "released_pheme", "scl_memory", "erm", {}),
-    *(
-        (f"60 reviews, released head, {name} schedule", "released_fewshot", "scl_memory", "erm", on)
-        for name, on in schedules().items()
-    ),
-    ("Webis books, released head", "small_webis/webis, cl", "scl_memory", "erm", {}),
-    ("PHEME", "small_pheme", "scl_memory", "erm", {}),
-    ("PHEME", "small_pheme", "scl_memory", "scl", {}),
-    ("PHEME", "small_pheme", "scl_memory", "intra", {}),
-    ("PHEME", "small_pheme", "scl_memory", "mmd", {}),
-    ("PHEME", "small_pheme", "scl_memory", "adv", {}),
-    ("Amazon", "small_amazon", "scl_memory", "erm", {}),
-    ("60 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 60}),
-    ("300 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 300}),
-    ("Languages", "small_langid", "cond_d", "erm", {}),
-    ("Languages", "small_langid", "gen_dg", "erm", {}),
-    ("FDU-MTL", "small_fdu_mtl", "cond_d", "erm", {}),
-    ("FDU-MTL", "small_fdu_mtl", "gen_dg", "erm", {}),
-]
 LEAST_SEEDS = 3
 
 
@@ -47,9 +26,34 @@ class Claim:
         return "did not hold" if high < self.published else "undecided"
 
 
+def _claimed() -> list[tuple[str, str, str, str, dict[str, Any]]]:
+    """A title, the study, the method, what it is said to beat, and under what condition."""
+    few = "60 reviews, released head, {} schedule"
+    return [
+        ("PHEME, released head", "released_pheme", "scl_memory", "erm", {}),
+        *(
+            (few.format(name), "released_fewshot", "scl_memory", "erm", on)
+            for name, on in schedules().items()
+        ),
+        ("Webis books, released head", "small_webis/webis, cl", "scl_memory", "erm", {}),
+        ("PHEME", "small_pheme", "scl_memory", "erm", {}),
+        ("PHEME", "small_pheme", "scl_memory", "scl", {}),
+        ("PHEME", "small_pheme", "scl_memory", "intra", {}),
+        ("PHEME", "small_pheme", "scl_memory", "mmd", {}),
+        ("PHEME", "small_pheme", "scl_memory", "adv", {}),
+        ("Amazon", "small_amazon", "scl_memory", "erm", {}),
+        ("60 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 60}),
+        ("300 reviews", "small_fewshot", "scl_memory", "erm", {"data.train_size": 300}),
+        ("Languages", "small_langid", "cond_d", "erm", {}),
+        ("Languages", "small_langid", "gen_dg", "erm", {}),
+        ("FDU-MTL", "small_fdu_mtl", "cond_d", "erm", {}),
+        ("FDU-MTL", "small_fdu_mtl", "gen_dg", "erm", {}),
+    ]
+
+
 def claims() -> list[Claim]:
     found = []
-    for title, folder, method, rival, condition in _CLAIMS:
+    for title, folder, method, rival, condition in _claimed():
         arms = Arm.of(folder, method, condition), Arm.of(folder, rival, condition)
         published, measured = published_gain(*arms), gain(*arms)
         assert published is not None and measured is not None, title

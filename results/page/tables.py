@@ -141,34 +141,33 @@ def _schedules() -> Table:
     return _table(["Method", "Schedule", *scored], rows)
 
 
-def _queues(study: Study) -> dict[str, dict[str, Any]]:
-    return {name: own for name, own in _QUEUES.items() if matching(study.records, own)}
+def _queues(study: Study) -> dict[str, Runs]:
+    """Those that the study ran."""
+    return {name: runs for name, own in _QUEUES.items() if (runs := matching(study.records, own))}
 
 
-def _by_batch(study: Study, settings: dict[str, Any]) -> list[Runs]:
-    runs = matching(study.records, settings)
+def _by_batch(runs: Runs) -> list[Runs]:
     return [matching(runs, {"train.batch_size": size}) for size in _BATCHES]
 
 
 def _memory_scores(folder: str) -> Table:
     study, rows = only_study(folder), []
-
-    def scores(name: str) -> list[float]:
-        return [mean.mean for runs in _by_batch(study, _QUEUES[name]) if (mean := study.mean(runs))]
-
-    for name, settings in _queues(study).items():
-        gains = [ours - base for ours, base in zip(scores(name), scores("erm"), strict=True)]
-        sources = share_cell(study.validation(matching(study.records, settings)))
+    queues = _queues(study)
+    scores = {
+        name: [mean.mean for runs in _by_batch(queue) if (mean := study.mean(runs))]
+        for name, queue in queues.items()
+    }
+    for name, queue in queues.items():
+        gains = [ours - base for ours, base in zip(scores[name], scores["erm"], strict=True)]
+        sources = share_cell(study.validation(queue))
         paired = _signed(None if name == "erm" else statistics.fmean(gains))
-        rows.append([Cell(name), sources, *map(share_cell, scores(name)), paired])
+        rows.append([Cell(name), sources, *map(share_cell, scores[name]), paired])
     return _table(
         ["Rumour F1", "Sources", *(f"Batch {size}" for size in _BATCHES), _GAINS[0]], rows
     )
 
 
 def _memory_costs() -> Table:
-    study = only_study("small_memory")
-
     def staleness(runs: Runs) -> float | None:
         whole, floor = (costs.typical(runs, f"contrastive/{n}_drift") for n in ["queue", "newest"])
         return None if whole is None or floor is None else whole - floor
@@ -176,13 +175,10 @@ def _memory_costs() -> Table:
     rows = [
         [
             Cell(name),
-            *(
-                number_cell(costs.peak_mebibytes(runs), ",.0f")
-                for runs in _by_batch(study, settings)
-            ),
-            *(number_cell(staleness(runs), "z.2f") for runs in _by_batch(study, settings)),
+            *(number_cell(costs.peak_mebibytes(runs), ",.0f") for runs in _by_batch(queue)),
+            *(number_cell(staleness(runs), "z.2f") for runs in _by_batch(queue)),
         ]
-        for name, settings in _queues(study).items()
+        for name, queue in _queues(only_study("small_memory")).items()
     ]
     header = [f"{name}, batch {size}" for name in ["MiB", "Drift"] for size in _BATCHES]
     return _table(["Costs", *header], rows)
@@ -214,7 +210,7 @@ def _rates() -> Table:
 def _gradients() -> Table:
     objectives = ["contrastive", "centre", "mmd", "adversary", "domain_head"]
     early = only_study("released_gradients").records
-    by_batch = only_study("released_memory").records
+    queues = _queues(only_study("released_memory"))
 
     def few_shot(schedule: str) -> Runs:
         return Arm.of("released_fewshot", "scl_memory", schedules()[schedule]).runs
@@ -224,7 +220,7 @@ def _gradients() -> Table:
         "PHEME, first 36 steps, released head": matching(early, {"model.head": "released"}),
         "PHEME, each epoch's end, released head": Arm.of("released_pheme", "scl_memory").runs,
         **{
-            f"PHEME, three batch sizes, released head, {name}": matching(by_batch, _QUEUES[name])
+            f"PHEME, three batch sizes, released head, {name}": queues[name]
             for name in ["M = 0", "M = 0, detached"]
         },
         "60 reviews, last step, authors' schedule": few_shot("authors'"),
