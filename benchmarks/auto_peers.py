@@ -116,7 +116,7 @@ def main() -> None:
         "train.log_every": 200,
     }
     config = configure(Config(method="erm"), data_settings(options.corpus) | tuning)
-    splits = make_splits(load_examples(config.data), config.data)
+    splits = make_splits(load_examples(config.data), config.data).unseen()
     scratch = options.scratch / f"{options.corpus}_{options.peer}"
     record = peers[options.peer](config, splits, scratch)
     publish(record, options.records / options.corpus / f"{options.peer}.json")

@@ -28,6 +28,7 @@ _COVERAGE, _MOST_VALIDATED = 0.9, 400
 
 def _trust(workdir: Path, estimate: dict[str, Any]) -> dict[str, Any]:
     model, (_, splits) = mscl_jax.load(workdir), load_run_data(read_record(workdir), "")
+    splits = splits.unseen()
     task, stored = model._bundle.task, np.load(workdir / TARGET_ANSWERS)
     targets, answers = splits.targets[stored["rows"]], stored["log_probabilities"]
 

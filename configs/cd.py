@@ -20,4 +20,7 @@ def get_config() -> Config:
     config.train.learning_rate = 1e-5
     config.scl.memory_size = 128
     config.scl.temperature = 0.2
+    # As the paper has them, and our defaults do not.
+    config.scl.mask_copies = False  # An anchor's own queued copy is a positive.
+    config.data.borrow_test_rows = True  # The sources' test rows, if any, select the model.
     return config

@@ -12,8 +12,7 @@ from mscl_jax import Config
 def get_config() -> Config:
     config = Config(method="scl_memory")
     config.data.validation_fraction = 0.1
-    config.model.head = "huggingface"  # So that the whole classifier can be exported,
-    config.train.narrow_head = True  # whatever the encoder's width.
+    config.model.head = "huggingface"  # So that transformers can hold the whole classifier.
     config.train.epochs = 3
     config.train.learning_rate = 3e-5
     return config

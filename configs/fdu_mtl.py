@@ -15,4 +15,5 @@ from mscl_jax.config.loading import read_config_file
 def get_config() -> Config:
     config = read_config_file(str(Path(__file__).with_name("reviews20.py")))
     config.data.corpus = "fdu_mtl"
+    config.data.borrow_test_rows = True  # The sources' test files select the model.
     return config

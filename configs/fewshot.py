@@ -16,4 +16,7 @@ def get_config() -> Config:
     config.data.train_size = 60
     config.encoder.name = "FacebookAI/roberta-large"
     config.train.expects_accelerator = True
+    # As the paper has them, and our defaults do not.
+    config.scl.mask_copies = False  # An anchor's own queued copy is a positive.
+    config.data.borrow_test_rows = True  # The sources' test rows, if any, select the model.
     return config

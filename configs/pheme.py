@@ -15,4 +15,7 @@ def get_config() -> Config:
     config.data.corpus = "pheme"
     config.data.target = "ottawashooting"
     config.data.positive_label = "rumour"
+    # As the paper has them, and our defaults do not.
+    config.scl.mask_copies = False  # An anchor's own queued copy is a positive.
+    config.data.borrow_test_rows = True  # The sources' test rows, if any, select the model.
     return config

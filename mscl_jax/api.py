@@ -13,7 +13,8 @@ from typing import Any
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Examples
-from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_examples
+from mscl_jax.data.file_names import ONLY_DOMAIN
+from mscl_jax.data.labelled import labelled_examples
 from mscl_jax.data.python_values import table_of
 from mscl_jax.errors import Stopped, require
 from mscl_jax.inference.loading import load_model
@@ -55,7 +56,7 @@ def auto(
     budget: str | float = "20m",
     *,
     target: str | Sequence[str] = (),
-    metric: str = "macro_f1",
+    metric: str = "auto",
     candidates: str | os.PathLike[str] = "",
     max_prediction_ms: float = math.inf,
     settings: dict[str, Any] | None = None,
@@ -69,7 +70,8 @@ def auto(
         data: A DataFrame or a dict of columns; or the path of a table, a folder or a glob.
         budget: Seconds, or words such as 90s, 20m and 1h30m. Downloads are not counted.
         target: Domains that take no part in any choice, and are scored at the end.
-        metric: macro_f1, accuracy, micro_f1 or positive_f1.
+        metric: macro_f1, accuracy, micro_f1 or positive_f1. By default macro_f1, or micro_f1
+            where a text has several labels.
         candidates: A sweep file, whose runs race in place of the built-in candidates.
         max_prediction_ms: The longest that the model may take for a text, within a long file.
         settings: New values for the fields of `data` and `cloze`, and for `seed`.
@@ -86,14 +88,14 @@ def auto(
     from mscl_jax.racing.running import RaceObserver, run_race
 
     names = target if isinstance(target, str) else ",".join(map(str, target))
-    config, inputs = configure(Config(), {"data.target": names} | (settings or {})), Inputs()
-    seconds = parse_budget(budget)
+    settings, seconds = {"data.target": names} | (settings or {}), parse_budget(budget)
+    request = Request.of(settings, seconds, metric, os.fspath(candidates), max_prediction_ms)
+    config, inputs = request.config, Inputs()
     if isinstance(data, str | os.PathLike):
         config.data.path = os.fspath(data)
     else:
         inputs = GivenExamples(examples_of(data, config))
         config.data.corpus, config.data.path = "", _GIVEN
-    request = Request(config, seconds, metric, os.fspath(candidates), max_prediction_ms)
     with contextlib.ExitStack() as stack:
         name = os.fspath(workdir or stack.enter_context(tempfile.TemporaryDirectory()))
         require("://" not in name, "A race's workdir must be a local folder.")

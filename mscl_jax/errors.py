@@ -16,6 +16,10 @@ class RunError(RuntimeError):
     """A run that could not go on: it diverged, or ran out of memory or disk."""
 
 
+class DamagedCheckpoint(RunError):
+    """There is none left that a run could resume from."""
+
+
 class Stopped(Exception):
     """A run that saved and ended on a signal."""
 

@@ -12,7 +12,8 @@ class TaskSpec:
 
     labels: tuple[str, ...]
     domains: tuple[str, ...]
-    is_multi_label: ClassVar[bool] = False  # If so, a batch's labels are [batch, classes], 0 or 1.
+    # If so, a batch's labels are [batch, classes]: 1, 0, or -1 where the data does not say.
+    is_multi_label: ClassVar[bool] = False
 
     def require_single_label(self, user: str, remedy: str) -> None:
         require(not self.is_multi_label, f"{user} needs one label for each text. {remedy}")

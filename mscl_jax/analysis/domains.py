@@ -8,7 +8,7 @@ import numpy as np
 
 from mscl_jax.analysis.shortcuts import Shortcut, find_shortcuts
 from mscl_jax.data.examples import Examples
-from mscl_jax.inference.predictor import Predictor
+from mscl_jax.inference.stored import StoredModel
 from mscl_jax.sweeps.records import Record
 from mscl_jax.sweeps.run_data import load_run_data
 
@@ -57,13 +57,14 @@ class Analysis:
 
     @classmethod
     def of(
-        cls, label: str, record: Record, predictor: Predictor, data_path: str, size: int
+        cls, label: str, record: Record, predictor: StoredModel, data_path: str, size: int
     ) -> "Analysis":
         """The map and distances are of `size` texts a domain; confusions, of every unseen text."""
         predictor.task.require_single_label(
             "A map of confusions", "mscl evaluate scores this model."
         )
         used, splits = load_run_data(record, data_path)
+        unseen = splits.unseen(predictor.trained_on)
         rng = np.random.default_rng(0)
         rows = [rng.permutation(np.flatnonzero(used.domains == d))[:size] for d in splits.domains]
         sample = used[np.concatenate(rows)]
@@ -72,7 +73,9 @@ class Analysis:
 
         labels = predictor.task.labels
         classes, confusions = [*labels, *sorted(set(used.labels) - set(labels))], {}
-        for name, part in (targets or {"source validation": splits.validation}).items():
+        for name, part in (
+            unseen.targets.by_domain() or {"source validation": unseen.validation}
+        ).items():
             predicted = predictor.task.guess(predictor.predict(part.texts).log_probabilities)
             counts = np.zeros((len(classes), len(classes)), int)
             np.add.at(counts, ([classes.index(label) for label in part.labels], predicted), 1)

@@ -10,8 +10,7 @@ from mscl_jax.commands.flags import flag_values
 from mscl_jax.commands.model_flags import add_input_flags
 from mscl_jax.commands.race_console import RaceConsole, print_verdict
 from mscl_jax.commands.runner import stopping_on_signals, suggest_predicting
-from mscl_jax.config.loading import FIELDS, configure
-from mscl_jax.config.root import Config
+from mscl_jax.config.loading import FIELDS
 from mscl_jax.errors import require
 from mscl_jax.inference.cards import METRIC_WORDS
 from mscl_jax.pipeline.inputs import Inputs
@@ -32,7 +31,6 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     roles = ["text", "label", "domain", "split", "pair", "weight"]
     add_input_flags(parser, roles, "labelled texts: a table, a folder or a glob")
-    parser.set_defaults(split_column="")
     add("--corpus", default="", help="or a named corpus, such as sample, amazon or pheme")
     add("--workdir", help="a folder for the model and the report (runs/auto-INPUT)")
     add("--budget", default="20m", help="the time to take, as in 90s, 20m or 1h30m (20m)")
@@ -40,8 +38,8 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--metric",
         choices=METRIC_WORDS,
-        default="macro_f1",
-        help="the score to choose by (macro_f1)",
+        default="auto",
+        help="the score to choose by (macro_f1, or micro_f1 with --multi-label)",
     )
     add("--positive-label", default="", help="the label that positive_f1 is about")
     add("--multi-label", action="store_true", help="a text has several labels, or none")
@@ -61,12 +59,11 @@ def main(arguments: list[str], started: float | None = None) -> None:
     options, overrides = _parser().parse_known_args(arguments)
     given = {f"data.{name}": value for name, value in vars(options).items() if value}
     settings = {field: value for field, value in given.items() if field in FIELDS}
-    config = configure(
-        Config(), settings | {"data.path": options.input or ""} | flag_values(overrides)
-    )
+    settings |= {"data.path": options.input or ""} | flag_values(overrides)
+    budget, limit = parse_budget(options.budget), options.max_prediction_ms
+    request = Request.of(settings, budget, options.metric, options.candidates, limit)
+    config = request.config
     require(bool(config.data.path or config.data.corpus), "Give your labelled texts as --input.")
-    budget = parse_budget(options.budget)
-    request = Request(config, budget, options.metric, options.candidates, options.max_prediction_ms)
     stem = Path(config.data.path or config.data.corpus).name.partition(".")[0].strip("*?") or "data"
     require("://" not in (options.workdir or ""), "--workdir must be a local folder.")
     workdir = Path(options.workdir or f"runs/auto-{stem}").expanduser()
@@ -74,7 +71,7 @@ def main(arguments: list[str], started: float | None = None) -> None:
     check_gpu_libraries()
     with (
         stopping_on_signals("Stopped."),
-        contextlib.closing(RaceConsole(options.metric)) as console,
+        contextlib.closing(RaceConsole()) as console,
     ):
         results = run_race(request, workdir, Inputs(), console, started)
     print_verdict(results)

@@ -13,7 +13,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from mscl_jax.data.summary import Summary
+from mscl_jax.data.summary import Summary, describe_seen
+from mscl_jax.errors import listed
 from mscl_jax.inference.evaluation import OverallScores
 from mscl_jax.runs.results import Results
 from mscl_jax.runtime.storage import Location
@@ -205,7 +206,7 @@ def _print_duplicates(summary: Summary, console: Console) -> None:
             "data.label_map; or, if a text can have several, list them and set data.multi_label."
         )
     if counts["across_splits"]:
-        console.print("Copies across splits flatter the scores. Remove them from one side.")
+        console.print("A held-out copy of a text that the model learns from enters no score.")
 
 
 def print_scores(scores: OverallScores) -> None:
@@ -217,11 +218,18 @@ def print_scores(scores: OverallScores) -> None:
     console, domains = Console(), scores["domains"] if len(scores["domains"]) > 1 else {}
     largest = _largest({name: own["n"] for name, own in domains.items()})
     rows = [[domain, *_cells(domains[domain], shown)] for domain in largest]
+    rows += [
+        [f"{name} rows", *_cells(own, shown)] for name, own in scores.get("splits", {}).items()
+    ]
     rows.append(["overall", *_cells(scores, shown)])
     console.print(_table(["domain"], ["n", *shown.values()], rows, console.width))
     console.print("ECE is the mean gap between its confidence and how often it is right.")
     if len(largest) < len(domains):
         console.print(f"These are the largest of {len(domains)} domains. --json gives them all.")
+    if count := scores.get("trained_on"):
+        console.print(
+            f"{count} more rows are left out, since the model has trained on their texts."
+        )
     if scores.get("saw_target_text"):
         console.print("The model adapted to each domain first, so it saw target text.")
 
@@ -252,7 +260,8 @@ def print_results(results: Results, title: str = "") -> None:
         add(domain, "source test", scores)
     source_rows = len(rows)
     for domain, scores in largest(results["targets"]).items():
-        add(domain, "target", scores)
+        is_seen = domain in results.get("seen_domains", [])
+        add(domain, "target, not unseen" if is_seen else "target", scores)
         if "previous" in results:
             add(domain, "  the old model", results["previous"]["targets"][domain])
         # An adapted model has read the other rows. results.json has every target's test rows.
@@ -272,6 +281,11 @@ def print_results(results: Results, title: str = "") -> None:
     parts: list[Any] = [validation["domains"], results["source_test"], results["targets"]]
     if any(len(domains) > _MOST_DOMAINS_SHOWN for domains in parts):
         console.print("These are the largest domains. results.json has them all.")
+    for line in describe_seen(results.get("seen_texts", {})):
+        console.print(line, markup=False, highlight=False)
+    if names := results.get("seen_domains"):
+        line = f"It learned from a model that trained on {listed(names)}, so scores there flatter."
+        console.print(line, markup=False, highlight=False)
 
 
 def print_documents(tables_markdown: str, stem: Location) -> None:

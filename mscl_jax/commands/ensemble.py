@@ -4,9 +4,8 @@ import argparse
 from pathlib import Path
 
 from mscl_jax.commands.console import print_results
-from mscl_jax.commands.model_flags import add_input_flags, read_labelled
+from mscl_jax.commands.model_flags import add_input_flags, read_labelled, warn_if_unrecorded
 from mscl_jax.commands.runner import suggest_predicting
-from mscl_jax.data.examples import count_names
 from mscl_jax.errors import require
 from mscl_jax.inference.stored import DESCRIPTION, StoredModel
 from mscl_jax.runs import run_folder
@@ -15,7 +14,6 @@ from mscl_jax.runtime.files import filling, require_vacant
 from mscl_jax.runtime.hardware import check_gpu_libraries
 from mscl_jax.runtime.storage import locate
 from mscl_jax.sweeps import ensembles
-from mscl_jax.training.fitting import Fitted
 
 
 def main(arguments: list[str]) -> None:
@@ -25,7 +23,7 @@ def main(arguments: list[str]) -> None:
     add("--weights", nargs="+", type=float, default=[], help="one for each model (all equal)")
     add("--output", required=True, help="a new or empty folder")
     add("--data", default="", help="where the runs' data is, if it has moved")
-    add_input_flags(parser, ["text", "pair", "label"], "a labelled table to calibrate on")
+    add_input_flags(parser, ["text", "pair", "label", "split"], "a labelled table to calibrate on")
     options = parser.parse_args(arguments)
     require("://" not in options.output, "--output must be a local folder.")
     require_vacant(output := Path(options.output).expanduser().resolve())
@@ -35,11 +33,9 @@ def main(arguments: list[str]) -> None:
     ensemble = ensembles.join(places, options.weights, data_mesh())
     model: StoredModel = ensemble
     if options.input:
-        examples = read_labelled(options, ensemble)
-        strange = sorted(count_names(examples.labels).keys() - set(ensemble.task.labels))
-        require(not strange, f"The models lack the labels {strange[:20]}. Drop those rows.")
-        model = Fitted.without_steps(ensemble, examples).bundle
-    elif splits := ensembles.shared_splits(places, options.data):
+        warn_if_unrecorded(ensemble)
+        model = ensembles.calibrated(ensemble, read_labelled(options, ensemble))
+    elif splits := ensembles.shared_splits(ensemble, places, options.data):
         model, results = ensembles.scored(ensemble, splits, places)
     else:
         print("It is not calibrated: that needs runs on the same data, or a table as --input.")

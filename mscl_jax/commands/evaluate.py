@@ -1,4 +1,4 @@
-"""Score a trained model on a labelled table, overall and by domain."""
+"""Score a trained model on a labelled table, overall, by domain and by split."""
 
 import argparse
 import json
@@ -10,16 +10,17 @@ from mscl_jax.commands.model_flags import (
     add_model_flags,
     open_model,
     read_labelled,
+    warn_if_unrecorded,
 )
 from mscl_jax.data.examples import count_names
 from mscl_jax.errors import require
-from mscl_jax.inference.evaluation import score_all
+from mscl_jax.inference.evaluation import score_table
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mscl evaluate", description=__doc__, allow_abbrev=False)
     add_model_flags(parser)
-    add_input_flags(parser, ["text", "pair", "label", "domain"])
+    add_input_flags(parser, ["text", "pair", "label", "domain", "split"])
     parser.add_argument("--threshold", type=float, default=0, help="also score abstaining below it")
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
     options = parser.parse_args(arguments)
@@ -29,7 +30,15 @@ def main(arguments: list[str]) -> None:
     examples = read_labelled(options, bundle)
     _check_labels(set(count_names(examples.labels)), set(bundle.task.labels))
 
-    scores = score_all(predictor, examples, options.threshold)
+    warn_if_unrecorded(bundle)
+    is_trained = bundle.trained_on.holds(examples.texts)
+    require(
+        not is_trained.all(),
+        f"The model has trained on all {len(examples)} of these texts, so a score on them would "
+        "flatter it. Give other labelled rows.",
+    )
+    scores = score_table(predictor, examples[~is_trained], options.threshold)
+    scores["trained_on"] = int(is_trained.sum())
     if options.adapt:
         scores["saw_target_text"] = True
     if options.json:

@@ -1,25 +1,26 @@
 """Write a trained model as an ONNX graph, or as a folder that PyTorch's transformers loads."""
 
 import argparse
+import filecmp
 import tempfile
 from pathlib import Path
 
+import jax
 import numpy as np
 
-from mscl_jax.commands.model_flags import add_input_flags, table_options
+from mscl_jax.commands.model_flags import add_input_flags, read_examples
 from mscl_jax.commands.runner import suggest_predicting
 from mscl_jax.data.examples import Examples
-from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_examples
-from mscl_jax.data.tables.reading import open_table
 from mscl_jax.encoders.pretrained import TransformerSpec
 from mscl_jax.errors import UserError, require
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.exported import OnnxModel
 from mscl_jax.inference.exporters import huggingface, onnx
+from mscl_jax.inference.feeds import GRAPH
 from mscl_jax.inference.loading import load_model, ready
 from mscl_jax.inference.stored import DESCRIPTION, StoredModel
 from mscl_jax.runtime.files import filling, require_vacant
-from mscl_jax.runtime.hardware import Precision, check_gpu_libraries
+from mscl_jax.runtime.hardware import Precision
 from mscl_jax.runtime.storage import locate
 
 _WHOLE = "--format=onnx takes the whole model."
@@ -29,25 +30,29 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mscl export", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("--model", required=True, help="a run's model/ folder, local or gs://")
-    add("--format", choices=["huggingface", "onnx"], default="huggingface")
+    add("--format", choices=["onnx", "huggingface"], default="onnx", help="(onnx)")
     add("--output", required=True, help="a new or empty folder")
     add("--quantize", choices=["int8"], help="for ONNX: a smaller and faster model")
+    add("--encoder-only", action="store_true", help="for Hugging Face: leave out the classifier")
+    add(
+        "--with-sources",
+        action="store_true",
+        help="keep the domains' names, and the hashes of the training words and texts",
+    )
     add_input_flags(parser, ["text", "pair", "label"], "with --quantize: a table to compare on")
     options = parser.parse_args(arguments)
-
-    output = Path(options.output).expanduser().resolve()
+    output, is_onnx = Path(options.output).expanduser().resolve(), options.format == "onnx"
     require("://" not in options.output, "--output must be a local folder.")
-    require(options.format == "onnx" or not options.quantize, "--quantize needs --format=onnx.")
+    require(is_onnx or not options.quantize, "--quantize needs --format=onnx.")
+    require(not (is_onnx and options.encoder_only), "--encoder-only needs --format=huggingface.")
     require(options.quantize or not options.input, "--input is for --quantize=int8.")
     require_vacant(output)
-    model = load_model(locate(options.model))
-    if options.format == "onnx":
-        _to_onnx(model, output, options)
-    else:
-        _to_huggingface(model, output)
+    # An accelerator's float32 is rounded, and could not vouch for the export to 1e-4.
+    jax.config.update("jax_platforms", "cpu")
+    (_to_onnx if is_onnx else _to_huggingface)(load_model(locate(options.model)), output, options)
 
 
-def _to_huggingface(bundle: StoredModel, output: Path) -> None:
+def _to_huggingface(bundle: StoredModel, output: Path, options: argparse.Namespace) -> None:
     if not isinstance(bundle, Bundle):
         raise UserError(
             f"transformers needs one neural network, not the kind {bundle.kind!r}. {_WHOLE}"
@@ -55,49 +60,45 @@ def _to_huggingface(bundle: StoredModel, output: Path) -> None:
     obstacle, spec = huggingface.head_obstacle(bundle.model), bundle.model.encoder_spec
     if not isinstance(spec, TransformerSpec):
         raise UserError(f"{obstacle}. {_WHOLE}")
+    with_head = not options.encoder_only
+    require(
+        not (with_head and obstacle),
+        f"The classifier cannot be exported: {obstacle}. {_WHOLE} --encoder-only writes the "
+        "fine-tuned encoder alone.",
+    )
     with filling(output, last="config.json") as scratch:
-        huggingface.write_folder(bundle, spec, scratch, with_head=not obstacle)
-    if obstacle:
-        print(f"Wrote the fine-tuned encoder alone to {output}, for AutoModel.")
-        print(f"The classifier cannot be exported: {obstacle}. {_WHOLE}")
-    else:
+        huggingface.write_folder(bundle, spec, scratch, with_head, options.with_sources)
+    if with_head:
         print(f"Wrote the classifier to {output}, for AutoModelForSequenceClassification.")
-    for note in huggingface.differences(bundle, not obstacle)[bool(obstacle) :]:
+    else:
+        print(f"Wrote the fine-tuned encoder alone to {output}, for AutoModel.")
+    for note in huggingface.differences(bundle, with_head)[not with_head :]:
         print(note)
     print("Its README.md has the lines that serve it.")
 
 
 def _to_onnx(model: StoredModel, output: Path, options: argparse.Namespace) -> None:
-    check_gpu_libraries()
-    table = _read_table(options, model) if options.input else None
+    table = read_examples(options, model, needs_labels=False) if options.input else None
     output.parent.mkdir(parents=True, exist_ok=True)
     with filling(output, last=DESCRIPTION) as scratch, tempfile.TemporaryDirectory() as parts:
         exported = onnx.converted(model, Path(parts, "float"))
         probes = onnx.probe_texts(bool(model.pair_columns))
         gap = onnx.checked_gap(exported, ready(model, Precision.FLOAT32), probes)
-        stage = "before rounding, " * bool(options.quantize)
+        stage = "before rounding, " if options.quantize else ""
         print(f"Checked: {stage}its probabilities are the model's to within {gap:.0e}.")
         if options.quantize:
-            exact, exported = exported, onnx.converted(model, Path(parts, "int8"), True)
-            _compare(exported, exact, table, probes)
-        exported.save(scratch)
+            rounded = onnx.converted(model, Path(parts, "int8"), is_quantized=True)
+            if filecmp.cmp(rounded.folder / GRAPH, exported.folder / GRAPH, shallow=False):
+                print("--quantize changes nothing in this model, so the export is the plain one.")
+            else:
+                _compare(rounded, exported, table, probes)
+                exported = rounded
+        (exported if options.with_sources else exported.without_sources()).save(scratch)
     for note in exported.notes[len(model.limits()) :]:
         print(note)
     print(f"Wrote the whole classifier to {output}")
     print("Its README.md has the lines that serve it with ONNX Runtime alone.")
     suggest_predicting(options.output)
-
-
-def _read_table(options: argparse.Namespace, model: StoredModel) -> Examples:
-    """With its labels, if it has a column of them."""
-    with open_table(options.input, settings := table_options(options, model)) as table:
-        has_labels = table.find("label") is not None
-        settings.label_column = settings.label_column if has_labels else "none"
-        examples = labelled_examples(
-            [(table, ONLY_DOMAIN, "")], True, options.label_map, model.task.labels
-        )
-    require(len(examples) > 0, f"{table.name} has no rows.")
-    return examples
 
 
 def _compare(

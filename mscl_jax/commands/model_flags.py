@@ -2,11 +2,13 @@
 
 import argparse
 import dataclasses
+import logging
 
 from mscl_jax.data.examples import Examples
-from mscl_jax.data.labelled import ONLY_DOMAIN, labelled_examples
+from mscl_jax.data.file_names import ONLY_DOMAIN
+from mscl_jax.data.labelled import labelled_examples
 from mscl_jax.data.tables.reading import open_table
-from mscl_jax.data.tables.table import TableOptions
+from mscl_jax.data.tables.table import Table, TableOptions, column_key
 from mscl_jax.errors import require
 from mscl_jax.inference.label_shift import Adapting
 from mscl_jax.inference.loading import load_model, ready
@@ -38,7 +40,8 @@ def add_input_flags(
     if "label" in roles:
         add("--label-map", default="", help="rename or merge labels, as in 1:bad,2:bad,5:good")
         add("--label-separator", default="", help="what joins several labels in one cell")
-        parser.set_defaults(split_column="none")
+        if "split" not in roles:
+            parser.set_defaults(split_column="none")
     add("--encoding", default="", help="such as cp1252, if accents come out wrong")
     add("--sheet", default="", help="which sheet of a workbook to read")
     add("--skip-damaged-lines", action="store_true", help="list bad lines and go on without them")
@@ -70,15 +73,46 @@ def open_model(options: argparse.Namespace) -> tuple[StoredModel, Predictor]:
 
 def read_labelled(options: argparse.Namespace, model: StoredModel) -> Examples:
     require(options.label_column != "none", "This needs labels. Name their --label-column.")
-    with open_table(options.input, table_options(options, model)) as table:
+    return read_examples(options, model, needs_labels=True)
+
+
+def read_examples(options: argparse.Namespace, model: StoredModel, needs_labels: bool) -> Examples:
+    """As the model's own table was read, wherever the flags do not say otherwise."""
+    with open_table(options.input, settings := table_options(options, model)) as table:
+        for role in ["label", "domain", "split"]:
+            trained = model.reading.get(field := f"{role}_column", "")
+            if not settings.named(role) and _has_columns(table, role, trained):
+                setattr(settings, field, trained)
+        settings.label_separator = settings.label_separator or model.reading.get(
+            "label_separator", ""
+        )
+        if not (needs_labels or settings.label_column or table.find("label") is not None):
+            settings.label_column = "none"
+        label_map = options.label_map or model.reading.get("label_map", "")
         examples = labelled_examples(
             [(table, ONLY_DOMAIN, "")],
             is_case_sensitive=True,
-            label_map=options.label_map,
+            label_map="" if label_map == "none" else label_map,
             known_labels=model.task.labels,
         )
     require(len(examples) > 0, f"{table.name} has no rows.")
     return examples
+
+
+def _has_columns(table: Table, role: str, names: str) -> bool:
+    if names == "none":
+        return role != "label"
+    header = set(map(column_key, table.header))
+    each = map(column_key, names.split(","))
+    return bool(names) and (column_key(names) in header or header.issuperset(each))
+
+
+def warn_if_unrecorded(model: StoredModel) -> None:
+    if not model.trained_on.is_whole:
+        logging.getLogger("mscl_jax").warning(
+            "This model has no whole record of its training texts, so none can be left out here. "
+            "Give only rows that it has not trained on."
+        )
 
 
 def table_options(options: argparse.Namespace, bundle: StoredModel) -> TableOptions:

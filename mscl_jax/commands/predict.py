@@ -12,10 +12,10 @@ from mscl_jax.commands.model_flags import (
     table_options,
 )
 from mscl_jax.data.tables.reading import open_table
-from mscl_jax.data.tables.writing import check_output, write_table
+from mscl_jax.data.tables.writing import check_output, write_table, written_header
 from mscl_jax.errors import require
 from mscl_jax.inference.prediction_sets import cut_for
-from mscl_jax.inference.streaming import Predictions
+from mscl_jax.inference.streaming import Predictions, is_predictions_header
 from mscl_jax.runtime.files import unwinding_on_signals
 
 _logger = logging.getLogger("mscl_jax")
@@ -35,12 +35,18 @@ def main(arguments: list[str]) -> None:
     add("--explain", action="store_true", help="add the words that speak for each answer")
     add("--prefix", default="", help="for the added columns, if the input has their names")
     add("--raw", action="store_true", help="put no apostrophe before a cell such as =1+1")
+    add("--overwrite", action="store_true", help="replace an output that holds no predictions")
     options = parser.parse_args(arguments)
 
     require(0 <= options.threshold <= 1, "--threshold must be from 0 to 1.")
     check_output(options.output)
     require(
         not _is_input(options.output, options.input), "--output is the input. Give another name."
+    )
+    require(
+        options.overwrite or _is_replaceable(options.output),
+        f"{options.output} exists, and is not just a file of earlier predictions. Give another "
+        "--output, or --overwrite to replace it.",
     )
     bundle, predictor = open_model(options)
     cut = None if options.coverage is None else cut_for(bundle.set_cuts, options.coverage)
@@ -61,6 +67,7 @@ def main(arguments: list[str]) -> None:
                 table.name,
             )
         added = Predictions(
+            bundle,
             predictor,
             table,
             options.threshold,
@@ -68,12 +75,18 @@ def main(arguments: list[str]) -> None:
             options.embeddings,
             cut,
             options.explain,
-            bundle.known_words,
         )
         write_table(options.output, added.header(options.prefix), added.rows(), options.raw)
         table.damage.report()
     if options.output != "-":
         _logger.info("Wrote the predictions for %d rows to %s", added.count, options.output)
+
+
+def _is_replaceable(output: str) -> bool:
+    path = Path(output).expanduser()
+    if output == "-" or not path.exists() or not path.stat().st_size:
+        return True
+    return is_predictions_header(written_header(path))
 
 
 def _is_input(output: str, source: str) -> bool:

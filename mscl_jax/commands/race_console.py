@@ -12,11 +12,11 @@ from rich.live import Live
 from rich.text import Text
 
 from mscl_jax.errors import listed
-from mscl_jax.inference.cards import METRIC_WORDS
+from mscl_jax.inference.cards import METRIC_WORDS, Grouping
 from mscl_jax.racing.candidates import BASELINE
 from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry, Status
-from mscl_jax.racing.folds import Grouping, Sources
+from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.running import RaceObserver
 from mscl_jax.racing.verdict import RaceResults
 from mscl_jax.tasks.base import metric_of
@@ -33,19 +33,19 @@ def _clock_time(seconds: float) -> str:
 class RaceConsole(RaceObserver):
     """A line for each trial. A terminal also shows the time and the work in hand."""
 
-    def __init__(self, metric: str) -> None:
+    def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
-        self._metric, self._stage, self._steps = metric, "", ""
+        self._stage, self._steps = "", ""
         self._stack = contextlib.ExitStack()
 
-    def begin(self, sources: Sources, clock: Clock) -> None:
+    def begin(self, sources: Sources, clock: Clock, metric: str) -> None:
         self._clock, task = clock, sources.task
         domains = listed(task.domains, _MOST_NAMED) if task.domains[1:] else "one domain"
         self._console.print(
             f"{len(sources.rows)} source texts from {domains}, with the labels "
             f"{listed(task.labels, _MOST_NAMED)}.\nThey are divided by {_UNITS[sources.grouping]} "
             f"into {sources.fold_count} parts. Each candidate model trains without one part at a "
-            f"time, and is scored on it by {METRIC_WORDS[self._metric]}. The better ones come "
+            f"time, and is scored on it by {METRIC_WORDS[metric]}. The better ones come "
             "again with more rows.\n\n time   score   rows  candidate"
         )
         if self._console.is_terminal:
@@ -93,14 +93,18 @@ def print_verdict(results: RaceResults) -> None:
     mix = "a mix of " * (len(results["chosen"]["members"]) > 1)
     console.print(
         f"\nChosen: {mix}{results['chosen']['name']}.\n"
-        f"Forecast for one new domain: {words} {estimate['mean']:.1%}.\n"
-        f"It should lie between {estimate['low']:.1%} and {estimate['high']:.1%} for 8 domains in "
+        f"Forecast for {Grouping(results['grouping']).subject}: {words} {estimate['mean']:.1%}.\n"
+        f"It should lie between {estimate['low']:.1%} and {estimate['high']:.1%}, 8 times in "
         f"10.\nWeighing words (TF-IDF) gets {means[BASELINE]:.1%}, and always giving the commonest "
         f"label {means['majority']:.1%}."
     )
     for name, scores in results["targets"].items():
         score = metric_of(scores, estimate["metric"])
         console.print(f"On the target {name}: {words} {score:.1%} over {scores['n']} texts.")
+    if tests := results["source_test"].values():
+        score = statistics.fmean(metric_of(scores, estimate["metric"]) for scores in tests)
+        count = sum(scores["n"] for scores in tests)
+        console.print(f"On the sources' test rows: {words} {score:.1%} over {count} texts.")
     statuses = collections.Counter(own["status"] for own in results["candidates"])
     if count := statuses[Status.SKIPPED]:
         is_hurried = any("budget" in own["reason"] for own in results["candidates"])

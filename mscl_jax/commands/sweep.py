@@ -124,7 +124,7 @@ def _work(
 
 
 def _check_data(runs: list[Run]) -> None:
-    checks.fingerprints(runs)
+    checks.fingerprints(runs, [None] * len(runs))
     for path in dict.fromkeys(path for run in runs for path in named_files(run.config)):
         print(f"Reads {path}")
     print(f"The data of all {len(runs)} runs can be read.")

@@ -1,5 +1,6 @@
 """Train a classifier on source domains and score it on unseen ones. Rerun to resume."""
 
+import glob
 import logging
 import shlex
 from pathlib import Path
@@ -16,11 +17,13 @@ from mscl_jax.pipeline.inputs import Inputs
 from mscl_jax.pipeline.prepared_data import PreparedData, named_files
 from mscl_jax.pipeline.running import run
 from mscl_jax.planning.dry_run import estimate_run
-from mscl_jax.runs.run_folder import config_hash
+from mscl_jax.reports.published import beside_published
+from mscl_jax.runs.naming import HASH_PATTERN, RunNames, stored_configs
 from mscl_jax.runtime import hosts
 from mscl_jax.runtime.devices import data_mesh
 from mscl_jax.runtime.hardware import check_gpu_libraries, is_out_of_memory
 from mscl_jax.runtime.storage import locate
+from mscl_jax.sweeps.records import read_record
 from mscl_jax.training.setup import Setup
 
 
@@ -42,9 +45,7 @@ def main(arguments: list[str]) -> None:
     if not hosts.is_primary():
         logging.getLogger("mscl_jax").setLevel(logging.ERROR)
     config = parse_config(options.config, overrides)
-    prefix = f"runs/{Path(options.config).stem}-"
-    name = config_hash(config, lambda name: Path(prefix + name).exists())
-    folder = locate(options.workdir or prefix + name)
+    folder = locate(options.workdir or _usual_folder(Path(options.config).stem, config))
     try:
         results = run(config, folder, observer=ConsoleObserver())
     except (jax.errors.JaxRuntimeError, ValueError) as error:
@@ -57,8 +58,15 @@ def main(arguments: list[str]) -> None:
         ) from error
     if hosts.is_primary():
         print_results(results)
+        for line in beside_published(read_record(folder)):
+            print(line)
         print(f"The model is in {folder / 'model'}")
         suggest_predicting(folder)
+
+
+def _usual_folder(stem: str, config: Config) -> str:
+    stored = stored_configs(Path("runs").glob(f"{glob.escape(stem)}-{HASH_PATTERN}"))
+    return f"runs/{stem}-{RunNames(stored).name_of(config)}"
 
 
 def _check_data(config: Config) -> PreparedData:

@@ -21,7 +21,9 @@ def shipped_configs(subfolder: str = "") -> dict[str, Path]:
 
 def find_file(name: str, kind: str, subfolder: str = "") -> Path:
     shipped = shipped_configs(subfolder)
-    path = Path(name) if Path(name).is_file() else shipped.get(name)
+    # An installed package takes the paths that a checkout has, such as configs/cd.py.
+    by_path = {Path("configs", subfolder, path.name): path for path in shipped.values()}
+    path = Path(name) if Path(name).is_file() else shipped.get(name) or by_path.get(Path(name))
     if path is None:
         raise unknown(f"{kind} file or name", name, shipped)
     return path

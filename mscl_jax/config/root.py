@@ -12,7 +12,7 @@ from flax import traverse_util
 from mscl_jax import roles
 from mscl_jax.architectures.config import Head, ModelConfig
 from mscl_jax.config.adapt import AdaptConfig, CfdConfig, CldfaConfig, ManMoeConfig
-from mscl_jax.config.train import AveragingConfig, DistilConfig, TrainConfig
+from mscl_jax.config.train import AveragingConfig, DistilConfig, SelectionMetric, TrainConfig
 from mscl_jax.data.augmentation import AugmentConfig
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.sampling import Balance
@@ -65,6 +65,13 @@ class Config:
     # Your own, added to the method's.
     objectives: tuple[Objective, ...] = roles.model((), Trait.OWN)
     distil: DistilConfig = roles.section(DistilConfig)
+
+    @property
+    def selection_metric(self) -> str:
+        if self.train.selection_metric != SelectionMetric.AUTO:
+            return str(self.train.selection_metric)
+        # Whole sets are seldom right, and with rare labels most often for a model that gives none.
+        return "micro_f1" if self.data.multi_label else "accuracy"
 
     def validate(self) -> None:
         """Call after any change: command-line overrides skip `__post_init__`."""

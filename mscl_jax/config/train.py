@@ -11,6 +11,7 @@ from mscl_jax.runtime.hardware import Chip, Precision
 
 
 class SelectionMetric(enum.StrEnum):
+    AUTO = enum.auto()  # Accuracy, or micro-F1 where a text has several labels.
     ACCURACY = enum.auto()
     MACRO_F1 = enum.auto()
     POSITIVE_F1 = enum.auto()
@@ -50,7 +51,7 @@ class TrainConfig:
     class_weights: str = roles.tuning("")  # "balanced", or pairs such as "spam:5,ham:1".
     # Gives each class or domain an equal share of every batch.
     balance: Balance = roles.tuning(Balance.NONE)
-    selection_metric: SelectionMetric = roles.tuning(SelectionMetric.ACCURACY)
+    selection_metric: SelectionMetric = roles.tuning(SelectionMetric.AUTO)
     # Steps between validations; 0 means once an epoch.
     eval_every: int = roles.tuning(0, Trait.BY_BATCH)
     # If set, a checkpoint is saved every so many steps, and at each validation.
@@ -79,8 +80,6 @@ class TrainConfig:
     # If set, a frozen encoder's linear head is fitted at once, and more fits closer.
     head_cost: float = roles.tuning(0.0)
     init_from: str = roles.model("", Trait.VARIANT)  # A trained model to go on from.
-    # Narrows a Hugging Face head that is too wide for its encoder to export.
-    narrow_head: bool = roles.execution(False, Trait.FREE)
 
     @property
     def chunks(self) -> int:

@@ -61,8 +61,8 @@ class DataConfig:
     # What joins those in a cell, or `none`. Found from the file if left empty.
     label_separator: str = roles.data("", Trait.READING)
     weight_column: str = roles.data("", Trait.READING)  # How much each row counts in training.
-    # Moves training rows to validation for a label that would have none there.
-    validate_rare_labels: bool = roles.execution(True, Trait.FREE)
+    # As in Tan et al., a source's test rows select the model if it has no validation rows.
+    borrow_test_rows: bool = roles.data(False, Trait.VARIANT)
 
     @property
     def has_no_labels(self) -> bool:

@@ -14,19 +14,25 @@ from mscl_jax.runtime.progress import tracked
 # Between the two texts of a pair, and between the labels of a set. So each is still one string,
 # to hash and to compare. It counts as white space, which no tidied name holds but as a space.
 JOINT = "\x1f"
+_UNKNOWN = "\x1e"  # In a set, before a label of which the data does not say whether it applies.
 
 
 def as_pair(first: str, second: str) -> str:
     return JOINT.join(text.replace(JOINT, " ") for text in (first, second))
 
 
-def as_label_set(names: Iterable[str]) -> str:
-    return JOINT.join(sorted(set(names) - {""}))
+def as_label_set(names: Iterable[str], unknown: Iterable[str] = ()) -> str:
+    given = set(names) - {""}
+    return JOINT.join(sorted(given | {_UNKNOWN + name for name in set(unknown) - given - {""}}))
 
 
 def names_in(label: str) -> list[str]:
     """A set's labels, or a single label alone."""
-    return label.split(JOINT) if label else []
+    return [name for name in label.split(JOINT) if name and not name.startswith(_UNKNOWN)]
+
+
+def unknown_in(label: str) -> list[str]:
+    return [name[1:] for name in label.split(JOINT) if name.startswith(_UNKNOWN)]
 
 
 def count_names(labels: Iterable[str]) -> collections.Counter[str]:

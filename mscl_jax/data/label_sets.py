@@ -2,14 +2,24 @@
 
 import collections
 import dataclasses
+import functools
 import logging
+import re
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from mscl_jax.data import label_lists
-from mscl_jax.data.examples import JOINT, Examples, Place, as_label_set, count_names
+from mscl_jax.data.examples import (
+    JOINT,
+    Examples,
+    Place,
+    as_label_set,
+    count_names,
+    names_in,
+    unknown_in,
+)
 from mscl_jax.data.label_map import parse_label_map, renamed
 from mscl_jax.data.names import tidy_name, without_decimal_comma
 from mscl_jax.data.tables.table import Table, flags_for
@@ -18,6 +28,7 @@ from mscl_jax.errors import UserError, require, unknown
 _logger = logging.getLogger(__name__)
 _YES = {"1", "true", "yes", "y", "x", "wahr", "vrai", "verdadero"}
 _NO = {"", "0", "false", "no", "n", "falsch", "faux", "falso"}
+_POSITION_MARK = re.compile(r"[01]\.?|0\.\d+|true|false|null|none|nan|")
 
 
 def _mark(cell: Any) -> str:
@@ -29,7 +40,7 @@ class SetColumns:
 
     def __init__(self, table: Table, known: Collection[str], taken: Collection[int | None]) -> None:
         """`taken` are the columns that have another use."""
-        options = table.options
+        self._table, options = table, table.options
         names = [name.strip() for name in options.label_column.split(",") if name.strip()]
         if len(names) > 1 and not options.named_columns("label", table.header):
             each = (dataclasses.replace(options, label_column=name) for name in names)
@@ -42,11 +53,9 @@ class SetColumns:
 
     def read(self, cells: list[Any], place: Place) -> str:
         """A list gets a leading joint, which tells `split_joined` to leave its labels whole."""
-        values = [cells[at] for at in self.columns]
-        if self._names:
-            return _marked(dict(zip(self._names, values, strict=True)), place)
-        if isinstance(cell := values[0], dict):
-            return _marked(cell, place)
+        if (marks := self._marks(cells)) is not None:
+            return self._marked(marks, place)
+        _refuse_positions(cell := cells[self.columns[0]], place)
         if (listed := label_lists.listed_labels(cell)) is not None:
             return JOINT + as_label_set(listed)
         require(
@@ -55,15 +64,45 @@ class SetColumns:
         )
         return tidy_name(cell)
 
+    def _marks(self, cells: list[Any]) -> dict[str, Any] | None:
+        """Each label's cell, if the row has a column or a key for each."""
+        if self._names:
+            return {name: cells[at] for name, at in zip(self._names, self.columns, strict=True)}
+        cell = cells[self.columns[0]]
+        return {tidy_name(k): v for k, v in cell.items()} if isinstance(cell, dict) else None
 
-def _marked(marks: dict[Any, Any], place: Place) -> str:
-    for name, cell in marks.items():
-        if _mark(cell) not in _YES and _mark(cell) not in _NO:
-            raise UserError(
-                f"{place}: the label {name!r} is marked {str(cell)[:80]!r}. Write 1 where a text "
-                "has a label and 0 where it has not, or drop the row."
-            )
-    return JOINT + as_label_set(tidy_name(n) for n, cell in marks.items() if _mark(cell) in _YES)
+    @functools.cached_property
+    def _denied(self) -> set[str]:
+        """The labels that the table ever says no to. For the others, a blank is how it says so."""
+        rows = (self._marks(cells) or {} for _, cells in self._table.rows())
+        return {name for row in rows for name, cell in row.items() if _mark(cell) in _NO - {""}}
+
+    def _marked(self, marks: dict[str, Any], place: Place) -> str:
+        read = {name: mark for name, cell in marks.items() if (mark := _mark(cell))}
+        for name, mark in read.items():
+            if mark not in _YES and mark not in _NO:
+                raise UserError(
+                    f"{place}: the label {name!r} is marked {str(marks[name])[:80]!r}. Write 1 "
+                    "where a text has a label, 0 where it has not, and nothing if that is unknown."
+                )
+        given = (name for name, mark in read.items() if mark in _YES)
+        return JOINT + as_label_set(given, self._denied - read.keys())
+
+
+def _refuse_positions(cell: Any, place: Place) -> None:
+    """A mark or a score for each label in turn, which would be read as the labels 0 and 1."""
+    items = re.split(r"[\s,;|]+", cell.strip("[]() ")) if isinstance(cell, str) else cell
+    if not isinstance(items, list | tuple) or len(items) < 2:
+        return
+    marks = [_mark(item).strip("'\"") for item in items]
+    if all(map(_POSITION_MARK.fullmatch, marks)) and (
+        len(set(marks)) < len(marks) or any(mark.strip("0.") not in {"", "1"} for mark in marks)
+    ):
+        raise UserError(
+            f"{place}: {str(cell)[:80]} looks like a multi-hot list, with a mark for each label in "
+            "turn, and names no label. List the names of the labels that apply, or give each "
+            "label a column of 1 and 0."
+        )
 
 
 def _marked_columns(table: Table, known: Collection[str], taken: Collection[Any]) -> list[int]:
@@ -101,7 +140,23 @@ def split_joined(examples: Examples, separator: str, known: Collection[str]) -> 
             return cell.removeprefix(JOINT)
         return as_label_set(map(tidy_name, cell.split(separator)))
 
-    return renamed(examples, {cell: as_set(cell) for cell in cells})
+    return _without_unmarked(renamed(examples, {cell: as_set(cell) for cell in cells}))
+
+
+def _without_unmarked(examples: Examples) -> Examples:
+    """Counts the unknown marks. A row that has no others says nothing."""
+    unknown = {label: set(unknown_in(label)) for label in set(examples.labels)}
+    if not (count := sum(len(unknown[label]) for label in examples.labels)):
+        return examples
+    names = set(count_names(unknown)).union(*unknown.values())
+    is_kept = np.array([unknown[label] != names for label in examples.labels], bool)
+    dropped = "" if is_kept.all() else f" {(~is_kept).sum()} rows have no others, and are left out."
+    _logger.warning(
+        "%d marks are blank for labels that are elsewhere marked no. They count as unknown, and "
+        "enter no loss or score.%s",
+        count, dropped,
+    )  # fmt: skip
+    return examples[is_kept]
 
 
 def map_label_sets(examples: Examples, text: str, needs_every_label: bool) -> Examples:
@@ -114,7 +169,10 @@ def map_label_sets(examples: Examples, text: str, needs_every_label: bool) -> Ex
     lines = [f"{o!r} -> {repr(n) if n else 'dropped'}: {counts[o]}" for o, n in mapping.items()]
     _logger.warning("data.label_map keeps every row.\n  %s", "\n  ".join(lines))
     mapped = {
-        label: as_label_set(mapping.get(name, name) for name in label.split(JOINT))
+        label: as_label_set(
+            (mapping.get(name, name) for name in names_in(label)),
+            (mapping.get(name, name) for name in unknown_in(label)),
+        )
         for label in set(examples.labels)
     }
     return renamed(examples, mapped)
@@ -122,8 +180,10 @@ def map_label_sets(examples: Examples, text: str, needs_every_label: bool) -> Ex
 
 def rarest_labels(labels: np.ndarray) -> np.ndarray:
     """Each row's rarest label, by which sets are stratified: most whole sets are too rare."""
-    if not any(JOINT in label for label in set(labels)):
+    if not any(JOINT in label or unknown_in(label) for label in set(labels)):
         return labels
     counts = count_names(labels)
-    rarest = {label: min(label.split(JOINT), key=counts.__getitem__) for label in set(labels)}
+    rarest = {
+        label: min(names_in(label), key=counts.__getitem__, default="") for label in set(labels)
+    }
     return np.array([rarest[label] for label in labels], object)

@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 import hashlib
+import logging
+from collections.abc import Container
 
 import numpy as np
 
@@ -14,9 +16,18 @@ from mscl_jax.errors import require, unknown
 from mscl_jax.runtime.progress import tracked
 from mscl_jax.task_spec import TaskSpec
 
+_logger = logging.getLogger(__name__)
+
 # For each domain and label: each distinct text's hash and the rows that hold it, in hash order.
 Strata = dict[tuple[str, str], dict[bytes, list[int]]]
 _FEW_LABELS = 10  # Among so few, a label that validation lacks takes much of the score with it.
+
+
+# A stored run keeps the version that it began with. Version 2 holds out rows of rare labels, and
+# version 3 rows of small groups too, and validates on no copy of a training text.
+SPLIT_VERSION = 3
+_SCORED_PARTS = ("validation", "source_test", "targets")
+SeenCounts = dict[str, dict[str, int]]  # By part, and then by domain.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,18 +40,49 @@ class Splits:
     validation: Examples
     source_test: Examples  # Source rows that neither train nor select; often none.
     targets: Examples
+    version: int = SPLIT_VERSION
+    seen_texts: SeenCounts = dataclasses.field(default_factory=dict)  # What `unseen` took out.
+
+    def unseen(self, learned: Container[bytes] = ()) -> "Splits":
+        """Without the held-out rows whose texts the model will have met.
+
+        `learned` has the `text_key` of each text that it knows besides, through another model.
+        """
+        met = set(map(text_key, self.train.texts))
+        parts, seen_texts = {}, dict(self.seen_texts)
+        for name in _SCORED_PARTS:
+            rows, keys = getattr(self, name), list(map(text_key, getattr(self, name).texts))
+            is_seen = np.array([key in met or key in learned for key in keys], bool)
+            if name == "validation":
+                is_seen &= self.version >= 3
+                met.update(keys)  # They select the model, so they are no test of it.
+            parts[name] = rows[~is_seen]
+            if is_seen.any():
+                seen_texts[name] = dict(collections.Counter(sorted(rows.domains[is_seen])))
+        require(
+            len(parts["validation"]) > 0 or not len(self.validation),
+            f"All {len(self.validation)} validation texts are trained on, by this model or by one "
+            "that it learns from, so they cannot select it. Add rows with other texts.",
+        )
+        return dataclasses.replace(self, **parts, seen_texts=seen_texts)
 
 
-def make_splits(examples: Examples, config: DataConfig, adapts: bool = False) -> Splits:
-    """If the run `adapts` to the targets' training texts, their labels do not pick those."""
+def make_splits(
+    examples: Examples, config: DataConfig, adapts: bool = False, version: int = SPLIT_VERSION
+) -> Splits:
+    """If the run `adapts` to the targets' training texts, their labels do not pick those.
+
+    Score only what `Splits.unseen` keeps.
+    """
     source_names, target_names = choose_domains(set(examples.domains), config)
-    train, validation, source_test = _split_sources(examples.in_domains(source_names), config)
+    sources = examples.in_domains(source_names)
+    train, validation, source_test = _split_sources(sources, config, version)
     if config.validation_domain:
         train, validation, source_test = _leave_out(train, validation, source_test, config)
     labels = sorted(count_names({*train.labels, *validation.labels, *source_test.labels}))
     train = _sample(train, _train_size(len(train), config), salt=f"{config.sample_seed} ")
     size = config.validation_size or len(validation)
-    keeps_labels = _minds_rare_labels(config) and len(labels) <= _FEW_LABELS
+    keeps_labels = _minds_rare_labels(config, version) and len(labels) <= _FEW_LABELS
     validation = _sample(validation, size, "validation ", keeps_labels)
     require(
         len(set(train.labels)) > 1,
@@ -48,8 +90,8 @@ def make_splits(examples: Examples, config: DataConfig, adapts: bool = False) ->
     )
     require(
         len(validation) > 0,
-        "No source rows are left for validation. Add rows, raise data.validation_fraction, "
-        "or mark some rows as validation in the split column.",
+        "No source rows are left for validation, since each label needs its text for training. "
+        "Add rows, or mark some as validation in the split column.",
     )
     task = TaskSpec(tuple(labels), tuple(sorted(set(train.domains))))
     targets = examples.in_domains(target_names)
@@ -58,10 +100,32 @@ def make_splits(examples: Examples, config: DataConfig, adapts: bool = False) ->
     targets = dataclasses.replace(targets, splits=splits)
     if config.test_split_only:
         targets = _test_rows(targets, adapts)
-    return Splits(task, source_names + target_names, train, validation, source_test, targets)
+    domains = source_names + target_names
+    return Splits(task, domains, train, validation, source_test, targets, version)
 
 
-def _split_sources(sources: Examples, config: DataConfig) -> tuple[Examples, Examples, Examples]:
+def _split_sources(
+    sources: Examples, config: DataConfig, version: int
+) -> tuple[Examples, Examples, Examples]:
+    is_test = sources.splits == "test"
+    if config.borrow_test_rows or not is_test.any():
+        return _divide(sources, config, version)
+    tests, rest = sources[is_test], sources[~is_test]
+    require(len(rest) > 0, "Every source row is marked as a test row. Mark some as train.")
+    # A domain with training and test rows alone gives some of the former to validation.
+    lacking = set(tests.domains) - set(rest.domains[rest.splits == "validation"])
+    is_open = np.array([domain in lacking for domain in rest.domains], bool)
+    rest = dataclasses.replace(rest, splits=np.where(is_open, "", rest.splits))
+    train, validation, source_test = _divide(rest, config, version)
+    if config.folds:
+        _logger.warning("Cross-validation leaves aside the sources' %d test rows.", len(tests))
+        return train, validation, source_test
+    return train, validation, source_test + tests
+
+
+def _divide(
+    sources: Examples, config: DataConfig, version: int
+) -> tuple[Examples, Examples, Examples]:
     in_fold = np.zeros(len(sources), bool)
     if config.folds:
         in_fold = _fold_numbers(sources, config.folds) == config.fold
@@ -70,18 +134,59 @@ def _split_sources(sources: Examples, config: DataConfig) -> tuple[Examples, Exa
         sources = dataclasses.replace(sources, splits=np.full(len(sources), "", object))
     splits = np.full(len(sources), "test", object)
     splits[~in_fold] = _assign_splits(sources[~in_fold], config.validation_fraction).splits
-
-    # As in Tan et al., a source without a validation split lends its test split to selection.
+    # What a domain holds out selects the model, unless it has validation rows for that.
     validated = set(sources.domains[splits == "validation"])
-    lends = np.array([domain not in validated for domain in sources.domains], bool)
-    splits[lends & (splits == "test") & ~in_fold] = "validation"
-    if _minds_rare_labels(config) and not config.validation_domain:
-        splits[_rare_rows(sources, splits, config)] = "validation"
+    selects = np.array([domain not in validated for domain in sources.domains], bool)
+    splits[selects & (splits == "test") & ~in_fold] = "validation"
+    if not config.validation_domain:
+        if version >= 3:
+            splits[_rows_of_small_groups(sources, splits, config)] = "validation"
+        if _minds_rare_labels(config, version):
+            splits[_rare_rows(sources, splits, config)] = "validation"
     return sources[splits == "train"], sources[splits == "validation"], sources[splits == "test"]
 
 
-def _minds_rare_labels(config: DataConfig) -> bool:
-    return config.validate_rare_labels and not config.multi_label
+def _minds_rare_labels(config: DataConfig, version: int) -> bool:
+    return version >= 2 and not config.multi_label
+
+
+def _movable(sources: Examples, splits: np.ndarray) -> list[list[int]]:
+    """The rows of each training text that the data lets us hold out, in hash order."""
+    copies: dict[bytes, list[int]] = collections.defaultdict(list)
+    for row in np.flatnonzero(splits == "train").tolist():
+        copies[text_key(sources.texts[row])].append(row)
+    # A domain that has held-out rows of its own keeps all of its training rows.
+    fixed = set(sources.domains[(sources.splits == "validation") | (sources.splits == "test")])
+    return [
+        rows
+        for _, rows in sorted(copies.items())
+        if all(not sources.splits[row] and sources.domains[row] not in fixed for row in rows)
+    ]
+
+
+def _rows_of_small_groups(sources: Examples, splits: np.ndarray, config: DataConfig) -> list[int]:
+    """More to hold out, if the share of each domain and label rounded away most of the whole."""
+    held = int((splits == "validation").sum())
+    wanted = max(round(config.validation_fraction * (sources.splits == "").sum()), 1)
+    if 2 * held >= wanted:
+        return []
+    labels, is_training = rarest_labels(sources.labels), splits == "train"
+    sizes, texts_before = collections.Counter(labels[is_training]), collections.Counter[str]()
+    ranked = []
+    for rows in _movable(sources, splits):
+        ranked.append(((texts_before[label := labels[rows[0]]] + 0.5) / sizes[label], rows))
+        texts_before[label] += 1
+    # Labels give in step with their sizes, and each keeps a row to train on.
+    left = sizes.copy()
+    moved: list[int] = []
+    for _, rows in sorted(ranked, key=lambda pair: pair[0]):
+        if held + len(moved) >= wanted:
+            break
+        taken = collections.Counter(labels[rows])
+        if all(count < left[name] for name, count in taken.items()):
+            moved += rows
+            left.subtract(taken)
+    return moved
 
 
 def _rare_rows(sources: Examples, splits: np.ndarray, config: DataConfig) -> list[int]:
@@ -90,16 +195,9 @@ def _rare_rows(sources: Examples, splits: np.ndarray, config: DataConfig) -> lis
     left = collections.Counter(sources.labels[is_training])
     if not present or not (absent := sorted(set(left) - present)):
         return []
-    copies: dict[bytes, list[int]] = collections.defaultdict(list)
-    for row in np.flatnonzero(is_training).tolist():
-        copies[text_key(sources.texts[row])].append(row)
-    # A domain that has held-out rows of its own keeps all of its training rows.
-    fixed = set(sources.domains[(sources.splits == "validation") | (sources.splits == "test")])
     movable: dict[str, list[list[int]]] = collections.defaultdict(list)
-    for _, rows in sorted(copies.items()):
-        if all(not sources.splits[row] and sources.domains[row] not in fixed for row in rows):
-            movable[min(sources.labels[rows])].append(rows)
-
+    for rows in _movable(sources, splits):
+        movable[min(sources.labels[rows])].append(rows)
     moved: list[int] = []
     for label in absent:
         matters = len(left) <= _FEW_LABELS or label == config.positive_label

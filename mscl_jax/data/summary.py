@@ -6,8 +6,9 @@ from typing import Any, TypedDict
 import numpy as np
 
 from mscl_jax.data.examples import count_names, names_in
-from mscl_jax.data.splits import Splits, text_key
+from mscl_jax.data.splits import SeenCounts, Splits, text_key
 from mscl_jax.data.tokenizers import Tokenizer
+from mscl_jax.errors import listed
 from mscl_jax.runtime.progress import tracked
 
 _MEASURED_TEXTS = 2000  # Of each domain, for the share that is cut.
@@ -69,6 +70,16 @@ def summarise(splits: Splits, tokenizer: Tokenizer) -> Summary:
             set(count_names(splits.targets.labels)) - set(splits.task.labels)
         ),
     }
+
+
+def describe_seen(counts: SeenCounts) -> list[str]:
+    """A sentence for each held-out part that has lost rows to `Splits.unseen`."""
+    words = {"validation": "validation", "source_test": "test", "targets": "target"}
+    return [
+        f"{sum(by_domain.values())} {words[part]} rows enter no score, since the model has met "
+        f"their texts: {listed([f'{count} of {name}' for name, count in by_domain.items()], 5)}."
+        for part, by_domain in counts.items()
+    ]
 
 
 def _conflict(text: str, *rows: tuple[str, Any]) -> Conflict:

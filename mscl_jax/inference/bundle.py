@@ -15,7 +15,7 @@ from flax import traverse_util
 from jax.sharding import Mesh
 
 from mscl_jax.architectures import ARCHITECTURES, Architecture
-from mscl_jax.architectures.config import DomainChoice, Head, ModelConfig
+from mscl_jax.architectures.config import DomainChoice, ModelConfig
 from mscl_jax.data.tokenizers import TOKENIZERS, Tokenizer
 from mscl_jax.encoders.base import spec_from_json
 from mscl_jax.encoders.compute import Compute
@@ -25,6 +25,7 @@ from mscl_jax.inference.domain_choice import least_entropy
 from mscl_jax.inference.exporters.graph_inputs import GraphInputs
 from mscl_jax.inference.forward_pass import run_model
 from mscl_jax.inference.predictor import Predicted
+from mscl_jax.inference.reach import reach_of
 from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.runtime.devices import put, replicated, to_host
 from mscl_jax.runtime.hardware import Chip, Precision
@@ -98,6 +99,9 @@ class Bundle(stored.StoredModel):
     def limits(self) -> list[str]:
         return [self.tokenizer.limit]
 
+    def reach(self, text: str) -> tuple[int, int]:
+        return reach_of(self.tokenizer, text)
+
     def _run(self, texts: Iterable[str]) -> Prediction:
         encoded = self.tokenizer.encode(texts)
         return run_model(self.model, self.params, encoded, self.tokenizer.max_length)
@@ -111,18 +115,16 @@ class Bundle(stored.StoredModel):
     def on_host(self) -> Self:
         return dataclasses.replace(self, params=to_host(self.params))
 
-    def _write(self, folder: Path) -> tuple[stored.Description, int]:
+    def _write(self, folder: Path) -> stored.Description:
         model, tokenizer = self.model, self.tokenizer
         weights = traverse_util.flatten_dict(self.params, sep="/")
         stored.save_weights(weights, folder / stored.WEIGHTS)
         tokenizer.save(folder)
-        description = {
+        return {
             "architecture": {"kind": model.kind, **dataclasses.asdict(model.config)},
             "encoder": model.encoder_spec.to_json(),
             "tokenizer": {"kind": tokenizer.kind, **tokenizer.settings()},
         }
-        version = 2 if model.config.head == Head.RELEASED else 1
-        return description, max(version, tokenizer.format_version)
 
     @classmethod
     def _read(cls, folder: Path, description: stored.Description, task: Task) -> Self:

@@ -1,17 +1,20 @@
 """A model's card: a README that says what it is for, how well it does, and how to serve it."""
 
 import dataclasses
+import enum
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
 from mscl_jax import markdown
-from mscl_jax.errors import listed
+from mscl_jax.data.file_names import ONLY_DOMAIN
+from mscl_jax.errors import Damaged, listed
+from mscl_jax.inference.training_record import TrainingRecord
 from mscl_jax.runtime.files import read_json, write_bytes, write_json
 from mscl_jax.runtime.storage import Location
 from mscl_jax.tasks.base import Scores, Task
 
-CARD, _EVIDENCE, _FORMAT_VERSION = "README.md", "card.json", 1
+CARD, _EVIDENCE, _FORMAT_VERSION = "README.md", "card.json", 2
 METRIC_WORDS = {
     "accuracy": "accuracy",
     "macro_f1": "macro-F1",
@@ -21,8 +24,25 @@ METRIC_WORDS = {
 _MOST_NAMES = 200
 
 
+class Grouping(enum.StrEnum):
+    """What was left out in turn, to make a forecast."""
+
+    DOMAINS = enum.auto()
+    CLUSTERS = enum.auto()  # Of similar texts, where the domains cannot serve.
+    RANDOM = enum.auto()
+
+    @property
+    def subject(self) -> str:
+        """What such a forecast is for."""
+        return {
+            Grouping.DOMAINS: "one new domain",
+            Grouping.CLUSTERS: "another topic among texts like these",
+            Grouping.RANDOM: "more texts like these",
+        }[self]
+
+
 class Estimate(TypedDict):
-    """Of the score on one new domain. The range should hold it 8 times in 10."""
+    """Of the score on new texts. The range should hold it 8 times in 10."""
 
     metric: str
     mean: float
@@ -38,18 +58,41 @@ class Evidence:
     estimate: Estimate | None = None
     is_calibrated_on_unseen: bool = False
     saw_target_text: bool = False
+    grouping: Grouping = Grouping.DOMAINS  # Behind the estimate.
+    may_know_targets: bool = False
 
-    def with_scores(self, targets: Mapping[str, Scores], saw_target_text: bool = False) -> Self:
+    def with_scores(
+        self, targets: Mapping[str, Scores], learned: TrainingRecord, saw_target_text: bool = False
+    ) -> Self:
+        """A domain that it has `learned` from, through another model, is not unseen."""
         scores = {
             name: {"n": own["n"], "accuracy": own["accuracy"], "macro_f1": own["macro_f1"]}
             for name, own in targets.items()
+            if name not in learned.domains
         }
-        return dataclasses.replace(self, scores=scores, saw_target_text=saw_target_text)
+        return dataclasses.replace(
+            self,
+            scores=scores,
+            saw_target_text=saw_target_text,
+            may_know_targets=not learned.is_whole,
+        )
+
+    def without_names(self) -> Self:
+        numbered = enumerate(self.scores.values(), 1)
+        return dataclasses.replace(self, scores={f"Target {n}": row for n, row in numbered})
 
 
-def read_evidence(folder: Path) -> Evidence:
-    path = folder / _EVIDENCE
-    return Evidence(**read_json(path, _FORMAT_VERSION)) if path.exists() else Evidence()
+def read_evidence(folder: Path, domains: Sequence[str]) -> Evidence:
+    if not (path := folder / _EVIDENCE).exists():
+        return Evidence()
+    stored = read_json(path, _FORMAT_VERSION)
+    if "grouping" not in stored and stored.get("estimate") and len(domains) == 1:
+        # Version 1 took the clusters within a single domain for domains.
+        stored |= {"grouping": Grouping.CLUSTERS, "is_calibrated_on_unseen": False}
+    try:
+        return Evidence(**stored)
+    except TypeError as error:
+        raise Damaged(f"{path} is damaged ({error}). Copy it again.") from error
 
 
 def example_texts(are_pairs: bool) -> str:
@@ -66,6 +109,7 @@ def package_lines(are_pairs: bool) -> str:
 def write_card(
     folder: Location,
     task: Task,
+    domains: Sequence[str],
     evidence: Evidence,
     limits: Sequence[str],
     serving_lines: str,
@@ -74,6 +118,7 @@ def write_card(
     def names(values: Sequence[str]) -> str:
         return markdown.escaped(listed(values, _MOST_NAMES))
 
+    named = [name for name in domains if name != ONLY_DOMAIN]
     how_many = "any number" if task.is_multi_label else "one"
     calibration = (
         "Its confidence was fitted on left-out domains, and may be too sure on a harder one."
@@ -84,7 +129,7 @@ def write_card(
     sections = [
         "# A text classifier, made with mscl_jax",
         f"It gives each text {how_many} of these labels: {names(task.labels)}.",
-        f"It was trained on texts from these source domains: {names(task.domains)}.",
+        *([f"It has learned from texts of these source domains: {names(named)}."] if named else []),
         "## Scores on unseen domains",
         *_scores(evidence),
         "## Limits",
@@ -101,10 +146,14 @@ def _scores(evidence: Evidence) -> list[str]:
     parts = []
     if estimate := evidence.estimate:
         parts.append(
-            f"On one new domain, its {METRIC_WORDS[estimate['metric']]} is forecast at "
-            f"{estimate['mean']:.1%}. It should lie between {estimate['low']:.1%} and "
-            f"{estimate['high']:.1%} for 8 domains in 10."
+            f"On {Grouping(evidence.grouping).subject}, its {METRIC_WORDS[estimate['metric']]} is "
+            f"forecast at {estimate['mean']:.1%}. It should lie between {estimate['low']:.1%} and "
+            f"{estimate['high']:.1%}, 8 times in 10."
         )
+        if evidence.grouping != Grouping.DOMAINS:
+            parts.append(
+                "No domain could be left out, so nothing is known of texts from elsewhere."
+            )
     rows = [
         f"| {markdown.escaped(name)} | {own['n']} | {own['accuracy']:.1%} | {own['macro_f1']:.1%} |"
         for name, own in evidence.scores.items()
@@ -112,5 +161,8 @@ def _scores(evidence: Evidence) -> list[str]:
     if rows:
         header = ["| Domain | Texts | Accuracy | Macro-F1 |", "|:--|--:|--:|--:|"]
         parts.append("\n".join(header + rows))
-        parts += ["It saw texts of these domains, without their labels."] * evidence.saw_target_text
+        if evidence.saw_target_text:
+            parts.append("It saw texts of these domains, without their labels.")
+        if evidence.may_know_targets:
+            parts.append("It learned from a model whose texts are not on record, and may be these.")
     return parts or ["None has been recorded. `mscl evaluate` scores it on a labelled table."]

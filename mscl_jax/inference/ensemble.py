@@ -10,7 +10,9 @@ import numpy as np
 
 from mscl_jax.errors import listed, require
 from mscl_jax.inference.predictor import Predicted
+from mscl_jax.inference.reach import farthest
 from mscl_jax.inference.stored import Description, StoredModel
+from mscl_jax.inference.training_record import TrainingRecord
 from mscl_jax.runtime.hardware import Precision
 from mscl_jax.tasks.base import Task
 
@@ -56,7 +58,9 @@ class Ensemble(StoredModel):
             shares,
             pair_columns=first.pair_columns,
             text_column=first.text_column,
+            reading=first.reading,
             known_words=first.known_words,
+            training_record=TrainingRecord.joined(member.trained_on for member in members),
         )
 
     @property
@@ -107,16 +111,19 @@ class Ensemble(StoredModel):
             for limit in member.limits()
         ]
 
+    def reach(self, text: str) -> tuple[int, int]:
+        return farthest(member.reach(text) for member in self.members)
+
     def on(self, mesh: "Mesh", precision: Precision = Precision.AUTO) -> Self:
         return self._with(member.on(mesh, precision) for member in self.members)
 
     def on_host(self) -> Self:
         return self._with(member.on_host() for member in self.members)
 
-    def _write(self, folder: Path) -> tuple[Description, int]:
+    def _write(self, folder: Path) -> Description:
         for number, member in enumerate(self.members):
             member.save(folder / f"member_{number}")
-        return {"weights": self.weights}, 4
+        return {"weights": self.weights}
 
     @classmethod
     def _read(cls, folder: Path, description: Description, task: Task) -> Self:

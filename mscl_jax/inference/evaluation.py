@@ -1,5 +1,6 @@
 """Scores a predictor on labelled examples, domain by domain."""
 
+import dataclasses
 from typing import NotRequired
 
 import numpy as np
@@ -26,14 +27,27 @@ class OverallScores(Scores):
     profile: NotRequired[Profile | None]  # And its answers would then be these,
     set_cuts: NotRequired[list[float]]  # with these cuts for prediction sets.
     saw_target_text: NotRequired[bool]
+    splits: NotRequired[dict[str, Scores]]  # Of a table that marks its rows as train or test.
+    trained_on: NotRequired[int]  # The rows that are left out for that reason.
 
 
 def _predict(predictor: Predictor, examples: Examples) -> np.ndarray:
     return predictor.predict(examples.texts, examples.domain_rows().values()).log_probabilities
 
 
-def score_all(predictor: Predictor, examples: Examples, threshold: float = 0.0) -> OverallScores:
-    return _score_parts(predictor.task, examples, _predict(predictor, examples), threshold)
+def score_all(predictor: Predictor, examples: Examples) -> OverallScores:
+    return _score_parts(predictor.task, examples, _predict(predictor, examples))
+
+
+def score_table(predictor: Predictor, examples: Examples, threshold: float) -> OverallScores:
+    """`score_all`, and each split apart."""
+    task, predicted = predictor.task, _predict(predictor, examples)
+    scores = _score_parts(task, examples, predicted, threshold)
+    if any(examples.splits):
+        splits = np.where(examples.splits == "", "unmarked", examples.splits)
+        by_split = dataclasses.replace(examples, domains=splits)
+        scores["splits"] = _score_parts(task, by_split, predicted, threshold)["domains"]
+    return scores
 
 
 def score_validation(predictor: Predictor, validation: Examples) -> OverallScores:

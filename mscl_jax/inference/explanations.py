@@ -9,13 +9,18 @@ from functools import cache
 
 import numpy as np
 
+from mscl_jax.data.examples import JOINT
 from mscl_jax.inference.predictor import Predictor
+from mscl_jax.inference.stored import StoredModel
 from mscl_jax.tasks.base import Task
 
 MOST_WORDS = 5
 _MOST_TRIED = 24  # Deletions in a round. A text with more words is first searched by stretches.
 _CHUNK_TEXTS, _CHUNK_CHARACTERS = 256, 2**18
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: each character is a word.
+# Scripts without spaces. In Chinese and Japanese, each character stands for a word. In Thai, Lao,
+# Burmese and Khmer, a few letters with their marks do: finding real words would need a dictionary.
+_SIGNS = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003134f"
+_RUNNING_LETTERS, _LETTERS_IN_A_RUN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff", 3
 _SUREST = 80.0  # In log-odds. A float32 probability says nothing beyond it.
 
 
@@ -24,8 +29,9 @@ def _word_pattern() -> re.Pattern[str]:
     # `\w` would cut a word at each vowel sign of an Indian script.
     every = map(chr, range(sys.maxunicode // 8))
     marks = "".join(sign for sign in every if unicodedata.category(sign)[0] == "M")
-    letter = f"(?:(?![{_UNSPACED}])[\\w{marks}])"
-    return re.compile(f"[{_UNSPACED}]|{letter}+(?:['\u2019]{letter}+)*|[\U0001f300-\U0001faff]")
+    letter = f"(?:(?![{_SIGNS}{_RUNNING_LETTERS}])[\\w{marks}])"
+    run = f"(?:(?=\\w)[{_RUNNING_LETTERS}][{marks}]*){{1,{_LETTERS_IN_A_RUN}}}"
+    return re.compile(f"[{_SIGNS}]|{run}|{letter}+(?:['\u2019]{letter}+)*|[\U0001f300-\U0001faff]")
 
 
 def words_of(text: str) -> dict[str, str]:
@@ -56,13 +62,30 @@ def answers_of(task: Task, log_probabilities: np.ndarray) -> np.ndarray:
     return np.array([[label in own for label in task.labels] for own in given])
 
 
+def part_read(model: StoredModel, text: str) -> str:
+    """Without the middle or the end of a long text, which the model never gets to."""
+
+    def ends(side: str) -> str:
+        head, tail = model.reach(side)
+        return f"{side[:head]} {side[len(side) - tail :]}" if len(side) > head + tail else side
+
+    return JOINT.join(map(ends, text.split(JOINT))) if model.pair_columns else ends(text)
+
+
 def explain(
-    predictor: Predictor, texts: Sequence[str], most: int = MOST_WORDS
+    model: StoredModel,
+    texts: Sequence[str],
+    most: int = MOST_WORDS,
+    predictor: Predictor | None = None,
 ) -> list[list[tuple[str, float]]]:
-    """For each text, the words whose deletion lowers its answer's log-odds most, with that fall."""
+    """For each text, the words whose deletion lowers its answer's log-odds most, with that fall.
+
+    `predictor` answers in the model's place, as one that has adapted it does.
+    """
     if not texts:
         return []
-    predictor, found = predictor.settled_on([list(texts)]), []
+    texts = [part_read(model, text) for text in texts]
+    predictor, found = (predictor or model).settled_on([texts]), []
     size = min(_CHUNK_TEXTS, _CHUNK_CHARACTERS // max(map(len, [" ", *texts])) + 1)
     for start in range(0, len(texts), size):
         found += _explain_chunk(predictor, texts[start : start + size], most)

@@ -16,6 +16,7 @@ from mscl_jax.errors import Damaged
 from mscl_jax.inference import stored
 from mscl_jax.inference.feeds import GRAPH, LABELS, Feed, serving_lines, serving_notes
 from mscl_jax.inference.predictor import Predicted
+from mscl_jax.inference.reach import farthest, token_reach
 from mscl_jax.runtime.hardware import usable_cores
 from mscl_jax.tasks.base import Task
 
@@ -41,8 +42,26 @@ class OnnxModel(stored.StoredModel):
     def with_task(self, task: Task) -> Self:
         return dataclasses.replace(self, own_task=task)
 
+    def without_sources(self) -> Self:
+        """A domain's name may be a customer's, and a hash confirms a guessed word or text."""
+        return dataclasses.replace(
+            self.with_task(dataclasses.replace(self.task, domains=())),
+            known_words=None,
+            training_record=None,
+            evidence=self.evidence.without_names(),
+        )
+
     def limits(self) -> list[str]:
         return list(self.notes)
+
+    def reach(self, text: str) -> tuple[int, int]:
+        # Which end the graph cuts is not on record.
+        return farthest(
+            token_reach(text, feed.most_read, feed.most_read)
+            if feed.tokenizer
+            else (feed.most_read // 2, feed.most_read // 2)
+            for feed in self.feeds
+        )
 
     def serving_lines(self) -> str:
         return serving_lines(self.feeds, self.task, bool(self.pair_columns))
@@ -116,7 +135,7 @@ class OnnxModel(stored.StoredModel):
             size = 1 if is_alone else max(int(1 / shares[order[start]]), 1)
             yield order[start : (start := start + size)]
 
-    def _write(self, folder: Path) -> tuple[stored.Description, int]:
+    def _write(self, folder: Path) -> stored.Description:
         for name in filter(None, [GRAPH, LARGE_WEIGHTS, *(feed.tokenizer for feed in self.feeds)]):
             if (self.folder / name).exists():
                 shutil.copyfile(self.folder / name, folder / name)
@@ -126,7 +145,7 @@ class OnnxModel(stored.StoredModel):
             "notes": self.notes,
             "quantized": self.is_quantized,
             "reads_whole_batches": self.reads_whole_batches,
-        }, 5
+        }
 
     @classmethod
     def _read(cls, folder: Path, description: stored.Description, task: Task) -> Self:

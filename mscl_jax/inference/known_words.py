@@ -9,6 +9,7 @@ import numpy as np
 
 from mscl_jax.data.examples import Examples, to_ids
 from mscl_jax.data.ngram_hashing import NgramTokenizer
+from mscl_jax.runtime.files import read_arrays
 
 _FILE = "known_words.npz"
 _WORDS = NgramTokenizer(characters=[], words=[1], buckets=2**20, max_characters=1000)
@@ -51,6 +52,5 @@ class KnownWords:
     def load(cls, folder: Path) -> Self | None:
         if not (folder / _FILE).exists():
             return None
-        with np.load(folder / _FILE, allow_pickle=False) as stored:
-            is_known = np.unpackbits(stored["bits"]).astype(bool).reshape(_WORDS.buckets)
-            return cls(is_known, float(stored["usual"]))
+        bits, usual = read_arrays(folder / _FILE, "bits", "usual")
+        return cls(np.unpackbits(bits).astype(bool).reshape(_WORDS.buckets), float(usual))

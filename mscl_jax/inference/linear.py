@@ -11,6 +11,7 @@ import safetensors.numpy
 from mscl_jax.data.ngram_hashing import NgramTokenizer
 from mscl_jax.inference import stored
 from mscl_jax.inference.predictor import Predicted
+from mscl_jax.inference.reach import reach_of
 from mscl_jax.runtime import deadline
 from mscl_jax.tasks.base import Task
 
@@ -112,6 +113,9 @@ class LinearModel(stored.StoredModel):
     def limits(self) -> list[str]:
         return [self.tokenizer.limit]
 
+    def reach(self, text: str) -> tuple[int, int]:
+        return reach_of(self.tokenizer, text)
+
     def graph(self, inputs: "GraphInputs") -> tuple["Value", "Value"]:
         graph, arrays, buckets = inputs.graph, self.arrays, self.tokenizer.buckets
         ids, mask = inputs.ids_for(self.tokenizer)
@@ -142,9 +146,9 @@ class LinearModel(stored.StoredModel):
             logits /= graph.sqrt(graph.maximum(distinct, 1))
         return self._calibrated(self.task.log_probabilities(logits)), logits
 
-    def _write(self, folder: Path) -> tuple[stored.Description, int]:
+    def _write(self, folder: Path) -> stored.Description:
         stored.save_weights(self.arrays, folder / stored.WEIGHTS)
-        return {"tokenizer": self.tokenizer.settings()}, 4
+        return {"tokenizer": self.tokenizer.settings()}
 
     @classmethod
     def _read(cls, folder: Path, description: stored.Description, task: Task) -> Self:

@@ -3,7 +3,6 @@
 import abc
 import contextlib
 import dataclasses
-import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -11,12 +10,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import safetensors.numpy
 
+from mscl_jax.data.config import DataConfig
 from mscl_jax.errors import Damaged, UserError, require
 from mscl_jax.inference import cards
 from mscl_jax.inference.known_words import KnownWords
 from mscl_jax.inference.label_shift import Profile
 from mscl_jax.inference.predictor import Predicted
-from mscl_jax.runtime.files import read_json, replacing, write_json
+from mscl_jax.inference.training_record import TrainingRecord
+from mscl_jax.runtime.files import checksum, read_json, replacing, write_json
 from mscl_jax.runtime.hardware import Precision
 from mscl_jax.runtime.storage import Location, local_copy
 from mscl_jax.tasks.base import Task
@@ -28,10 +29,11 @@ if TYPE_CHECKING:
     from mscl_jax.inference.exporters.graph_inputs import GraphInputs
     from mscl_jax.ops.onnx_graph import Value
 
-# A model is written at the least version that reads it rightly: 2 knows the released head, 3 pairs
-# and several labels, 4 the cloze, prefixes, windows, n-grams and ensembles, and 5 ONNX exports.
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+# Damage to a file of numbers leaves other numbers. The other files would not parse.
+_CHECKED = (".safetensors", ".onnx", ".onnx_data")
+_REMEMBERED = ["label_column", "domain_column", "split_column", "label_map", "label_separator"]
 Description = dict[str, Any]
 
 
@@ -44,14 +46,21 @@ class StoredModel(abc.ABC):
     temperature: float = 1.0
     pair_columns: tuple[str, ...] = ()  # Of a model of pairs: its two columns in training.
     text_column: str = ""  # Its name in training, if it was given one.
+    # The other fields of `data` by which its labelled table was read.
+    reading: dict[str, str] = dataclasses.field(default_factory=dict)
     profile: Profile | None = None  # Of its answers on the sources, if it can adapt.
     set_cuts: tuple[float, ...] = ()  # For `prediction_sets`.
     known_words: KnownWords | None = None
+    training_record: TrainingRecord | None = None  # An export has none, nor has an early model.
     evidence: cards.Evidence = dataclasses.field(default_factory=cards.Evidence)
 
     @property
     @abc.abstractmethod
     def task(self) -> Task: ...
+
+    @property
+    def trained_on(self) -> TrainingRecord:
+        return self.training_record or TrainingRecord.missing(self.task.domains)
 
     @abc.abstractmethod
     def with_task(self, task: Task) -> Self:
@@ -71,6 +80,10 @@ class StoredModel(abc.ABC):
     def limits(self) -> list[str]:
         """Sentences for its card, on how much of a text it reads."""
 
+    @abc.abstractmethod
+    def reach(self, text: str) -> tuple[int, int]:
+        """The most characters that it reads from the start of a text, and from its end."""
+
     def graph(self, inputs: "GraphInputs") -> tuple["Value", "Value"]:
         """What `predict` gives, as part of an ONNX graph: log-probabilities and features."""
         raise UserError("This model is an export already. Give the model that it was made from.")
@@ -83,7 +96,8 @@ class StoredModel(abc.ABC):
 
     def write_card(self, folder: Location) -> None:
         serving = self.serving_lines(), self.serving_notes()
-        cards.write_card(folder, self.task, self.evidence, self.limits(), *serving)
+        domains = self.trained_on.domains
+        cards.write_card(folder, self.task, domains, self.evidence, self.limits(), *serving)
 
     def on(self, mesh: "Mesh", precision: Precision = Precision.AUTO) -> Self:
         """Ready to predict."""
@@ -94,8 +108,8 @@ class StoredModel(abc.ABC):
         return self
 
     @abc.abstractmethod
-    def _write(self, folder: Path) -> tuple[Description, int]:
-        """Writes its own files. Returns its part of the description, and the format version."""
+    def _write(self, folder: Path) -> Description:
+        """Writes its own files, and returns its part of the description."""
 
     @classmethod
     @abc.abstractmethod
@@ -116,20 +130,29 @@ class StoredModel(abc.ABC):
             "thresholds": task.thresholds,
             "pair_columns": self.pair_columns,
             "text_column": self.text_column,
+            "reading": self.reading,
+            "profile": self.profile,
+            "set_cuts": self.set_cuts,
+            "has_training_record": self.training_record is not None,
         }
         with replacing(folder) as scratch:
             scratch.mkdir()
-            own, version = self._write(scratch)
-            version = max(version, 3 if task.is_multi_label or self.pair_columns else 1)
-            fitted = {"profile": self.profile, "set_cuts": self.set_cuts}
-            write_json(scratch / DESCRIPTION, description | own | fitted, version)
-            if self.known_words:
-                self.known_words.save(scratch)
+            description |= self._write(scratch)
+            checked = sorted(path for path in scratch.iterdir() if path.suffix in _CHECKED)
+            description["checksums"] = {path.name: checksum(path) for path in checked}
+            write_json(scratch / DESCRIPTION, description, FORMAT_VERSION)
+            for part in filter(None, [self.known_words, self.training_record]):
+                part.save(scratch)
             self.write_card(scratch)
 
     @classmethod
     def from_description(cls, folder: Path, description: Description) -> Self:
         with _explaining_damage(folder):
+            for name, expected in description.get("checksums", {}).items():
+                if checksum(folder / Path(name).name) != expected:
+                    raise Damaged(
+                        f"{folder / name} is damaged: it fails its checksum. Copy it again."
+                    )
             task = task_class(description.get("multi_label", False))(
                 tuple(description["labels"]),
                 tuple(description["source_domains"]),
@@ -141,11 +164,32 @@ class StoredModel(abc.ABC):
                 temperature=float(description["temperature"]),
                 pair_columns=tuple(description.get("pair_columns", ())),
                 text_column=description.get("text_column", ""),
+                reading=description.get("reading", {}),
                 profile=description.get("profile"),
                 set_cuts=tuple(description.get("set_cuts", ())),
                 known_words=KnownWords.load(folder),
-                evidence=cards.read_evidence(folder),
+                training_record=_record_in(folder, description),
+                evidence=cards.read_evidence(folder, task.domains),
             )
+
+
+def reading_of(data: DataConfig) -> dict[str, Any]:
+    """What a model remembers of its table, as `StoredModel`'s fields."""
+    return {
+        "text_column": data.text_column,
+        "pair_columns": (data.text_column, data.pair_column) if data.pair_column else (),
+        "reading": {name: value for name in _REMEMBERED if (value := getattr(data, name))},
+    }
+
+
+def _record_in(folder: Path, description: Description) -> TrainingRecord | None:
+    return TrainingRecord.load(folder) if description.get("has_training_record") else None
+
+
+def read_training_record(folder: Path, description: Description) -> TrainingRecord:
+    """Without loading the model."""
+    missing = TrainingRecord.missing(description.get("source_domains", ()))
+    return _record_in(folder, description) or missing
 
 
 def read_description(place: Location) -> tuple[Path, Description]:
@@ -171,8 +215,6 @@ def _explaining_damage(folder: Path) -> Iterator[None]:
         KeyError,
         TypeError,
         ValueError,
-        EOFError,
-        zipfile.BadZipFile,
         safetensors.SafetensorError,
     ) as error:
         raise Damaged(f"{folder} is incomplete or damaged ({error!r}). Copy it again.") from error

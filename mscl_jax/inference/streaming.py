@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import logging
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,24 +12,31 @@ import numpy as np
 from mscl_jax.data.tables.table import Table
 from mscl_jax.errors import require
 from mscl_jax.inference.explanations import explain
-from mscl_jax.inference.known_words import KnownWords
 from mscl_jax.inference.prediction_sets import sets_of
 from mscl_jax.inference.predictor import Predictor
+from mscl_jax.inference.stored import StoredModel
 
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 8192, 2**24
 _COMPARED_TEXTS, _COMPARED_CHARACTERS = 2000, 1000  # With the sources' words.
 
 
+def is_predictions_header(header: list[str]) -> bool:
+    """Whether it ends with the columns that `Predictions` adds, and none of a user's follow."""
+    extras = "probability_.*|embedding|best_guess|prediction_set|evidence"
+    added = rf"\n(.*)prediction\n\1confidence(\n\1({extras}))*\Z"
+    return bool(re.search(added, "\n".join(header)))
+
+
 @dataclasses.dataclass
 class Predictions:
-    predictor: Predictor
+    model: StoredModel
+    predictor: Predictor  # The model, or one that adapts it.
     table: Table
     threshold: float
     with_probabilities: bool
     with_embeddings: bool
     set_cut: float | None = None
     with_evidence: bool = False
-    known_words: KnownWords | None = None
     count: int = dataclasses.field(default=0, init=False)  # Of the rows so far.
 
     def header(self, prefix: str) -> list[str]:
@@ -54,7 +62,7 @@ class Predictions:
             self.count += len(texts)
             while len(sample) > _COMPARED_TEXTS:
                 sample, stride = sample[::2], 2 * stride
-        if self.known_words and (warning := self.known_words.warning_for(sample)):
+        if (known := self.model.known_words) and (warning := known.warning_for(sample)):
             logging.getLogger(__name__).warning(warning)
 
     def _columns(self, predictor: Predictor, texts: list[str]) -> Iterator[Any]:
@@ -70,7 +78,8 @@ class Predictions:
         if self.set_cut is not None:
             yield sets_of(task, predicted.log_probabilities, self.set_cut)
         if self.with_evidence:
-            yield [[word for word, _ in own] for own in explain(predictor, texts)]
+            found = explain(self.model, texts, predictor=predictor)
+            yield [[word for word, _ in words] for words in found]
 
     def __iter__(self) -> Iterator[list[str]]:
         """The texts, in chunks, from the start each time."""

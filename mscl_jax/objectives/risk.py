@@ -20,7 +20,9 @@ def cross_entropy(
 ) -> tuple[jax.Array, Metrics]:
     """The mean loss and the accuracy, over the rows where `mask` holds."""
     truth = task.guess(targets - 0.5) if targets.ndim > 1 else targets  # They may be a teacher's.
-    is_right = (task.guess(logits) == truth).reshape(len(logits), -1).all(axis=1)
+    is_right = task.guess(logits) == truth
+    if task.is_multi_label:
+        is_right = (is_right | (targets < 0)).all(axis=1)
     accuracy = masked_mean(is_right, mask)
     losses = _weighted(task.row_losses(logits, targets, weights), row_weights)
     return masked_mean(losses, mask), {"accuracy": accuracy}

@@ -42,8 +42,8 @@ class SclConfig:
     momentum: float = roles.model(0.0, Trait.VARIANT, within=roles.BELOW_ONE)
     # The share of the run before the queue starts to fill.
     memory_warmup: float = roles.model(0.0, Trait.VARIANT, within=roles.BELOW_ONE)
-    # A text is never contrasted with another copy of itself.
-    mask_copies: bool = roles.model(False, Trait.VARIANT)
+    # A text is never contrasted with another copy of itself. In Tan et al.'s code, it is.
+    mask_copies: bool = roles.model(True, Trait.VARIANT)
     # At each validation, encodes the queue's texts again.
     track_drift: bool = roles.execution(False, Trait.FREE)
 

@@ -48,8 +48,16 @@ def supervised_contrastive_loss(
 
 
 def _likeness(labels: Array, others: jax.Array) -> jax.Array:
-    """1 for the same label. For sets, the share of either's labels that both have (Jaccard)."""
+    """1 for the same label. For sets, the share of either's labels that both have (Jaccard).
+
+    A label that is unknown for one of the two, and so marked -1, counts for neither.
+    """
     if labels.ndim == 1:
         return (labels[:, None] == others).astype(jnp.float32)
-    shared = jnp.matmul(labels.astype(jnp.float32), others.T.astype(jnp.float32))
-    return shared / jnp.maximum(labels.sum(axis=1)[:, None] + others.sum(axis=1) - shared, 1)
+
+    def both(ours: Array, theirs: Array) -> jax.Array:
+        return jnp.matmul(ours.astype(jnp.float32), theirs.T.astype(jnp.float32))
+
+    shared = both(labels > 0, others > 0)
+    one_only = both(labels > 0, others == 0) + both(labels == 0, others > 0)
+    return shared / jnp.maximum(shared + one_only, 1)

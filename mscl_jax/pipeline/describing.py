@@ -30,6 +30,10 @@ def describe(setup: Setup, tokenizer: Tokenizer, splits: Splits, folder: Locatio
         "Training on %d texts from %s and validating on %d, in %s.",
         len(splits.train), listed(splits.task.domains), len(splits.validation), folder,
     )  # fmt: skip
+    if config.data.borrow_test_rows and (count := (splits.validation.splits == "test").sum()):
+        _logger.warning(
+            "As data.borrow_test_rows asks, %d of the sources' test rows select the model.", count
+        )
     if idle := setup.idle_devices:
         _logger.warning(
             "%d of the %d devices compute only padding, since train.batch_size is %d. Make it a "

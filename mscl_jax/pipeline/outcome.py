@@ -1,14 +1,13 @@
 """Warns of a run that finished and yet failed: it diverged, or it learned nothing."""
 
-import json
 import logging
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 from mscl_jax.config.root import Config
 from mscl_jax.data.splits import Splits
+from mscl_jax.runs.metrics_log import read_log
 from mscl_jax.runs.results import Results
 from mscl_jax.runtime.storage import Location
 from mscl_jax.tasks.base import Task, metric_of
@@ -20,13 +19,11 @@ _DIVERGED = 1.5  # Times the loss of a model that knows nothing.
 def warn_of_failure(
     config: Config, task: Task, splits: Splits, results: Results, folder: Location
 ) -> None:
-    labels, metric = splits.validation.labels, str(config.train.selection_metric)
+    labels, metric = splits.validation.labels, config.selection_metric
     constant = np.tile(task.commonest_logits(splits.train.labels), (len(labels), 1))
     majority = metric_of(task.score(labels, task.log_probabilities(constant)), metric)
     selected = metric_of(results["validation"], metric)
-    last: dict[str, Any] = {}
-    if results["total_steps"]:
-        last = json.loads((folder / "metrics.jsonl").read_bytes().splitlines()[-1])
+    last = (read_log(folder) or [{}])[-1]
     ignorant = float(
         task.row_losses(jnp.zeros_like(constant[:1]), task.encode(labels[:1]), None)[0]
     )

@@ -9,12 +9,14 @@ from mscl_jax.config.train import SelectionMetric
 from mscl_jax.data.examples import Examples, count_names
 from mscl_jax.data.globs import fixed_folder, is_glob
 from mscl_jax.data.split_checks import check_splits
-from mscl_jax.data.splits import Splits, make_splits
+from mscl_jax.data.splits import SPLIT_VERSION, Splits, make_splits
 from mscl_jax.errors import require
 from mscl_jax.inference.bundle import Bundle
+from mscl_jax.inference.training_record import TrainingRecord
 from mscl_jax.methods import Method
 from mscl_jax.pipeline.continuing import extended, load_previous
 from mscl_jax.pipeline.inputs import Inputs
+from mscl_jax.pipeline.lineage import inherited_record
 from mscl_jax.runs.fingerprint import Fingerprint
 from mscl_jax.task_spec import TaskSpec
 from mscl_jax.tasks.base import Task
@@ -23,19 +25,25 @@ from mscl_jax.tasks.choosing import task_for
 
 @dataclasses.dataclass(frozen=True)
 class PreparedData:
-    splits: Splits
+    splits: Splits  # Its held-out parts have no text that the model will have met.
+    with_copies: Splits
+    inherited: TrainingRecord  # From the model that it goes on from, and from its teacher.
     target: TargetTexts
     task: Task
     fingerprint: Fingerprint
     previous: Bundle | None = None  # The model that `train.init_from` names.
 
     @classmethod
-    def load(cls, config: Config, method: Method, inputs: Inputs) -> "PreparedData":
+    def load(
+        cls, config: Config, method: Method, inputs: Inputs, split_version: int = SPLIT_VERSION
+    ) -> "PreparedData":
         adaptation, examples = method.adaptation, inputs.examples(config)
         if config.data.has_no_labels:
             return cls._without_labels(config, examples)
-        splits = make_splits(examples, config.data, bool(adaptation))
-        target = load_target_texts(config, splits.targets, adaptation)
+        with_copies = make_splits(examples, config.data, bool(adaptation), split_version)
+        inherited = inherited_record(config, examples)
+        splits = with_copies.unseen(inherited)
+        target = load_target_texts(config, with_copies.targets, adaptation)
         task = task_for(splits.task, config.data)
         require(
             bool(task.positive_label)
@@ -54,7 +62,8 @@ class PreparedData:
             names, positive = extended(previous, splits.task), previous.task.positive_label
             task = type(task)(names.labels, names.domains, config.data.positive_label or positive)
         used = examples.in_domains(splits.domains) + target.as_examples()
-        return cls(splits, target, task, Fingerprint.of(config, used, splits.train), previous)
+        fingerprint = Fingerprint.of(config, used, splits.train)
+        return cls(splits, with_copies, inherited, target, task, fingerprint, previous)
 
     @classmethod
     def _without_labels(cls, config: Config, examples: Examples) -> "PreparedData":
@@ -66,9 +75,8 @@ class PreparedData:
             Splits(names, domains, examples, none, none, none),
             load_target_texts(config, none, ""),
         )
-        return cls(
-            splits, target, task_for(names, config.data), Fingerprint.of(config, examples, examples)
-        )
+        task, fingerprint = task_for(names, config.data), Fingerprint.of(config, examples, examples)
+        return cls(splits, splits, TrainingRecord.of(none), target, task, fingerprint)
 
 
 def named_files(config: Config) -> list[str]:

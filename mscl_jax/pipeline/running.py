@@ -5,14 +5,14 @@ import hashlib
 import logging
 from collections.abc import Callable
 
-from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config, flatten
-from mscl_jax.data.examples import count_names
+from mscl_jax.data.examples import Examples, count_names
 from mscl_jax.encoders.base import EncoderSource
 from mscl_jax.inference.cards import Evidence
 from mscl_jax.inference.known_words import KnownWords
 from mscl_jax.inference.predictor import Predictor
-from mscl_jax.methods import sees_target_text
+from mscl_jax.inference.training_record import TrainingRecord
+from mscl_jax.methods import resolve_method, sees_target_text
 from mscl_jax.pipeline.continuing import continued
 from mscl_jax.pipeline.describing import describe
 from mscl_jax.pipeline.fitters import Fitter, fitter_for
@@ -51,14 +51,21 @@ def run(
         warn_of_missing_accelerator()
     # Hosts keep their data where they like, and its hashes are compared below.
     hosts.require_same(flatten(config.to_json()) | {"data.path": None})
-    fixed, loader = hosts.on_primary(lambda: run_folder.fixed_at_start(folder)), inputs or Inputs()
-    setup = dataclasses.replace(setup, config=configure(config, fixed))
+    record, loader = hosts.on_primary(lambda: run_folder.begun_record(folder)), inputs or Inputs()
+    begun, rules = run_folder.as_begun(config, record)
+    setup = dataclasses.replace(
+        setup, config=begun, method=resolve_method(begun), narrows_head=rules.narrows_head
+    )
     with displayed_by(observer.row_display):
-        data = hosts.on_every_host(lambda: PreparedData.load(setup.config, setup.method, loader))
+        data = hosts.on_every_host(
+            lambda: PreparedData.load(begun, setup.method, loader, rules.split_version)
+        )
     splits, fingerprint = data.splits, data.fingerprint
     hosts.require_same({f"the data of {k}": v for k, v in fingerprint.data_hashes.items()})
     hosts.require_same({"the order of the data's rows": fingerprint.order_hashes})
     hosts.on_primary(lambda: run_folder.check_same_run(folder, config, fingerprint))
+    if not use:
+        run_folder.note_kept_defaults(folder, config, record)
     if finished := hosts.on_primary(lambda: run_folder.read_results(folder)):
         _logger.info("%s has finished already.", folder)
         return finished
@@ -93,14 +100,20 @@ def run(
 def _finish(fitter: Fitter, folder: Location) -> Results:
     setup, data = fitter.setup, fitter.data
     config, splits = setup.config, data.splits
-    hosts.on_primary(lambda: describe(setup, fitter.encoder.tokenizer, splits, folder))
+    hosts.on_primary(lambda: describe(setup, fitter.encoder.tokenizer, data.with_copies, folder))
     if obstacle := fitter.export_obstacle():
         _logger.info("It will export whole to ONNX, but not to Hugging Face: %s.", obstacle)
     fitted, source_only = fitter.fit(folder)
+    labelled = Examples.of([]) if config.data.has_no_labels else splits.train
+    learned = TrainingRecord.joined([data.inherited, TrainingRecord.of(labelled)])
+    left_out = config.data.validation_domain
     model = dataclasses.replace(
         fitter.completed(fitted.bundle.on_host()),
         known_words=KnownWords.of(fitter.lesson.examples),
-        evidence=Evidence(is_calibrated_on_unseen=bool(config.data.validation_domain)),
+        training_record=learned,
+        evidence=Evidence(
+            is_calibrated_on_unseen=bool(left_out) and left_out not in learned.domains
+        ),
     )
     hosts.on_primary(lambda: run_folder.write_model(folder, model))
 
@@ -109,11 +122,13 @@ def _finish(fitter: Fitter, folder: Location) -> Results:
         config.method, config.model.domain_choice
     )
     results["saw_target_text"] = saw_target_text
+    if seen_domains := sorted(results["targets"].keys() & set(learned.domains)):
+        results["seen_domains"] = seen_domains
     if source_only:
         results["source_only"] = source_only
     if data.previous:
         results["previous"] = scored(data.previous.on(setup.mesh), splits)
-    evidence = model.evidence.with_scores(results["targets"], saw_target_text)
+    evidence = model.evidence.with_scores(results["targets"], learned, saw_target_text)
     hosts.on_primary(
         lambda: dataclasses.replace(model, evidence=evidence).write_card(folder / "model")
     )

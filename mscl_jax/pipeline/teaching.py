@@ -1,8 +1,8 @@
 """Distillation: a trained model answers the texts, and a cheaper one learns its probabilities."""
 
+import contextlib
 import dataclasses
 import hashlib
-import io
 import logging
 
 import numpy as np
@@ -10,11 +10,11 @@ import numpy as np
 from mscl_jax.adaptation.texts import read_texts
 from mscl_jax.data.examples import Example, Examples, as_label_set
 from mscl_jax.data.splits import text_key
-from mscl_jax.errors import listed, require
+from mscl_jax.errors import Damaged, listed, require
 from mscl_jax.inference.loading import load_model
 from mscl_jax.inference.stored import StoredModel
 from mscl_jax.pipeline.prepared_data import PreparedData
-from mscl_jax.runtime.files import cache_folder, write_bytes
+from mscl_jax.runtime.files import cache_folder, read_arrays, write_arrays
 from mscl_jax.runtime.hardware import Precision
 from mscl_jax.runtime.storage import locate
 from mscl_jax.tasks.base import Task
@@ -41,7 +41,7 @@ class Lesson:
         require(
             set(teacher.task.labels) == set(task.labels)
             and teacher.task.is_multi_label == task.is_multi_label
-            and bool(teacher.pair_columns) == bool(setup.pair_columns),
+            and bool(teacher.pair_columns) == bool(config.data.pair_column),
             f"The teacher has the labels {listed(teacher.task.labels)}, and the data has "
             f"{listed(task.labels)}. Those must agree, as must data.multi_label and pair_column.",
         )
@@ -50,7 +50,8 @@ class Lesson:
             teacher, [*known.texts, *more], setup, repr(data.fingerprint.file_hashes)
         )
         answers = answers[:, [teacher.task.labels.index(label) for label in task.labels]]
-        answers[: len(known)] = (answers[: len(known)] + task.marks(task.encode(known.labels))) / 2
+        given, taught = task.encode(known.labels), answers[: len(known)]
+        taught[:] = np.where(task.is_known(given), (taught + task.marks(given)) / 2, taught)
 
         guesses = task.decide(np.log(answers[len(known) :]))[0]
         labels = [as_label_set(own) if task.is_multi_label else own for own in guesses]
@@ -61,9 +62,8 @@ class Lesson:
         has_target_text = teacher.evidence.saw_target_text or any(
             text_key(t) in targets for t in more
         )
-        if shared := sorted(set(splits.targets.domains) & set(teacher.task.domains)):
-            _logger.warning("The teacher trained on %s, so scores there flatter.", listed(shared))
-        return cls(known + Examples.of(rows), answers, has_target_text or bool(shared))
+        knows_target = not set(splits.targets.domains).isdisjoint(teacher.trained_on.domains)
+        return cls(known + Examples.of(rows), answers, has_target_text or knows_target)
 
     def by_margin(self, task: Task) -> Examples:
         """For a fit that takes labels alone: each counts as much as the teacher is sure of it."""
@@ -80,10 +80,12 @@ def _unlabelled(setup: Setup, data: PreparedData) -> list[str]:
     if not (name := setup.config.distil.unlabelled):
         return []
     texts = read_texts("distil.unlabelled", name, setup.config.data)
-    held_out = set(map(text_key, data.splits.validation.texts))
+    held_out = set(map(text_key, (data.splits.validation + data.splits.source_test).texts))
     kept = [text for text in texts if text_key(text) not in held_out]
     if left_out := len(texts) - len(kept):
-        _logger.info("%d unlabelled texts are validation rows too, and are left out.", left_out)
+        _logger.info(
+            "%d unlabelled texts are held-out rows of the sources too, and are left out.", left_out
+        )
     return kept
 
 
@@ -94,13 +96,13 @@ def _answers(teacher: StoredModel, texts: list[str], setup: Setup, identity: str
     teacher, parts = teacher.on(setup.mesh, precision).settled_on(chunks), list[np.ndarray]()
     for chunk in chunks:
         key = hashlib.sha256(ascii([identity, precision, chunk]).encode()).hexdigest()[:32]
-        path = cache_folder("teachers") / f"{key}.npy"
+        path = cache_folder("teachers") / f"{key}.npz"
         # Hosts predict together, so none may skip a chunk that another lacks.
-        if setup.mesh.is_multi_process or not path.exists():
-            _logger.info(
-                "The teacher has answered %d of %d texts.", sum(map(len, parts)), len(texts)
-            )
-            np.save(buffer := io.BytesIO(), teacher.predict(chunk).log_probabilities)
-            write_bytes(path, buffer.getvalue())
-        parts.append(np.load(path, allow_pickle=False))
+        if not setup.mesh.is_multi_process:
+            with contextlib.suppress(Damaged):
+                parts += read_arrays(path, "answers")
+                continue
+        _logger.info("The teacher has answered %d of %d texts.", sum(map(len, parts)), len(texts))
+        parts.append(teacher.predict(chunk).log_probabilities)
+        write_arrays(path, answers=parts[-1])
     return np.maximum(np.exp(np.concatenate(parts), dtype=np.float32), 1e-30)

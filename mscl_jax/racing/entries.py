@@ -8,6 +8,7 @@ import numpy as np
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
+from mscl_jax.errors import Damaged
 from mscl_jax.planning.speeds import Speed
 from mscl_jax.racing.candidates import Candidate, Settings
 
@@ -49,6 +50,10 @@ class Entry:
         stored = {k: v for k, v in vars(self).items() if k not in {"candidate", "logits"}}
         return {"name": self.name} | stored | {"speed": dataclasses.asdict(self.speed)}
 
-    def restore(self, stored: dict[str, Any]) -> None:
-        vars(self).update({k: v for k, v in stored.items() if k != "name"})
-        self.status, self.speed = Status(stored["status"]), Speed(**stored["speed"])
+    def restored(self, stored: dict[str, Any]) -> "Entry":
+        """From what `to_json` gave. It has no logits yet."""
+        if stored.keys() != self.to_json().keys() or stored["status"] not in list(Status):
+            raise Damaged(f"its entry for {self.name} is not whole")
+        fields = {name: value for name, value in stored.items() if name != "name"}
+        fields |= {"status": Status(stored["status"]), "speed": Speed(**stored["speed"])}
+        return dataclasses.replace(self, **fields)

@@ -1,27 +1,21 @@
 """The source rows of a race: their order, and the folds that are left out in turn."""
 
 import dataclasses
-import enum
 import functools
 
 import numpy as np
 
-from mscl_jax.data.examples import Examples, as_label_set, count_names, names_in
+from mscl_jax.data.examples import Examples, as_label_set, count_names, names_in, unknown_in
 from mscl_jax.data.label_sets import rarest_labels
 from mscl_jax.data.splits import Splits, text_key
 from mscl_jax.errors import UserError
+from mscl_jax.inference.cards import Grouping
 from mscl_jax.tasks.base import Task, metric_of
 
 _MOST_SINGLE_DOMAINS, _FOLDS = 4, 3
 _MOST_JUDGED, _MOST_JUDGED_CELLS = 6000, 200_000  # Rows, and rows times labels.
 _LEAST_DOMAIN_ROWS = 20  # A smaller domain's own score is mostly chance.
 _CLUSTERED_TEXTS, _CLUSTERED_CHARACTERS, _CLUSTERED_WORDS, _TOPICS = 5000, 500, 5000, 20
-
-
-class Grouping(enum.StrEnum):
-    DOMAINS = enum.auto()
-    CLUSTERS = enum.auto()  # Of similar texts, where the domains cannot serve.
-    RANDOM = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,13 +72,21 @@ class Sources:
             known = count_names(self.rows.labels[is_trained & (self.folds != fold)])
             own = labels[self.folds == fold]
             kept = {
-                label: as_label_set(n for n in names_in(label) if n in known) for label in set(own)
+                label: as_label_set((n for n in names_in(label) if n in known), unknown_in(label))
+                for label in set(own)
             }
             labels[self.folds == fold] = [kept[label] for label in own]
         return labels
 
+    @functools.cached_property
+    def is_copied(self) -> np.ndarray:
+        """The rows whose text another fold has too, so that it is never really left out."""
+        _, texts = np.unique([text_key(text) for text in self.rows.texts], return_inverse=True)
+        pairs = np.unique(texts * self.fold_count + self.folds)
+        return np.bincount(pairs // self.fold_count)[texts] > 1
+
     def _can_be_judged(self) -> bool:
-        if self.fold_count < 2:
+        if self.fold_count < 2 or self.is_copied.mean() > 0.9:
             return False
         is_trained, is_lost = self.rows.splits == "train", self._learnable_labels == ""
         is_lost &= self.rows.labels != ""
@@ -100,7 +102,7 @@ class Sources:
         """The rows that candidates are scored on, each while its fold is left out."""
         is_fair = (self._learnable_labels != "") | self.task.is_multi_label
         most = min(_MOST_JUDGED, max(_MOST_JUDGED_CELLS // len(self.task.labels), 1000))
-        return np.flatnonzero(is_fair)[:most]
+        return np.flatnonzero(is_fair & ~self.is_copied)[:most]
 
     @functools.cached_property
     def judged(self) -> Examples:
@@ -110,6 +112,10 @@ class Sources:
     @functools.cached_property
     def targets(self) -> np.ndarray:
         return self.task.encode(self.judged.labels)
+
+    def first_trained(self, count: int) -> Examples:
+        """The training rows among the first so many."""
+        return self.rows[np.flatnonzero(self.rows.splits[:count] == "train")]
 
     def units(self, at: np.ndarray) -> dict[str, np.ndarray]:
         """Where each domain's rows are among the judged rows `at`; or if few, each fold's."""

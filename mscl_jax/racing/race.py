@@ -48,6 +48,9 @@ class Race:
     _stalled: set[Entry] = dataclasses.field(default_factory=set)
 
     def run(self) -> None:
+        for entry in self.entries:
+            if entry.rows:  # From the journal. A trial whose answers are lost is made again.
+                entry.logits = self.left_out_logits(entry, entry.settings, entry.rows)
         if self.standing():
             self._choose()
         scouted = max(_SCOUTED_ROWS, _SCOUTED_PER_LABEL * len(self.judge.sources.task.labels))

@@ -1,35 +1,41 @@
-"""A race's `report.html`: one page with no script, in which users' text is escaped."""
+"""A race's `report.html`, which has no script and quotes no row, and the table that does."""
 
 import collections
-import dataclasses
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mscl_jax.data.examples import JOINT, Examples, names_in
-from mscl_jax.inference.cards import METRIC_WORDS
+from mscl_jax.data.examples import JOINT, Examples, names_in, unknown_in
+from mscl_jax.data.tables.writing import write_table
+from mscl_jax.inference.cards import METRIC_WORDS, Grouping
 from mscl_jax.racing.candidates import BASELINE
+from mscl_jax.racing.folder import REPORT, SUSPECTS
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.verdict import RaceResults, Winner
 from mscl_jax.runtime.files import write_bytes
 from mscl_jax.tasks.base import Task, metric_of
 
 _ANSWERED_SHARES = np.arange(10, 101, 5)
-_MOST_IN_MATRIX, _MOST_CONFUSIONS, _MOST_SUSPECTS, _QUOTED_CHARACTERS = 6, 12, 25, 400
+_MOST_IN_MATRIX, _MOST_CONFUSIONS, _QUOTED_CHARACTERS = 6, 12, 2000
+_SUSPECT_COLUMNS = ["file", "row", "domain", "text", "label", "answer", "confidence"]
 _SUSPECT_CONFIDENCE = 0.8
 
 
-def write_report(path: Path, results: RaceResults, winner: Winner, sources: Sources) -> None:
+def write_report(folder: Path, results: RaceResults, winner: Winner, sources: Sources) -> None:
     import jinja2
 
     task, rows, answers = winner.model.task, sources.judged[winner.rows], winner.left_out_answers()
     decided, confidence = task.decide(answers)
-    given = [sorted(own) if task.is_multi_label else [own] for own in decided]
+    given = [
+        sorted(set(answer) - set(unknown_in(label))) if task.is_multi_label else [answer]
+        for answer, label in zip(decided, rows.labels, strict=True)
+    ]
     truth = [names_in(label) for label in rows.labels]
     is_right = np.array([a == b for a, b in zip(given, truth, strict=True)])
     metric = results["estimate"]["metric"]
 
+    suspects = _suspects(sources.rows[sources.judged_at[winner.rows]], given, confidence, is_right)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
@@ -50,9 +56,12 @@ def write_report(path: Path, results: RaceResults, winner: Winner, sources: Sour
         curve=_answering_curve(confidence, is_right),
         matrix=_matrix(task, truth, given),
         confusions=_confusions(truth, given),
-        suspects=_suspects(rows, given, confidence, is_right),
+        suspects=len(suspects),
+        suspects_file=SUSPECTS,
+        subject=Grouping(results["grouping"]).subject,
     )
-    write_bytes(path, page.encode(errors="replace"))
+    write_table(str(folder / SUSPECTS), _SUSPECT_COLUMNS, suspects, raw=False)
+    write_bytes(folder / REPORT, page.encode(errors="replace"))
 
 
 def _answering_curve(confidence: np.ndarray, is_right: np.ndarray) -> list[dict[str, float]]:
@@ -85,17 +94,17 @@ def _confusions(truth: list[list[str]], given: list[list[str]]) -> list[Any]:
 
 def _suspects(
     rows: Examples, given: list[list[str]], confidence: np.ndarray, is_right: np.ndarray
-) -> list[dict[str, Any]]:
+) -> list[list[Any]]:
     doubted = np.flatnonzero(~is_right & (confidence >= _SUSPECT_CONFIDENCE))
     suspects = []
-    for row in doubted[np.argsort(-confidence[doubted], kind="stable")][:_MOST_SUSPECTS]:
+    for row in doubted[np.argsort(-confidence[doubted], kind="stable")]:
         text, place = rows.texts[row].replace(JOINT, "\n"), rows.places[row]
-        place = place and dataclasses.replace(place, table=Path(place.table).name)
-        suspects.append({
-            "text": text[:_QUOTED_CHARACTERS] + "…" * (len(text) > _QUOTED_CHARACTERS),
-            "place": str(place) if place else rows.domains[row],
-            "label": ", ".join(names_in(rows.labels[row])) or "nothing",
-            "answer": ", ".join(given[row]) or "nothing",
-            "confidence": confidence[row],
-        })  # fmt: skip
+        suspects.append([
+            *([Path(place.table).name, place.number] if place else ["", ""]),
+            rows.domains[row],
+            text if len(text) <= _QUOTED_CHARACTERS else f"{text[:_QUOTED_CHARACTERS]}…",
+            ", ".join(names_in(rows.labels[row])),
+            ", ".join(given[row]),
+            round(float(confidence[row]), 3),
+        ])  # fmt: skip
     return suspects

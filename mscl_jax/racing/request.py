@@ -3,7 +3,9 @@
 import dataclasses
 import math
 import re
+from typing import Any
 
+from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config, flatten
 from mscl_jax.errors import require, unknown
 from mscl_jax.inference.cards import METRIC_WORDS
@@ -34,13 +36,25 @@ def parse_budget(budget: str | float) -> float:
 class Request:
     config: Config  # Names the data. Every built-in candidate starts from it.
     budget: float  # In seconds.
-    metric: str = "macro_f1"
+    metric: str = "auto"
     candidates: str = ""  # A sweep file, whose runs take the place of the built-in ones.
     max_prediction_ms: float = math.inf  # For each text, within a long file.
+    keeps_validation_fraction: bool = False  # The user gave it, so the race does not lower it.
+
+    @classmethod
+    def of(cls, settings: dict[str, Any], *arguments: Any) -> "Request":
+        """From the user's changes to the default config, and the fields that follow it."""
+        request = cls(configure(Config(), settings), *arguments)
+        is_given = "data.validation_fraction" in settings
+        return dataclasses.replace(request, keeps_validation_fraction=is_given)
+
+    @property
+    def usual_metric(self) -> str:
+        return "micro_f1" if self.config.data.multi_label else "macro_f1"
 
     def validate(self) -> None:
         self.config.data.validate()
-        if self.metric not in METRIC_WORDS:
+        if self.metric not in ["auto", *METRIC_WORDS]:
             raise unknown("metric", self.metric, METRIC_WORDS)
         require(self.max_prediction_ms > 0, "The limit on prediction time must be above 0.")
         require(

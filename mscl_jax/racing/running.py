@@ -1,5 +1,6 @@
 """A whole race: from a request to a folder with a model, its forecast and a report."""
 
+import collections
 import contextlib
 import dataclasses
 import logging
@@ -9,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mscl_jax.data.config import DataConfig
 from mscl_jax.data.protocols import choose_domains
 from mscl_jax.data.split_checks import check_splits
 from mscl_jax.data.splits import Splits, make_splits
+from mscl_jax.data.summary import describe_seen
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.base import is_checkpoint
 from mscl_jax.errors import Stopped, require
+from mscl_jax.inference.cards import Grouping
 from mscl_jax.inference.evaluation import DomainScores, domain_scores
 from mscl_jax.pipeline.inputs import Inputs
 from mscl_jax.planning import speeds
@@ -24,7 +26,7 @@ from mscl_jax.racing.budgeting import Budgeting
 from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry
-from mscl_jax.racing.folds import Grouping, Sources
+from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.race import Race
 from mscl_jax.racing.report import write_report
 from mscl_jax.racing.request import Request
@@ -33,6 +35,7 @@ from mscl_jax.racing.verdict import RaceResults, Winner, answer_in_time
 from mscl_jax.runs import run_folder
 from mscl_jax.runs.fingerprint import Fingerprint
 from mscl_jax.runtime import devices
+from mscl_jax.runtime.files import write_arrays
 from mscl_jax.runtime.hardware import Chip, Precision
 from mscl_jax.runtime.locks import locked
 from mscl_jax.tasks.choosing import task_for
@@ -51,11 +54,13 @@ _WEAKER = {
 }
 _OFFLINE = "The Hugging Face hub was out of reach, so only encoders on this machine could race."
 
+ByDomain = dict[str, DomainScores]
+
 
 class RaceObserver(Observer):
     """Is told how a race goes. This one only logs."""
 
-    def begin(self, sources: Sources, clock: Clock) -> None:
+    def begin(self, sources: Sources, clock: Clock, metric: str) -> None:
         """Before the first trial."""
 
     def note(self, entry: Entry) -> None:
@@ -74,31 +79,36 @@ def run_race(
     """
     request.validate()
     require(workdir.is_dir() or not workdir.exists(), f"{workdir} is a file. Give a folder.")
-    own = candidates.from_sweep(request) if request.candidates else None
-    splits, fingerprint = _load(request, inputs)
+    record = folder.begun_record(workdir)
+    if record:
+        run_folder.note_kept_defaults(workdir, request.config, record)
+    request, rules = folder.as_begun(request, record)
+    field = candidates.from_sweep(request) if request.candidates else []
+    field = folder.candidates_as_begun(workdir, field, record) if record else field
+    splits, fingerprint = _load(request, inputs, rules.split_version)
     sources = Sources.of(splits, task_for(splits.task, request.config.data))
     require(
         request.metric != "positive_f1" or bool(sources.task.positive_label),
         "The metric positive_f1 needs --positive-label, unless there are just two labels.",
     )
     chip = Chip.of(devices.data_mesh().devices.flat[0])
-    field = own or candidates.built_in(request, sources.rows, chip.is_accelerator)
-    entries = [*map(Entry, [candidates.baseline(request, sources.rows), *field])]
+    rivals = field or candidates.built_in(request, sources.rows, chip.is_accelerator)
+    entries = [*map(Entry, [candidates.baseline(request, sources.rows), *rivals])]
     with locked(workdir):
-        folder.claim(workdir, request, fingerprint, entries)
+        folder.claim(workdir, request, fingerprint, field)
         if finished := folder.finished_results(workdir, request.budget):
             _logger.info("%s has finished already. A larger budget goes on from there.", workdir)
             return finished
         return _Session(request, workdir, splits, sources, entries, observer, started).run()
 
 
-def _load(request: Request, inputs: Inputs) -> tuple[Splits, Fingerprint]:
+def _load(request: Request, inputs: Inputs, split_version: int) -> tuple[Splits, Fingerprint]:
     """Sets the share of validation rows, which cost a race training rows and serve it little."""
     config, examples = request.config, inputs.examples(request.config)
     sources = len(examples.in_domains(choose_domains(set(examples.domains), config.data)[0]))
-    if config.data.validation_fraction == DataConfig().validation_fraction:
+    if not request.keeps_validation_fraction:
         config.data.validation_fraction = min(_VALIDATION_FRACTION, _MOST_VALIDATED / sources)
-    splits = make_splits(examples, config.data)
+    splits = make_splits(examples, config.data, version=split_version).unseen()
     check_splits(splits, config.data)
     return splits, Fingerprint.of(config, examples.in_domains(splits.domains), splits.train)
 
@@ -134,14 +144,14 @@ class _Session:
             splits,
             observer,
         )
-        stored, spent = folder.read_journal(workdir)
+        entries, spent = folder.read_journal(workdir, entries)
         self._clock = Clock(request.budget, started, spent)
         self._clock.charge(_STARTING_SECONDS)
         budgeting = Budgeting(
             self._clock,
             sources,
             devices.data_mesh(),
-            len(splits.targets),
+            len(splits.targets) + len(splits.source_test),
             request.max_prediction_ms,
         )
         trials = Trials(sources, workdir / folder.TRIALS, observer)
@@ -151,30 +161,32 @@ class _Session:
         )
         self._winner: Winner | None = None
         self._notes = [_WEAKER[sources.grouping]] if sources.grouping in _WEAKER else []
-        if count := len(splits.source_test):
-            self._notes.append(f"{count} source rows are marked as test rows, and were not used.")
-        for entry in entries:
-            if entry.name in stored:
-                entry.restore(stored[entry.name])
-                entry.logits = self._race.left_out_logits(entry, entry.settings, entry.rows)
+        self._notes += describe_seen(splits.seen_texts)
+        if count := int(sources.is_copied.sum()):
+            self._notes.append(
+                f"{count} source rows have a copy in another fold, which is trained on while they "
+                "are left out. So they enter no score, choice or calibration."
+            )
+        if request.config.data.borrow_test_rows and "test" in splits.validation.splits:
+            self._notes.append("As data.borrow_test_rows asks, the sources' test rows took part.")
 
     def run(self) -> RaceResults:
         race = self._race
-        self._observer.begin(race.judge.sources, self._clock)
+        self._observer.begin(race.judge.sources, self._clock, self._request.metric)
         try:
             with _without_runs_messages(), self._hub():
                 race.run()
-            targets = self._score_targets()
+            tested = self._score_held_out()
         except (KeyboardInterrupt, Stopped) as stop:
             number = getattr(stop, "signal_number", signal.SIGINT)
             if not self._winner:
                 raise Stopped(number, "Stopped before any model was ready.") from stop
             self._notes.append("The race was stopped early, and this was the best model so far.")
-            self._conclude({}, is_finished=False)
+            self._conclude({}, {}, is_finished=False)
             raise Stopped(
                 number, f"Stopped. The best model so far is in {self._workdir / 'model'}."
             ) from stop
-        return self._conclude(targets, is_finished=True)
+        return self._conclude(*tested, is_finished=True)
 
     @contextlib.contextmanager
     def _hub(self) -> Iterator[None]:
@@ -211,12 +223,13 @@ class _Session:
         self._winner = winner
         self._clock.charge(speeds.storing_seconds([entry.speed for entry in mix.members]))
 
-    def _score_targets(self) -> dict[str, DomainScores]:
-        targets, clock, winner = self._splits.targets, self._clock, self._winner
+    def _score_held_out(self) -> tuple[ByDomain, ByDomain]:
+        """The targets, and the sources' test rows."""
+        splits, clock, winner = self._splits, self._clock, self._winner
         assert winner
-        if not len(targets):
-            return {}
-        self._observer.announce(f"Scoring {len(targets)} target texts")
+        if not len(targets := splits.targets + splits.source_test):
+            return {}, {}
+        self._observer.announce(f"Scoring {len(targets)} held-out texts")
         members, left = [entry.speed for entry in winner.mix.members], clock.budget - clock.elapsed
         precision = Precision.AUTO
         if (
@@ -230,18 +243,28 @@ class _Session:
             )
         model = winner.model.on(self._race.budgeting.mesh, precision)
         rows, answers = answer_in_time(model, targets.texts, left + _OVERRUN * clock.budget)
-        np.savez(self._workdir / folder.TARGET_ANSWERS, rows=rows, log_probabilities=answers)
+        is_target = rows < len(splits.targets)
+        write_arrays(
+            self._workdir / folder.TARGET_ANSWERS,
+            rows=rows[is_target],
+            log_probabilities=answers[is_target],
+        )
         if (count := len(rows)) < len(targets):
             self._notes.append(
-                f"The budget allowed scoring a random {count} of the {len(targets)} target texts. "
+                f"The budget allowed scoring a random {count} of {len(targets)} held-out texts. "
                 "mscl evaluate scores them all."
             )
-        return {
-            name: domain_scores(model.task, targets[rows[own]], answers[own])
-            for name, own in targets[rows].domain_rows().items()
-        }
 
-    def _conclude(self, targets: dict[str, DomainScores], is_finished: bool) -> RaceResults:
+        def by_domain(part: np.ndarray) -> ByDomain:
+            scored, given = targets[rows[part]], answers[part]
+            return {
+                name: domain_scores(model.task, scored[at], given[at])
+                for name, at in scored.domain_rows().items()
+            }
+
+        return by_domain(is_target), by_domain(~is_target)
+
+    def _conclude(self, targets: ByDomain, source_test: ByDomain, is_finished: bool) -> RaceResults:
         race, winner = self._race, self._winner
         assert winner
         sources, metric, model = race.judge.sources, self._request.metric, winner.model
@@ -253,6 +276,9 @@ class _Session:
             self._notes.append("No candidate predicts within your limit, so this is the fastest.")
         tf_idf = race.entries[0].logits[: len(winner.rows)]
         constant = sources.task.commonest_logits(sources.rows.labels)
+        seen_texts = dict(self._splits.seen_texts)
+        if len(copied := sources.rows.domains[sources.is_copied]):
+            seen_texts["left_out"] = dict(collections.Counter(sorted(copied)))
         results: RaceResults = {
             "chosen": winner.chosen,
             "estimate": estimate,
@@ -266,7 +292,8 @@ class _Session:
             "grouping": sources.grouping,
             "notes": self._notes,
             "validation": winner.fitted.validation,
-            "source_test": {},
+            "source_test": source_test,
+            "seen_texts": seen_texts,
             "selected_step": 0,
             "total_steps": 0,
             "train_size": max(entry.rows for entry in winner.mix.members),
@@ -276,9 +303,10 @@ class _Session:
             "seconds": round(self._clock.elapsed, 1),
             "is_finished": is_finished,
         }
-        evidence = dataclasses.replace(model.evidence.with_scores(targets), estimate=estimate)
+        evidence = model.evidence.with_scores(targets, model.trained_on)
+        evidence = dataclasses.replace(evidence, estimate=estimate)
         dataclasses.replace(model, evidence=evidence).write_card(self._workdir / "model")
-        write_report(self._workdir / folder.REPORT, results, winner, sources)
+        write_report(self._workdir, results, winner, sources)
         run_folder.write_results(self._workdir, results)
         folder.write_journal(self._workdir, race.entries, self._clock.elapsed)
         if is_finished:

@@ -1,7 +1,7 @@
 """A candidate's runs: one without each fold, and at last one on all the sources."""
 
+import contextlib
 import dataclasses
-import io
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +13,7 @@ from mscl_jax.config.root import Config
 from mscl_jax.config.train import Tuning
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Examples
+from mscl_jax.errors import Damaged, DamagedCheckpoint, UserError
 from mscl_jax.inference.loading import load_model
 from mscl_jax.inference.predictor import Predictor
 from mscl_jax.inference.stored import StoredModel
@@ -20,16 +21,16 @@ from mscl_jax.pipeline.inputs import SharedInputs
 from mscl_jax.pipeline.running import run
 from mscl_jax.racing.folds import Sources
 from mscl_jax.runs.fingerprint import file_hashes_of
-from mscl_jax.runs.run_folder import config_hash
+from mscl_jax.runs.naming import RunNames, stored_configs
 from mscl_jax.runtime import devices
-from mscl_jax.runtime.files import write_bytes
+from mscl_jax.runtime.files import read_arrays, write_arrays
 from mscl_jax.runtime.process import bound_compiled_programs
 from mscl_jax.sweeps import folder
 from mscl_jax.training import frozen_encoder
 from mscl_jax.training.setup import Observer, Setup
 
 _VALIDATED_ROWS = 100  # They only pick a checkpoint. Left-out rows judge and calibrate.
-_ANSWERS = "left_out.npy"
+_ANSWERS, _ANSWERS_OF_VERSION_1 = "left_out.npz", "left_out.npy"
 _UNKNOWN_LABEL = 5.0  # How far its logit lies below the others.
 
 
@@ -46,6 +47,8 @@ class Trials:
     def __init__(self, sources: Sources, sweep: Path, observer: Observer) -> None:
         self.inputs, self._sources, self._sweep, self._observer = _Rows(), sources, sweep, observer
         self._read: object = None
+        self._names = RunNames(stored_configs(sweep.glob("runs/*")))
+        self._whole: set[Path] = set()  # The final models that have been seen to load.
 
     def _planned(self, config: Config, rows: int, fold: int | None) -> tuple[Config, Path]:
         """The rows have been read and split already, so the config's data only names them."""
@@ -64,7 +67,7 @@ class Trials:
         )
         if fold is not None and config.train.selection_metric != "positive_f1":
             own.data.positive_label = ""  # The other folds may lack it.
-        return own, Path(folder.run_folder(self._sweep, config_hash(own)))
+        return own, Path(folder.run_folder(self._sweep, self._names.name_of(own)))
 
     def left_out_logits(self, config: Config, rows: int, fold: int) -> np.ndarray:
         """For that fold's judged rows among the first `rows`, uncalibrated."""
@@ -81,13 +84,26 @@ class Trials:
             least = np.minimum(known.min(axis=1, keepdims=True), 0) - _UNKNOWN_LABEL
             logits = np.tile(least, len(task.labels)).astype(np.float32)
             logits[:, [task.labels.index(label) for label in model.task.labels]] = known
-            np.save(buffer := io.BytesIO(), logits)
-            write_bytes(place / _ANSWERS, buffer.getvalue())
+            write_arrays(place / _ANSWERS, logits=logits)
 
-        if not (place / _ANSWERS).exists():
-            self._read_ahead(own, rows)
-            self._run(own, place, np.flatnonzero(sources.folds[:rows] != fold), answer)
-        return np.load(place / _ANSWERS, allow_pickle=False)
+        if (stored := self._stored_answers(place, len(texts))) is not None:
+            return stored
+        self._read_ahead(own, rows)
+        self._run(own, place, np.flatnonzero(sources.folds[:rows] != fold), answer)
+        return read_arrays(place / _ANSWERS, "logits")[0]
+
+    def _stored_answers(self, place: Path, count: int) -> np.ndarray | None:
+        """None if they are missing or damaged."""
+        with contextlib.suppress(OSError, ValueError, EOFError):
+            # Version 1 also answered the rows that another fold has copies of.
+            if (
+                old := place / _ANSWERS_OF_VERSION_1
+            ).exists() and not self._sources.is_copied.any():
+                logits = np.load(old, allow_pickle=False)
+            else:
+                (logits,) = read_arrays(place / _ANSWERS, "logits")
+            return logits if logits.shape == (count, len(self._sources.task.labels)) else None
+        return None
 
     def _read_ahead(self, config: Config, rows: int) -> None:
         """One pass over all the folds' texts fills its batches, and loads the encoder once."""
@@ -109,12 +125,17 @@ class Trials:
 
     def has_final_model(self, config: Config, rows: int) -> bool:
         place = self.final_place(config, rows)
-        return (place / "model").exists() and folder.is_finished(self._sweep, place.name)
+        if place not in self._whole and folder.is_finished(self._sweep, place.name):
+            with contextlib.suppress(UserError):
+                load_model(place)
+                self._whole.add(place)
+        return place in self._whole
 
     def final_model(self, config: Config, rows: int) -> StoredModel:
         own, place = self._planned(config, rows, None)
         if not self.has_final_model(config, rows):
             self._run(own, place, np.arange(rows), None)
+            self._whole.add(place)
         return load_model(place)
 
     def drop_large_files(self, kept: set[Path]) -> None:
@@ -126,7 +147,14 @@ class Trials:
         self, config: Config, place: Path, rows: np.ndarray, use: Callable[[Predictor], None] | None
     ) -> None:
         self.inputs.rows = self._sources.rows[rows]
-        folder.mark_untidy(place)
-        run(config, place, self.inputs, self._observer, use)
+        if folder.is_finished(self._sweep, place.name) or not (place / "config.json").exists():
+            shutil.rmtree(place, ignore_errors=True)  # What it should have left is lost.
+        try:
+            folder.mark_untidy(place)
+            run(config, place, self.inputs, self._observer, use)
+        except (Damaged, DamagedCheckpoint):
+            shutil.rmtree(place)
+            folder.mark_untidy(place)
+            run(config, place, self.inputs, self._observer, use)
         folder.tidy(self._sweep, place.name, folder.Keep.MODEL)
         bound_compiled_programs()

@@ -8,15 +8,15 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from mscl_jax.inference.cards import Estimate, Evidence
+from mscl_jax.inference.cards import Estimate, Evidence, Grouping
 from mscl_jax.inference.ensemble import Ensemble
 from mscl_jax.inference.evaluation import score_and_calibrate
 from mscl_jax.inference.known_words import KnownWords
 from mscl_jax.inference.predictor import Predictor
-from mscl_jax.inference.stored import StoredModel
+from mscl_jax.inference.stored import StoredModel, reading_of
+from mscl_jax.inference.training_record import TrainingRecord
 from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.entries import Entry
-from mscl_jax.racing.folds import Grouping
 from mscl_jax.racing.forecast import forecast
 from mscl_jax.racing.trials import Trials
 from mscl_jax.runs.results import Results
@@ -73,6 +73,8 @@ class Winner:
                 known_words=None,
                 set_cuts=(),
                 profile=None,
+                training_record=TrainingRecord.of(sources.first_trained(entry.rows)),
+                **reading_of(entry.config.data),
             )
             for entry, heat in zip(mix.members, mix.temperatures, strict=True)
         ]
@@ -82,7 +84,8 @@ class Winner:
         scores = score_and_calibrate(
             sources.task, sources.judged[rows], sources.task.log_probabilities(logits)
         )
-        evidence = Evidence(is_calibrated_on_unseen=sources.grouping != Grouping.RANDOM)
+        is_unseen = sources.grouping == Grouping.DOMAINS
+        evidence = Evidence(is_calibrated_on_unseen=is_unseen, grouping=sources.grouping)
         trained = sources.rows[np.arange(max(entry.rows for entry in mix.members))]
         model = dataclasses.replace(model, known_words=KnownWords.of(trained), evidence=evidence)
         frozen = dataclasses.replace(mix, members=tuple(map(dataclasses.replace, mix.members)))

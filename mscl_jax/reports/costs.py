@@ -15,7 +15,7 @@ def peak_mebibytes(runs: list[Record]) -> float | None:
 
 
 def typical(runs: list[Record], name: str) -> float | None:
-    """The median, which ignores steps that waited for the compiler or met a half-empty queue."""
+    """The median, which ignores steps that met a half-empty queue or a busy machine."""
     values = [value for run in runs for value in run.logged(name)]
     return statistics.median(values) if values else None
 

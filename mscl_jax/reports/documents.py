@@ -1,5 +1,6 @@
 """Writes tables and figures in every format."""
 
+from mscl_jax.errors import require
 from mscl_jax.reports import formats
 from mscl_jax.reports.cells import Table
 from mscl_jax.reports.formats import Picture
@@ -16,6 +17,12 @@ def write_documents(
         "csv": formats.to_csv(tables),
         "html": formats.to_html(tables, pictures),
     }
+    # Ours come as a set, so a lone one is somebody else's.
+    found = [path for suffix in texts if (path := folder / f"{name}.{suffix}").exists()]
+    require(
+        len(found) in {0, len(texts)} or folder.name == name,
+        f"{', '.join(map(str, found))} would be replaced. Give another --output.",
+    )
     for suffix, text in texts.items():
         write_bytes(folder / f"{name}.{suffix}", text.encode(errors="replace"))
     for picture in pictures:

@@ -6,7 +6,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from mscl_jax.inference.cards import METRIC_WORDS
 from mscl_jax.reports.study import Runs, Study
+from mscl_jax.sweeps.records import Record
+from mscl_jax.tasks.base import metric_of
 
 # Settings of a method that the papers never varied.
 _AS_PUBLISHED = {
@@ -15,7 +18,6 @@ _AS_PUBLISHED = {
     "scl.scale_by_temperature": True,
     "scl.momentum": 0,
     "scl.memory_warmup": 0,
-    "scl.mask_copies": False,
     "objectives": "[]",
     "averaging.kind": "none",
     "encoder.pooling": "first",
@@ -31,6 +33,7 @@ class Published:
     source: str
     scores: dict[str, tuple[float, float | None]]  # By lower-cased domain: mean and deviation.
     differences: list[str]
+    is_test_split: bool  # If not, the figures are over whole domains.
 
 
 @functools.cache
@@ -42,6 +45,8 @@ def find_published(study: Study, runs: Runs) -> Published | None:
     """The same method on the same task, with the same encoder if the paper has it."""
     settings = runs[0].settings
     row = settings["method"]
+    if row.startswith("scl") and settings["scl.mask_copies"]:
+        return None
     row += f" {settings['scl.memory_size']}" if row == "scl_memory" else ""
     tables = [
         table
@@ -77,4 +82,26 @@ def find_published(study: Study, runs: Runs) -> Published | None:
         for domain, figures in zip(table["domains"], table["rows"][row], strict=True)
     }
     source = f"{table['source']}, {table['encoder']}"
-    return Published(source, scores, [name for name, found in differences.items() if found])
+    differing = [name for name, found in differences.items() if found]
+    return Published(source, scores, differing, table["is_test_split"])
+
+
+def beside_published(run: Record) -> list[str]:
+    """For each target that a paper has: our score on the same part of it, and the paper's."""
+    lines = []
+    for metric, words in METRIC_WORDS.items():
+        if not (found := find_published(Study([run], metric, False), [run])):
+            continue
+        study = Study([run], metric, found.is_test_split)
+        published = find_published(study, [run]) or found
+        for domain, whole in run.finished["targets"].items():
+            ours = whole["test_split"] if published.is_test_split else whole
+            if ours and (theirs := published.scores.get(domain.lower())):
+                part = "the test split" if published.is_test_split else "all"
+                aside = f" This run differs from theirs in {' and '.join(published.differences)}."
+                lines.append(
+                    f"On {part} of {domain} ({ours['n']} texts): {words} "
+                    f"{metric_of(ours, metric):.1%} here, and {theirs[0]:.1%} in "
+                    f"{published.source}.{aside if published.differences else ''}"
+                )
+    return lines

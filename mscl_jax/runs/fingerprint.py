@@ -13,6 +13,7 @@ from mscl_jax.data.examples import Examples
 from mscl_jax.encoders.base import is_checkpoint
 from mscl_jax.errors import UserError
 from mscl_jax.inference.stored import read_description
+from mscl_jax.runtime.files import checksum
 from mscl_jax.runtime.storage import locate
 
 _ROWS, _INTERLEAVING = "rows", "interleaving"
@@ -87,5 +88,4 @@ def _digest(path: Path) -> bytes:
 
 @functools.lru_cache(64)  # A sweep asks for each run, and a checkpoint may be gigabytes.
 def _read_digest(path: Path, version: tuple[int, ...]) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+    return bytes.fromhex(checksum(path))

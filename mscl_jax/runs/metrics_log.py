@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,24 @@ from tensorboardX.summary import scalar
 from mscl_jax.runtime.storage import Location, copy_file
 
 _UPLOAD_SECONDS = 30
+
+
+def read_log(folder: Location) -> list[dict[str, float]]:
+    """Up to the first line that is cut short or damaged."""
+    path = folder / "metrics.jsonl"
+    return [row for row, _ in _rows(path.read_bytes().splitlines(True) if path.exists() else [])]
+
+
+def _rows(lines: Iterable[bytes]) -> Iterator[tuple[dict[str, float], int]]:
+    """Each with its length in bytes."""
+    for line in lines:
+        try:
+            row = json.loads(line)
+        except ValueError:
+            return
+        if not (line.endswith(b"\n") and isinstance(row, dict) and "step" in row):
+            return
+        yield row, len(line)
 
 
 class MetricsLog:
@@ -33,11 +52,7 @@ class MetricsLog:
 
         self._file = self._resources.enter_context((self._local / "metrics.jsonl").open("a+b"))
         self._file.seek(0)
-        kept = 0
-        for line in self._file:
-            if not line.endswith(b"\n") or json.loads(line)["step"] > resumed_step:
-                break
-            kept += len(line)
+        kept = sum(size for row, size in _rows(self._file) if row["step"] <= resumed_step)
         self._file.truncate(kept)
 
         # SummaryWriter's thread dies silently on a full disk, and closing it then hangs.

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from mscl_jax.data.splits import Splits
+from mscl_jax.data.splits import SeenCounts, Splits
 from mscl_jax.inference.evaluation import DomainScores, OverallScores, score_all, score_domains
 from mscl_jax.inference.predictor import Predictor
 
@@ -19,6 +19,8 @@ class Results(Scored):
     train_size: int
     temperature: float
     saw_target_text: NotRequired[bool]
+    seen_texts: NotRequired[SeenCounts]  # Held-out rows that enter no score, as it had met them.
+    seen_domains: NotRequired[list[str]]  # Targets that an ancestor or a teacher trained on.
     source_only: NotRequired["Results"]  # Of a run that adapts, before it did.
     previous: NotRequired[Scored]  # Of the model that `train.init_from` names, on the same rows.
     teacher_agreement: NotRequired[OverallScores]  # Of a student, on held-out translations.

@@ -2,25 +2,24 @@
 
 import contextlib
 import dataclasses
-import hashlib
-import json
 import logging
 import platform
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
 from jax.sharding import Mesh
 
-from mscl_jax.config.root import Config, fields_marked, flatten
+from mscl_jax.config.loading import configure
+from mscl_jax.config.root import Config
 from mscl_jax.data.summary import Summary
 from mscl_jax.errors import Damaged, require
 from mscl_jax.inference.loading import load_model
 from mscl_jax.inference.stored import DESCRIPTION, StoredModel
-from mscl_jax.roles import Trait
 from mscl_jax.runs.fingerprint import Fingerprint
+from mscl_jax.runs.migration import Rules, StoredConfig, stored_form
 from mscl_jax.runs.results import Results
 from mscl_jax.runtime import hosts
 from mscl_jax.runtime.files import read_json, write_json
@@ -28,44 +27,22 @@ from mscl_jax.runtime.hardware import installed_version
 from mscl_jax.runtime.locks import locked
 from mscl_jax.runtime.storage import Location, copy_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LIBRARIES = ["mscl_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers"]
-_OUTPUTS = ["checkpoints", "model", "metrics.jsonl", "results.json", "stages"]
-# These are off for a run that was stored before they existed.
-OFF_WHEN_ABSENT = ["train.compact_embeddings", "data.validate_rare_labels", "train.narrow_head"]
+_OUTPUTS = ["checkpoints", "model", "metrics.jsonl", "results.json", "stages", "data_summary.json"]
 _VISIBILITY_SECONDS = 5  # A network file system may show a new file late.
 
 
-def _identity(config_json: dict[str, Any]) -> dict[str, Any]:
-    # A field that a stored config lacks is newer than it, and its default is the old behaviour.
-    fields = flatten(Config().to_json()) | flatten(config_json)
-    free = fields_marked(Trait.FREE)  # Data that has moved is recognised by its hashes.
-    return json.loads(json.dumps({k: v for k, v in fields.items() if k not in free}))
+def read_record(folder: Location) -> dict[str, Any]:
+    """What `config.json` holds."""
+    record = read_json(path := folder / "config.json", FORMAT_VERSION)
+    if not all(isinstance(record.get(name), dict) for name in ["config", "data_hashes"]):
+        raise Damaged(f"{path} is damaged, or is not the record of a run.")
+    return record
 
 
-def _without_code(config_json: dict[str, Any]) -> dict[str, Any]:
-    """As the first release stored it, with no hash of an objective's code."""
-    objectives = [{k: v for k, v in o.items() if k != "code"} for o in config_json["objectives"]]
-    return config_json | {"objectives": objectives}
-
-
-def _hash(config_json: dict[str, Any]) -> str:
-    defaults = _identity({})
-    changes = {k: v for k, v in _identity(config_json).items() if v != defaults[k]}
-    content = json.dumps([changes, config_json["data"]["path"]], sort_keys=True)
-    return hashlib.sha256(content.encode()).hexdigest()[:12]
-
-
-def config_hash(config: Config, is_taken: Callable[[str], bool] = lambda _: False) -> str:
-    """Names a folder that the same command finds again, and a changed one does not.
-
-    A run with the user's own objective keeps the name that the first release gave it, if that
-    `is_taken`.
-    """
-    described = config.to_json()
-    if config.objectives and is_taken(older_name := _hash(_without_code(described))):
-        return older_name
-    return _hash(described)
+def read_config(folder: Location) -> StoredConfig:
+    return StoredConfig.of(read_record(folder)["config"])
 
 
 def has_begun(folder: Location) -> bool:
@@ -76,6 +53,7 @@ def has_begun(folder: Location) -> bool:
         has_logged
         or any(folder.glob("checkpoints/[0-9]*"))
         or (folder / "results.json").exists()
+        or (folder / "model" / DESCRIPTION).exists()
         or any(map(has_begun, folder.glob("stages/*")))
     )
 
@@ -93,6 +71,8 @@ def check_same_run(folder: Location, config: Config, fingerprint: Fingerprint) -
     if not (folder / "config.json").exists():
         found = [name for name in _OUTPUTS if (folder / name).exists()]
         require(not found, f"{folder} is no run folder, yet holds {found}. Use another --workdir.")
+    else:
+        read_record(folder)  # Another program's config.json must not be replaced.
     require(
         not (folder / "race").is_dir(),
         f"{folder} holds a race of mscl auto. Use another --workdir.",
@@ -107,30 +87,33 @@ def check_same_run(folder: Location, config: Config, fingerprint: Fingerprint) -
 
 def differences(folder: Location, config: Config, fingerprint: Fingerprint) -> list[str]:
     """What has changed since the run in `folder` began."""
-    stored = read_json(folder / "config.json", FORMAT_VERSION)
-    old, new = stored["config"], config.to_json()
-    before, now = _identity(_without_code(old)), _identity(_without_code(new))
-    settings = [
-        f"{name} was {before[name]!r} and is now {now.get(name)!r}"
-        for name in before
-        if before[name] != now.get(name)
-    ]
-    code = [
-        f"the code of objective {ours['name']} was {theirs['code']} and is now {ours['code']}"
-        for theirs, ours in zip(old["objectives"], new["objectives"], strict=False)
-        if theirs.get("code", ours["code"]) != ours["code"]
-    ]
-    return settings or code + fingerprint.changes_since(Fingerprint.from_json(stored))
+    record = read_record(folder)
+    settings = StoredConfig.of(record["config"]).differences(config)
+    return settings or fingerprint.changes_since(Fingerprint.from_json(record))
 
 
-def fixed_at_start(folder: Location) -> dict[str, Any]:
-    """The settings that a run keeps once it has begun, since its checkpoints depend on them."""
-    if not ((folder / "config.json").exists() and has_begun(folder)):
-        return {}
-    stored = read_json(folder / "config.json", FORMAT_VERSION)
-    settings = flatten(stored["config"])
-    fixed = {name: settings.get(name, False) for name in OFF_WHEN_ABSENT}
-    return fixed | ({"encoder.revision": commit} if (commit := stored.get("commit")) else {})
+def begun_record(folder: Location) -> dict[str, Any] | None:
+    return read_record(folder) if (folder / "config.json").exists() and has_begun(folder) else None
+
+
+def as_begun(config: Config, record: dict[str, Any] | None) -> tuple[Config, Rules]:
+    """With what a run keeps once it has begun, since its checkpoints depend on that."""
+    if not record:
+        return config, Rules()
+    stored = StoredConfig.of(record["config"])
+    kept = stored.kept_defaults(config)
+    kept["train.compact_embeddings"] = stored.settings["train.compact_embeddings"]
+    if commit := record.get("commit"):
+        kept["encoder.revision"] = commit
+    return configure(config, kept), stored.rules
+
+
+def note_kept_defaults(folder: Location, config: Config, record: dict[str, Any] | None) -> None:
+    if record and (kept := StoredConfig.of(record["config"]).kept_defaults(config)):
+        logging.getLogger(__name__).warning(
+            "%s began under earlier defaults, and keeps %s. Another --workdir gets today's.",
+            folder, ", ".join(f"{name}={value}" for name, value in kept.items()),
+        )  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -144,7 +127,7 @@ def claim(
 ) -> Iterator[None]:
     """Keeps other runs out of the folder, and records this one in it if it is new."""
     record = {
-        "config": config.to_json(),
+        "config": stored_form(config),
         **dataclasses.asdict(fingerprint),
         "token_hash": token_hash,
         "commit": commit,  # Of the encoder, if it came from the hub.
@@ -158,11 +141,11 @@ def claim(
         check_same_run(folder, config, fingerprint)  # Another may have run here meanwhile.
         if not has_begun(folder):
             write_json(folder / "config.json", record, FORMAT_VERSION)
-        stored = read_json(folder / "config.json", FORMAT_VERSION)
+        stored = read_record(folder)
         # The first release did not record the order, and the hashed tokens depend on it.
         or_order = "" if "order_hashes" in stored else ", or the order of the data's rows,"
         require(
-            stored["token_hash"] == token_hash,
+            stored.get("token_hash") == token_hash,
             f"The tokenizer of {config.encoder.name}{or_order} has changed since the run in "
             f"{folder} began. Restore it to resume, or use another --workdir.",
         )

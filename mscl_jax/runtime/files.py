@@ -2,6 +2,8 @@
 
 import contextlib
 import glob
+import hashlib
+import io
 import json
 import os
 import re
@@ -16,6 +18,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from etils import epath
 
 from mscl_jax.errors import Damaged, UserError, require
@@ -142,6 +145,27 @@ def read_json(path: Path | epath.Path, format_version: int) -> dict[str, Any]:
         "Upgrade mscl_jax.",
     )
     return content
+
+
+def write_arrays(path: Path, **arrays: Any) -> None:
+    """As a zip file, in which each array has a checksum."""
+    np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+    write_bytes(path, buffer.getvalue())
+
+
+def read_arrays(path: Path, *names: str) -> list[np.ndarray]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
+            return [stored[name] for name in names]
+    except PermissionError:
+        raise
+    except Exception as error:  # Damage can trip the zip reader or NumPy's parser anywhere.
+        raise Damaged(f"{path} is missing or damaged ({error!r}). Copy it again.") from error
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def run_file(path: Path, function_name: str = "") -> Any:

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import re
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
@@ -24,19 +23,11 @@ _MOST_FEATURES = 200_000
 
 def score_baselines(splits: Splits, config: Config) -> dict[str, Scored]:
     """Each baseline's scores, laid out like a run's results."""
-    from sklearn.multiclass import OneVsRestClassifier
-    from sklearn.pipeline import make_pipeline
-    from sklearn.svm import LinearSVC
-
     task, train = task_for(splits.task, config.data), splits.train
-    targets, linear = task.encode(train.labels), LinearSVC(random_state=0)
     constant = task.commonest_logits(train.labels)
     predictors = {"majority": _Baseline(task, lambda texts: np.tile(constant, (len(texts), 1)))}
-    with contextlib.suppress(ValueError), warnings.catch_warnings():  # The texts may hold no word.
-        warnings.filterwarnings("ignore", "Label .* is present in all")
-        classifier = OneVsRestClassifier(linear) if task.is_multi_label else linear
-        model = make_pipeline(_features(config), classifier).fit(train.texts, targets)
-        predictors["TF-IDF"] = _linear_baseline(task, model, splits.validation)
+    with contextlib.suppress(ValueError):  # The texts may hold no word.
+        predictors["TF-IDF"] = _linear_baseline(task, _features(config), train, splits.validation)
 
     return {name: _without_confidence(scored(p, splits)) for name, p in predictors.items()}
 
@@ -63,11 +54,29 @@ def _features(config: Config) -> Any:
     return make_union(side(0), side(1), tfidf(analyzer=overlap))
 
 
-def _linear_baseline(task: Task, model: Any, validation: Examples) -> "_Baseline":
+def _linear_baseline(
+    task: Task, features: Any, train: Examples, validation: Examples
+) -> "_Baseline":
+    from sklearn.svm import LinearSVC
+
+    rows, targets = features.fit_transform(train.texts), task.encode(train.labels)
     if not task.is_multi_label:
-        return _Baseline(task, lambda texts: np.eye(len(task.labels))[model.predict(texts)])
+        machine, marks = LinearSVC(random_state=0).fit(rows, targets), np.eye(len(task.labels))
+        return _Baseline(task, lambda texts: marks[machine.predict(features.transform(texts))])
+
+    def scorer(truth: np.ndarray) -> Callable[[Any], np.ndarray]:
+        if len(set(known := truth[truth >= 0])) < 2:
+            return lambda given: np.full(given.shape[0], 1.0 if known.any() else -1.0)
+        return LinearSVC(random_state=0).fit(rows[truth >= 0], known).decision_function
+
+    scorers = list(map(scorer, targets.T))
+
+    def logits(texts: list[str]) -> np.ndarray:
+        given = features.transform(texts)
+        return np.stack([score(given) for score in scorers], axis=1)
+
     # It gets its thresholds as a neural model does.
-    untuned = _Baseline(task, lambda texts: model.decision_function(texts).reshape(len(texts), -1))
+    untuned = _Baseline(task, logits)
     predicted = untuned.predict(validation.texts).log_probabilities
     tuned = task.with_fitted_thresholds(predicted, task.encode(validation.labels))
     return dataclasses.replace(untuned, task=tuned)

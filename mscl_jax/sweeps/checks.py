@@ -1,8 +1,7 @@
 """Checks a sweep's data before any run starts."""
 
-import dataclasses
+from typing import Any
 
-from mscl_jax.config.loading import configure
 from mscl_jax.errors import require
 from mscl_jax.pipeline.inputs import SharedInputs
 from mscl_jax.pipeline.prepared_data import PreparedData
@@ -13,14 +12,16 @@ from mscl_jax.sweeps import folder
 from mscl_jax.sweeps.grid import Run
 
 
-def fingerprints(runs: list[Run]) -> list[Fingerprint]:
-    """Loads each run's data, once for all the runs that share it."""
-    known: dict[str, Fingerprint] = {}
-    inputs = SharedInputs()
-    for run in runs:
-        if _data_key(run) not in known:
-            known[_data_key(run)] = PreparedData.load(run.config, run.method, inputs).fingerprint
-    return [known[_data_key(run)] for run in runs]
+def fingerprints(runs: list[Run], records: list[dict[str, Any] | None]) -> list[Fingerprint]:
+    """Loads each run's data, once for all the runs that share it. A begun run has a record."""
+    known: dict[tuple[str, int], Fingerprint] = {}
+    inputs, found = SharedInputs(), []
+    for run, record in zip(runs, records, strict=True):
+        config, rules = run_folder.as_begun(run.config, record)
+        if (key := (_data_key(run), rules.split_version)) not in known:
+            known[key] = PreparedData.load(config, run.method, inputs, key[1]).fingerprint
+        found.append(known[key])
+    return found
 
 
 def _data_key(run: Run) -> str:
@@ -34,13 +35,10 @@ def check_unchanged(sweep: Location, runs: list[Run]) -> None:
     """Refuses to skip, resume or add to runs whose inputs have changed since they began."""
     begun = [run for run in runs if run_folder.has_begun(folder.run_folder(sweep, run.name))]
     places = [folder.run_folder(sweep, run.name) for run in begun]
-    as_begun = [
-        dataclasses.replace(run, config=configure(run.config, run_folder.fixed_at_start(place)))
-        for run, place in zip(begun, places, strict=True)
-    ]
+    found = fingerprints(begun, list(map(run_folder.begun_record, places)))
     changes = [
         run_folder.differences(place, run.config, fingerprint)
-        for run, place, fingerprint in zip(begun, places, fingerprints(as_begun), strict=True)
+        for run, place, fingerprint in zip(begun, places, found, strict=True)
     ]
     causes = dict.fromkeys(cause for causes in changes for cause in causes)
     require(

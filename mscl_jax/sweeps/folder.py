@@ -2,14 +2,18 @@
 
 import contextlib
 import enum
+from typing import Any
 
 from etils import epath
 
 from mscl_jax.config.root import Config
+from mscl_jax.errors import Damaged
+from mscl_jax.runs.migration import StoredConfig, stored_form
+from mscl_jax.runs.naming import RunNames, stored_configs
 from mscl_jax.runtime.files import read_json, write_bytes, write_json
 from mscl_jax.runtime.storage import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, BASELINES = "sweep.json", "baselines.json"
 _UNTIDY = ".untidy"
 
@@ -22,12 +26,31 @@ class Keep(enum.StrEnum):
     CHECKPOINTS = enum.auto()
 
 
+def read_manifest(sweep: Location) -> dict[str, dict[str, Any]]:
+    """Each run's config as it was stored, by the run's name."""
+    if not (path := sweep / MANIFEST).exists():
+        return {}
+    if not isinstance(runs := read_json(path, FORMAT_VERSION).get("runs"), dict):
+        raise Damaged(f"{path} is damaged: it lists no runs. Delete it, and rerun the sweep.")
+    return runs
+
+
 def write_manifest(sweep: Location, runs: dict[str, Config], is_part: bool) -> None:
     """A part of a sweep adds to the list, so that the other parts' runs still show as missing."""
-    configs = {name: config.to_json() for name, config in runs.items()}
-    if is_part and (sweep / MANIFEST).exists():
-        configs = read_json(sweep / MANIFEST, FORMAT_VERSION)["runs"] | configs
-    write_json(sweep / MANIFEST, {"runs": configs}, FORMAT_VERSION)
+    stored = read_manifest(sweep)
+    # An entry keeps its version, by which the next rerun knows the defaults that it had.
+    configs = {
+        name: stored[name] | config.to_json() if name in stored else stored_form(config)
+        for name, config in runs.items()
+    }
+    write_json(sweep / MANIFEST, {"runs": (stored if is_part else {}) | configs}, FORMAT_VERSION)
+
+
+def run_names(sweep: Location) -> RunNames:
+    """Of the runs that the sweep has planned or begun."""
+    planned = {name: StoredConfig.of(config) for name, config in read_manifest(sweep).items()}
+    others = [place for place in sweep.glob("runs/*") if place.name not in planned]
+    return RunNames(planned | stored_configs(others))
 
 
 def run_folder(sweep: Location, name: str) -> Location:

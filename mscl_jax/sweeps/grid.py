@@ -12,10 +12,10 @@ from mscl_jax.data.protocols import choose_domains
 from mscl_jax.errors import UserError, require
 from mscl_jax.methods import Method, resolve_method
 from mscl_jax.pipeline.inputs import SharedInputs
-from mscl_jax.runs.run_folder import config_hash
+from mscl_jax.runs.naming import config_hash
 from mscl_jax.runtime.files import run_file
 from mscl_jax.runtime.storage import Location
-from mscl_jax.sweeps.folder import run_folder
+from mscl_jax.sweeps.folder import run_names
 
 Axes = dict[str, list[Any]]
 
@@ -44,9 +44,12 @@ class Request:
             for config, method in _configs(grid, self.replaced, path, inputs):
                 settings = flatten(config.to_json())
                 if all(settings[field] in values for field, values in self.wanted.items()):
-                    _add(runs, config, method, sweep)
+                    _add(runs, config, method)
         require(bool(runs), f"{path} has no run that --only allows.")
-        return list(runs.values())
+        if sweep is None:
+            return list(runs.values())
+        named = run_names(sweep).assign([run.config for run in runs.values()])
+        return [Run(name, config, resolve_method(config)) for name, config in named]
 
 
 def _read_grids(path: Path) -> list[dict[str, Any]]:
@@ -105,8 +108,8 @@ def _with_data(config: Config, **changes: Any) -> Config:
     return dataclasses.replace(config, data=dataclasses.replace(config.data, **changes))
 
 
-def _add(runs: dict[str, Run], config: Config, method: Method, sweep: Location | None) -> None:
-    name = config_hash(config, lambda name: sweep is not None and run_folder(sweep, name).exists())
+def _add(runs: dict[str, Run], config: Config, method: Method) -> None:
+    name = config_hash(config)
     ours = flatten(config.to_json())
     theirs = flatten(runs.setdefault(name, Run(name, config, method)).config.to_json())
     differing = [field for field in ours if ours[field] != theirs[field]]

@@ -5,12 +5,14 @@ import json
 from collections.abc import Iterable
 from typing import Any, cast
 
-from mscl_jax.config.root import Config, fields_marked, flatten
+from mscl_jax.config.root import fields_marked
 from mscl_jax.data.config import comma_separated
 from mscl_jax.errors import require
 from mscl_jax.methods import sees_target_text
 from mscl_jax.roles import Role, Trait
 from mscl_jax.runs import run_folder
+from mscl_jax.runs.metrics_log import read_log
+from mscl_jax.runs.migration import Rules, StoredConfig
 from mscl_jax.runs.results import Results, Scored
 from mscl_jax.runtime.files import read_json
 from mscl_jax.runtime.storage import Location
@@ -26,6 +28,7 @@ class Record:
     log: list[dict[str, float]] = dataclasses.field(default_factory=list)
     data_hashes: dict[str, str] = dataclasses.field(default_factory=dict)
     file_hashes: dict[str, str] = dataclasses.field(default_factory=dict)
+    rules: Rules = Rules()
 
     @property
     def domains(self) -> list[str]:
@@ -52,8 +55,7 @@ class Record:
 
 
 def settings_of(config_json: dict[str, Any], soup_size: int = 0) -> dict[str, Any]:
-    absent = dict.fromkeys(run_folder.OFF_WHEN_ABSENT, False)
-    settings = flatten(Config().to_json()) | absent | flatten(config_json)
+    settings = StoredConfig.of(config_json).settings
     settings |= {"objectives": json.dumps(settings["objectives"]), "soup": soup_size}
     return settings | {"seed": -1} if soup_size else settings  # It pairs with no single seed.
 
@@ -66,16 +68,16 @@ def finished_runs(place: Location) -> list[Location]:
 
 
 def read_record(place: Location) -> Record:
-    stored = read_json(place / "config.json", run_folder.FORMAT_VERSION)
-    baselines, log = place / folder.BASELINES, place / "metrics.jsonl"
+    stored, baselines = run_folder.read_record(place), place / folder.BASELINES
     return Record(
         place.name,
         settings_of(stored["config"], len(stored.get("soup_seeds", []))),
         cast(Results, read_json(place / "results.json", run_folder.FORMAT_VERSION)),
         read_json(baselines, folder.FORMAT_VERSION)["baselines"] if baselines.exists() else {},
-        [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else [],
+        read_log(place),
         stored["data_hashes"],
         stored.get("file_hashes", {}),
+        StoredConfig.of(stored["config"]).rules,
     )
 
 
@@ -83,7 +85,7 @@ def read_records(place: Location) -> list[Record]:
     """In the order of the sweep's file."""
     records: dict[str, Record] = {}
     for manifest in [*place.glob(folder.MANIFEST), *sorted(place.glob(f"*/{folder.MANIFEST}"))]:
-        for name, config in read_json(manifest, folder.FORMAT_VERSION)["runs"].items():
+        for name, config in folder.read_manifest(manifest.parent).items():
             records[str(folder.run_folder(manifest.parent, name))] = Record(
                 name, settings_of(config)
             )

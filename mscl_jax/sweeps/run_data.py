@@ -11,12 +11,14 @@ from mscl_jax.sweeps.records import Record
 
 
 def load_run_data(record: Record, moved_to: str) -> tuple[Examples, Splits]:
-    """The rows of the run's domains, and its splits of them."""
+    """The rows of the run's domains, and its splits of them as they were made."""
     stored = {k.removeprefix("data."): v for k, v in record.settings.items() if k[:5] == "data."}
     config = DataConfig(**stored)
     config.path = moved_to or config.path
     examples = load_examples(config)
-    splits = make_splits(examples, config, adapts(record.settings["method"]))
+    splits = make_splits(
+        examples, config, adapts(record.settings["method"]), record.rules.split_version
+    )
     used = examples.in_domains(splits.domains)
     hashes = {name: digest for name, digest in record.data_hashes.items() if name != UNLABELLED}
     require(

@@ -11,7 +11,7 @@ from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.evaluation import score_validation
 from mscl_jax.runs import run_folder
 from mscl_jax.runs.results import Results
-from mscl_jax.runtime.files import read_json, write_json
+from mscl_jax.runtime.files import write_json
 from mscl_jax.runtime.storage import Location
 from mscl_jax.sweeps.records import Record, result_fields, saw_target_text
 from mscl_jax.sweeps.run_data import load_run_data
@@ -53,8 +53,8 @@ def make_soup(runs: Ingredients, folder: Location, data_path: str, mesh: Mesh) -
         "teacher_agreement" not in record.finished,
         f"{first} is a cldfa student, and no labelled text in its language can calibrate a soup.",
     )
-    _, splits = load_run_data(record, data_path)
     bundle = Bundle.load(first).on(mesh)
+    splits = load_run_data(record, data_path)[1].unseen(bundle.trained_on)
     total = bundle.params
     for place, _ in others:
         total = optax.tree.add(total, Bundle.load(place).on(mesh).params)
@@ -65,11 +65,13 @@ def make_soup(runs: Ingredients, folder: Location, data_path: str, mesh: Mesh) -
         soup, steps, steps, score_validation(soup, splits.validation)
     )
     results = fitted.results(splits)
-    results["saw_target_text"] = saw_target_text(record.settings)
+    results["saw_target_text"] = bundle.evidence.saw_target_text or saw_target_text(record.settings)
     seeds = sorted(run.settings["seed"] for run in runs.values())
-    described = read_json(first / "config.json", run_folder.FORMAT_VERSION) | {"soup_seeds": seeds}
+    described = run_folder.read_record(first) | {"soup_seeds": seeds}
     write_json(folder / "config.json", described, run_folder.FORMAT_VERSION)
-    evidence = bundle.evidence.with_scores(results["targets"], results["saw_target_text"])
+    evidence = bundle.evidence.with_scores(
+        results["targets"], bundle.trained_on, results["saw_target_text"]
+    )
     run_folder.write_model(folder, dataclasses.replace(fitted.bundle, evidence=evidence))
     run_folder.write_results(folder, results)
     return results

@@ -19,6 +19,7 @@ from mscl_jax.errors import RunError, Stopped, UserError
 from mscl_jax.methods import adapts
 from mscl_jax.pipeline.inputs import SharedInputs
 from mscl_jax.pipeline.running import run
+from mscl_jax.runs import run_folder
 from mscl_jax.runtime.files import write_json
 from mscl_jax.runtime.hardware import is_out_of_memory
 from mscl_jax.runtime.process import bound_compiled_programs
@@ -127,9 +128,10 @@ def _attempt(
 ) -> str | None:
     try:
         is_adapting = adapts(config.method)
-        key = dataclasses.astuple(config.data), reads_characters(config.encoder), is_adapting
-        splits = make_splits(inputs.examples(config), config.data, is_adapting)
-        scores = inputs.reuse("baselines", key, lambda: score_baselines(splits, config))
+        _, rules = run_folder.as_begun(config, run_folder.begun_record(place))
+        key = dataclasses.astuple(config.data), reads_characters(config.encoder), is_adapting, rules
+        splits = make_splits(inputs.examples(config), config.data, is_adapting, rules.split_version)
+        scores = inputs.reuse("baselines", key, lambda: score_baselines(splits.unseen(), config))
         write_json(place / folder.BASELINES, {"baselines": scores}, folder.FORMAT_VERSION)
         folder.mark_untidy(place)
         run(config, place, inputs, observer)

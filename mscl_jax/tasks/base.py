@@ -24,6 +24,7 @@ class Scores(TypedDict):
     accuracy: float
     macro_f1: float
     micro_f1: NotRequired[float]  # With several labels a text. Accuracy is then of whole sets.
+    unknown_marks: NotRequired[int]  # Where the data does not say whether a label applies.
     positive_f1: float | None
     positive_label: NotRequired[str | None]  # The first release did not store it.
     loss: float | None
@@ -100,11 +101,15 @@ class Task(TaskSpec, abc.ABC):
         """[texts, classes]: where a text has the label."""
         return targets > 0 if targets.ndim > 1 else targets[:, None] == np.arange(len(self.labels))
 
+    def is_known(self, targets: np.ndarray) -> np.ndarray:
+        """[texts, classes]: where the data says whether a text has the label."""
+        return targets >= 0 if targets.ndim > 1 else np.ones((len(targets), len(self.labels)), bool)
+
     def commonest_logits(self, labels: np.ndarray) -> np.ndarray:
         """Those of a model that always gives the commonest of these labels, or of these sets."""
         names, counts = np.unique(labels, return_counts=True)
         (target,) = self.encode([names[counts.argmax()]])
-        return 2.0 * (target if target.ndim else np.arange(len(self.labels)) == target) - 1
+        return 2.0 * (target > 0 if target.ndim else np.arange(len(self.labels)) == target) - 1
 
     def renamed(self, labels: tuple[str, ...]) -> Self:
         """With new names for its classes, in order."""

@@ -74,7 +74,8 @@ class SingleLabel(Task):
     def score(self, labels: np.ndarray, log_probabilities: np.ndarray) -> Scores:
         """Scores predictions against label names. A label that the model lacks is always missed.
 
-        Macro-F1 averages over the classes that occur or are predicted, as in scikit-learn.
+        Macro-F1 averages over the classes that these rows have. Giving another is an error for
+        the row's own class, and would count twice if it also added an F1 of 0.
         """
         names = [*self.labels, *sorted(set(labels) - set(self.labels))]
         truth, predicted = to_ids(labels, names), self.guess(log_probabilities)
@@ -88,7 +89,7 @@ class SingleLabel(Task):
         return {
             "n": len(labels),
             "accuracy": float(hits.sum() / len(labels)),
-            "macro_f1": float(f1[actual + claimed > 0].mean()),
+            "macro_f1": float(f1[actual > 0].mean()),
             "positive_f1": float(f1[names.index(positive)]) if positive else None,
             "positive_label": positive,
             "loss": float(-log_probabilities[known, truth[known]].mean()) if len(known) else None,

@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import optax
 from orbax.checkpoint import v1 as ocp
 
-from mscl_jax.errors import RunError, require
+from mscl_jax.errors import DamagedCheckpoint, RunError, require
 from mscl_jax.inference.evaluation import OverallScores
 from mscl_jax.runtime import hosts
 from mscl_jax.runtime.devices import to_host
 from mscl_jax.runtime.storage import Location, is_remote
 from mscl_jax.training.state import TrainState
 
-FORMAT_VERSION = 3  # Older readers would take a compact table (2) or fixed weights (3) for damage.
+FORMAT_VERSION = 3
 _logger = logging.getLogger(__name__)
 
 
@@ -98,14 +98,11 @@ class Checkpoints:
 
     def _contents(self, state: TrainState, progress: Progress) -> dict[str, Any]:
         record = {
-            "format_version": 1,
+            "format_version": FORMAT_VERSION,
             "checksum": int(_checksum(state)),
             "progress": dataclasses.asdict(progress),
+            "table": self._table_digest,
         }
-        if self._table_digest:
-            record |= {"format_version": 2, "table": self._table_digest}
-        if state.fixed is not None:
-            record["format_version"] = 3
         return {"state": _as_stored(state), "record": record}
 
     def _write(
@@ -179,7 +176,7 @@ class Checkpoints:
             _logger.warning("%s It is now called %s.", str(error).partition("\n")[0], name)
 
     def _unreadable(self, path: Location, cause: str) -> RunError:
-        return RunError(
+        return DamagedCheckpoint(
             f"The checkpoint {path} is damaged or cannot be read: {cause}.\n"
             f"Restore it from a copy, or move {self._folder} away to train from the start."
         )

@@ -1,6 +1,7 @@
 """The train step, compiled for a mesh once for each shape of batch."""
 
 import functools
+import time
 
 import jax
 from jax.sharding import Mesh
@@ -19,6 +20,7 @@ class CompiledStep:
         self._learner, self._mesh = learner, mesh
         self._programs: dict[tuple[int, int, bool], jax.stages.Compiled] = {}
         self.largest_bytes = 0  # For each device, of the programs so far.
+        self.compiled_at = 0.0  # When the last of them was ready, by `time.perf_counter`.
 
     @functools.cached_property
     def abstract_state(self) -> TrainState:
@@ -44,4 +46,5 @@ class CompiledStep:
             self._programs[shape] = self.compile(learner, batches)
             self.largest_bytes = max(self.largest_bytes, program_bytes(self._programs[shape]))
             release_freed_memory()
+            self.compiled_at = time.perf_counter()
         return self._programs[shape](learner, state, batches)

@@ -64,6 +64,8 @@ class Fitted(Generic[Model]):
             "source_test": score_domains(self.bundle, splits.source_test),
             "targets": score_domains(self.bundle, splits.targets),
         }
+        if splits.seen_texts:
+            results["seen_texts"] = splits.seen_texts
         if self.teacher_agreement:
             results["teacher_agreement"] = self.teacher_agreement
         return results

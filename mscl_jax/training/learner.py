@@ -75,7 +75,7 @@ def make_learner(
     )
     head = config.model
     is_new_hub_head = head.head == Head.HUGGINGFACE and not train.init_from
-    if train.narrow_head and is_new_hub_head:
+    if is_new_hub_head and setup.narrows_head:  # Or transformers' classifier could not hold it.
         head = dataclasses.replace(head, projection_size=spec.exportable_size(head.projection_size))
     restarts = tuple(_first_step(objective.starts_at, total_steps) for objective in objectives)
     return Learner(

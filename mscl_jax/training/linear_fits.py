@@ -43,7 +43,7 @@ def marks_and_shares(config: Config, task: Task, train: Examples) -> tuple[np.nd
     if config.train.class_weights:
         by_class = class_weights(config.train.class_weights, task, train.labels)
         shares *= np.where(marks, by_class, 1) if task.is_multi_label else by_class[targets, None]
-    return marks, shares
+    return marks, shares * task.is_known(targets)
 
 
 def _count(

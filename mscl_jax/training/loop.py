@@ -74,6 +74,7 @@ def _train(
         report = stack.enter_context(setup.observer.progress(start, total))
         pauses = stack.enter_context(Pauses(setup))
         monitor = Monitor(trainer, progress.unlogged, log, report, config.log_every)
+        stack.callback(monitor.close)
 
         for step in range(start + 1, (start if is_exhausted(start) else total) + 1):
             deadline.check()
@@ -89,8 +90,7 @@ def _train(
 
             monitor.catch_up(state.params)
             release_freed_memory()  # The step's, which validating and saving would add to.
-            with monitor.validating():
-                state, measured = validated(step, state) if is_validated else (state, {})
+            state, measured = validated(step, state) if is_validated else (state, {})
             monitor.record(step, measured)
             release_freed_memory()
             is_selected, is_last = (
@@ -108,6 +108,7 @@ def _train(
                     checkpoints.wait()  # A step beside the write would nearly double the memory.
                     release_freed_memory()
                 pauses.restart_timer()
+            monitor.restart_clock()
             if is_last and step < total:
                 _logger.info("Stopping early: step %d is still the best.", progress.selected_step)
             if pause == Pause.STOP or is_last:

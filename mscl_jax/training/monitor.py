@@ -1,11 +1,11 @@
 """Follows the devices from a few steps behind: checks each step's metrics, and logs their means."""
 
 import collections
-import contextlib
 import math
 import statistics
 import time
-from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,18 @@ from mscl_jax.types import Metrics, PyTree
 _MAX_OVERFLOWS = 30  # In a row. By then the loss scale has fallen as far as it can.
 
 
+class _Queued(NamedTuple):
+    step: int
+    metrics: Metrics
+    compiled_at: float  # It cannot have begun before this.
+    end: Future[float]
+
+
+def _finishing_time(output: jax.Array) -> float:
+    output.block_until_ready()
+    return time.perf_counter()
+
+
 class Monitor:
     def __init__(
         self,
@@ -32,19 +44,23 @@ class Monitor:
         """`unlogged` is changed in place, so that checkpoints can carry it."""
         self._trainer, self._unlogged = trainer, unlogged
         self._log, self._report, self._log_every = log, report, log_every
-        self._queued: collections.deque[tuple[int, Metrics]] = collections.deque()
+        self._queued: collections.deque[_Queued] = collections.deque()
         self._examples, self._seconds = 0, 0.0
+        self._clock = time.perf_counter()  # When the devices were last free to start a step.
+        # The loop reads a step's results late and in bursts, so it cannot time them itself.
+        self._timer = ThreadPoolExecutor(1, "mscl-timer")
+
+    def close(self) -> None:
+        self._timer.shutdown(wait=False, cancel_futures=True)
+
+    def restart_clock(self) -> None:
+        """Call after validating or saving, whose time is no part of the throughput."""
         self._clock = time.perf_counter()
 
-    @contextlib.contextmanager
-    def validating(self) -> Iterator[None]:
-        """Leaves its time out of the throughput. The time spent on checkpoints stays in."""
-        start = time.perf_counter()
-        yield
-        self._clock += time.perf_counter() - start
-
     def queue(self, step: int, metrics: Metrics) -> None:
-        self._queued.append((step, jax.copy_to_host_async(metrics)))
+        end = self._timer.submit(_finishing_time, metrics["loss"])
+        compiled_at = self._trainer.compiled.compiled_at
+        self._queued.append(_Queued(step, jax.copy_to_host_async(metrics), compiled_at, end))
         if len(self._queued) > self._trainer.setup.steps_ahead:
             self.record(self._read_oldest())
 
@@ -75,12 +91,12 @@ class Monitor:
         self._report(step, row)
 
     def _read_oldest(self) -> int:
-        step, metrics = self._queued.popleft()
+        step, metrics, compiled_at, end = self._queued.popleft()
         values = {name: float(value) for name, value in jax.device_get(metrics).items()}
         self._unlogged.append(_checked(values, step))
         self._examples += int((self._trainer.batches.rows(step - 1) != PADDING_ROW).sum())
-        now = time.perf_counter()
-        self._seconds, self._clock = self._seconds + now - self._clock, now
+        self._seconds += end.result() - max(self._clock, compiled_at)
+        self._clock = end.result()
         return step
 
 

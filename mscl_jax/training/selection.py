@@ -96,4 +96,4 @@ def find_valley(losses: list[float], config: AveragingConfig) -> tuple[int, int]
 def selection_rule(config: Config) -> BestScore | LossValley:
     if config.averaging.kind == Averaging.SWAD:
         return LossValley(config.averaging)
-    return BestScore(config.train.selection_metric)
+    return BestScore(config.selection_metric)

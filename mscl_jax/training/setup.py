@@ -13,6 +13,7 @@ from mscl_jax.data.packing import BatchShapes
 from mscl_jax.data.summary import Summary
 from mscl_jax.encoders.base import EncoderRequest, EncoderSpec
 from mscl_jax.encoders.compute import Compute
+from mscl_jax.inference.stored import reading_of
 from mscl_jax.methods import Method, resolve_method
 from mscl_jax.runtime.hardware import Chip
 from mscl_jax.runtime.progress import Display
@@ -41,6 +42,7 @@ class Setup:
     mesh: Mesh
     chip: Chip  # Of the mesh's devices, or of those that they stand in for.
     observer: Observer = dataclasses.field(default_factory=Observer)
+    narrows_head: bool = True  # Not in a stored run whose checkpoints have a wider one.
 
     @classmethod
     def of(cls, config: Config, mesh: Mesh, chip: Chip | None = None) -> "Setup":
@@ -60,14 +62,8 @@ class Setup:
         return Compute("float32" if is_cpu and dtype == "float16" else dtype, is_cpu=is_cpu)
 
     @property
-    def pair_columns(self) -> tuple[str, ...]:
-        data = self.config.data
-        return (data.text_column, data.pair_column) if data.pair_column else ()
-
-    @property
     def columns(self) -> dict[str, Any]:
-        """What a model remembers of its table, as `StoredModel`'s fields."""
-        return {"text_column": self.config.data.text_column, "pair_columns": self.pair_columns}
+        return reading_of(self.config.data)
 
     @property
     def shards(self) -> int:

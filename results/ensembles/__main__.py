@@ -30,7 +30,8 @@ _WEIGHTS = {"frozen_pheme": [1.0, 1.0], "frozen_amazon": [2.0, 1.0]}
 
 def _members(sweep: str) -> list[list[mscl_jax.Config]]:
     """For each target: each encoder's chosen run, and beside a single one, n-grams."""
-    configs = {run.name: run.config for run in parse_request(sweep, [], [], []).expand()}
+    runs = parse_request(sweep, [], [], []).expand(_HERE.parent / sweep)
+    configs = {run.name: run.config for run in runs}
     (study,) = Study.each(read_records(_HERE.parent / sweep), None, test_split_only=False)
     chosen = group([run for runs in study.selected() for run in runs], ["data.target"])
     members = [[configs[run.name] for run in runs] for runs in chosen]
@@ -58,7 +59,7 @@ def _trained(config: mscl_jax.Config, folder: Path) -> StoredModel:
 def _record(sweep: str, members: list[mscl_jax.Config], scratch: Path) -> None:
     runs = [scratch / f"member_{number}" for number in range(len(members))]
     joined = Ensemble.of([*map(_trained, members, runs)], _WEIGHTS[sweep]).on(data_mesh())
-    splits = ensembles.shared_splits(runs, "")
+    splits = ensembles.shared_splits(joined, runs, "")
     assert splits
     model, scores = ensembles.scored(joined, splits, runs)
     adapted = score_domains(Adapting.of(model, model.profile), splits.targets)

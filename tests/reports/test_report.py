@@ -17,7 +17,7 @@ from mscl_jax.config.loading import set_field
 from mscl_jax.reports import costs, formats, memory_figures
 from mscl_jax.reports.cells import Cell, Table
 from mscl_jax.reports.study import Study
-from mscl_jax.runs.run_folder import config_hash
+from mscl_jax.runs.naming import config_hash
 from mscl_jax.runtime.files import write_json
 from mscl_jax.sweeps.records import read_records
 from tests import helpers

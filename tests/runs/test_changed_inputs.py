@@ -10,7 +10,7 @@ from mscl_jax.commands.flags import parse_config
 from mscl_jax.commands.sweep import parse_request
 from mscl_jax.objectives.code_hash import code_hash
 from mscl_jax.pipeline.running import run
-from mscl_jax.runs.run_folder import config_hash
+from mscl_jax.runs.naming import config_hash
 from tests import helpers
 
 ROWS = helpers.toy_rows()

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from mscl_jax.runs.migration import Rules
 from mscl_jax.runtime import progress
 from tests import helpers
 
@@ -66,9 +67,10 @@ def test_a_run_stored_before_rare_labels_validated_keeps_its_split(flags, tmp_pa
     flags = flags | {"data.path": helpers.write_csv(tmp_path / "t.csv", rows)}
     with monkeypatch.context() as patch:
         helpers.interrupt_at(patch, 5)
-        assert helpers.train(tmp_path / "old", flags | {"data.validate_rare_labels": False}) == 130
+        patch.setattr("mscl_jax.runs.run_folder.Rules", lambda: Rules(split_version=1))
+        assert helpers.train(tmp_path / "old", flags) == 130
     record = json.loads((tmp_path / "old" / "config.json").read_text())
-    del record["config"]["data"]["validate_rare_labels"]
+    del record["config"]["version"]  # As the first release stored it.
     (tmp_path / "old" / "config.json").write_text(json.dumps(record))
     assert helpers.train(tmp_path / "old", flags) == helpers.train(tmp_path / "new", flags) == 0
     old, new = (helpers.results(tmp_path / name)["train_size"] for name in ["old", "new"])

@@ -16,7 +16,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
-from mscl_jax.data.tables.decoding import COMPRESSIONS
+from mscl_jax.data.tables.decoding import COMPRESSIONS, read_lines
 from mscl_jax.data.tables.reading import plain_name
 from mscl_jax.data.tables.table import cell_text
 from mscl_jax.data.tables.workbooks import escape_cell
@@ -117,6 +117,24 @@ def check_output(name: str) -> None:
         and not name.lower().endswith(tuple(f".xlsx{suffix}" for suffix in COMPRESSIONS)),
         f"Cannot write {name}. Use .csv, .tsv or .jsonl, compressed or not, or .xlsx.",
     )
+
+
+def written_header(path: Path) -> list[str]:
+    """The header of a file that `write_table` could have written, and otherwise nothing."""
+    suffix = plain_name(path).suffix.lower()
+    try:
+        if suffix == ".xlsx":
+            import openpyxl
+
+            with contextlib.closing(openpyxl.load_workbook(path, read_only=True)) as workbook:
+                (sheet,) = workbook.worksheets
+                return list(map(cell_text, next(sheet.values)))
+        lines = read_lines(path, "utf-8")
+        if suffix in {".jsonl", ".ndjson"}:
+            return list(json.loads(next(lines)))
+        return next(csv.reader(lines, delimiter="\t" if suffix == ".tsv" else ","))
+    except Exception:  # It may be a file of any kind, and each reader has errors of its own.
+        return []
 
 
 def write_table(name: str, header: list[str], rows: Rows, raw: bool) -> None:

@@ -61,7 +61,9 @@ def differences(bundle: Bundle, with_head: bool) -> list[str]:
     return notes
 
 
-def write_folder(bundle: Bundle, spec: TransformerSpec, folder: Path, with_head: bool) -> None:
+def write_folder(
+    bundle: Bundle, spec: TransformerSpec, folder: Path, with_head: bool, with_sources: bool
+) -> None:
     params, (stem, prefix) = jax.device_get(bundle.params), spec.hub_names
     encoder = traverse_util.flatten_dict(params["encoder" if "encoder" in params else "shared"])
     weights = {
@@ -100,6 +102,7 @@ def write_folder(bundle: Bundle, spec: TransformerSpec, folder: Path, with_head:
         (folder / name).write_text(json.dumps(content, indent=2) + "\n")
     save_weights(weights, folder / "model.safetensors", {"format": "pt"})
     limits = bundle.limits() + differences(bundle, with_head)
-    cards.write_card(
-        folder, bundle.task, bundle.evidence, limits, _serving_lines(bundle, with_head)
-    )
+    domains = bundle.trained_on.domains if with_sources else ()
+    evidence = bundle.evidence if with_sources else bundle.evidence.without_names()
+    lines = _serving_lines(bundle, with_head)
+    cards.write_card(folder, bundle.task, domains, evidence, limits, lines)

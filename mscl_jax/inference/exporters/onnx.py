@@ -48,9 +48,11 @@ def converted(model: StoredModel, folder: Path, is_quantized: bool = False) -> O
         inputs.reads_whole_batches,
         pair_columns=model.pair_columns,
         text_column=model.text_column,
+        reading=model.reading,
         profile=model.profile,
         set_cuts=model.set_cuts,
         known_words=model.known_words,
+        training_record=model.training_record,
         evidence=model.evidence,
     )
 
