@@ -13,10 +13,10 @@ from mscl_jax.errors import UserError
 from tests.data.files import rows, write
 from tests.data.test_tables import feather, workbook
 
-# A module that is None cannot be imported. Other libraries look for chardet, and do without it.
+# A module that is None cannot be imported.
 READ_UNDER_A_CAP = """
 import resource, sys
-unneeded = ["tensorflow_datasets", "array_record", "gcsfs", "openpyxl", "chardet", "xopen"]
+unneeded = ["tensorflow_datasets", "array_record", "gcsfs", "openpyxl", "xopen"]
 sys.modules.update(dict.fromkeys(unneeded))
 import mscl_jax.commands.train
 from mscl_jax import UserError

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import re
 
 from mscl_jax.errors import UserError
 
@@ -13,6 +14,20 @@ def flag_names(*fields: str) -> str:
     """How each command takes these fields of `data`."""
     short = " and ".join("--" + field.replace("_", "-") for field in fields)
     return f"{short} (for mscl train, {' and '.join(f'--config.data.{n}' for n in fields)})"
+
+
+def refuse_stray_bytes(content: bytes, name: str) -> None:
+    """UTF-8 with a few other bytes in it is in no encoding: any other would garble its accents."""
+    text = content.decode(errors="surrogateescape")
+    sound = content.decode(errors="ignore")
+    accents = len(sound) - len(sound.encode("ascii", "ignore"))
+    if accents >= len(text) - len(sound) and (stray := re.search("[\udc80-\udcff]", text)):
+        line = len(re.findall("\r\n?|\n", text[: stray.start()])) + 1
+        raise UserError(
+            f"{name}, line {line}: the byte 0x{ord(stray[0]) & 0xFF:02X} is not UTF-8, though "
+            "other text in the file is. Retype that character, and save the file as UTF-8. If it "
+            f"is all in another encoding, name that in {flag_names('encoding')}."
+        )
 
 
 @dataclasses.dataclass(frozen=True)

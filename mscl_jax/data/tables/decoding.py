@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+import chardet
+
 from mscl_jax.data.tables import limits
+from mscl_jax.data.tables.damage import refuse_stray_bytes
 from mscl_jax.errors import UserError
 
 _logger = logging.getLogger(__name__)
-# No other Latin code page is among them, since none can be told from Windows-1252.
-_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_LEGACY = ["cp1252", "cp1251", "cp1253", "cp1255", "cp932", "cp949", "gb18030", "big5hkscs"]
 # Each one's suffix, and how its files begin.
 COMPRESSIONS = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ\0", ".zst": b"(\xb5/\xfd"}
 _SAMPLE_BYTES = 2**24
@@ -100,33 +100,26 @@ def read_chunks(path: Path, encoding: str) -> Iterator[str]:
         yield from iter(lambda: file.read(limits.CHUNK), "")
 
 
-def _is_plain_utf8(sample: bytes) -> bool:
-    try:
-        codecs.utf_8_decode(sample, "strict", len(sample) < _SAMPLE_BYTES)
-    except UnicodeDecodeError:
-        return False
-    return b"\0" not in sample  # UTF-16 can be valid UTF-8, with these between its letters.
-
-
 def find_encoding(path: Path, stated: str) -> str:
     if stated:
         try:
             return codecs.lookup(stated).name
         except LookupError as error:
             raise UserError(f"Unknown encoding {stated!r}. Try one such as cp1251.") from error
-    if _is_plain_utf8(sample := first_bytes(path, _SAMPLE_BYTES)):
-        return "utf-8"
-    import chardet
-
+    era = chardet.EncodingEra  # With DOS and mainframe code pages too, it misreads more files.
     found = chardet.detect(
-        sample,
+        sample := first_bytes(path, _SAMPLE_BYTES),
+        encoding_era=era.MODERN_WEB | era.LEGACY_ISO | era.LEGACY_MAC,
         max_bytes=_SAMPLE_BYTES,
-        include_encodings=_UNICODE + _LEGACY,
         compat_names=False,
         prefer_superset=False,
     )["encoding"]
-    if found in _LEGACY:
+    # chardet names no encoding for ASCII with control characters. Either may go on as UTF-8.
+    if found in {"ascii", None}:
+        return "utf-8"
+    if not str(found).startswith("utf"):
+        refuse_stray_bytes(sample, str(path))
         _logger.warning(
             "%s is not UTF-8, so it is read as %s. If that is wrong: %s", path, found, _REMEDY
         )
-    return "utf-8" if found in {None, "ascii"} else str(found)
+    return str(found)

@@ -128,11 +128,16 @@ def _refusing_swallowed_rows(table: Table, separator: str) -> Iterator[Row]:
     suspects: dict[str, int] = {}
     has_warned = False
     for number, cells in table.rows():
-        if label is None and not has_warned and (has_warned := _looks_like_rows(cells, separator)):
-            logging.getLogger(__name__).warning(
-                "%s: a quoted cell holds what look like rows. Is a quote unclosed?",
-                table.place(number),
-            )
+        if label is None and (inner := _rows_within(cells, separator)):
+            # Two lines of a text may have a comma each, but hardly a column of numbers too.
+            if any(all(map(str.isdecimal, column)) for column in zip(*inner, strict=True)):
+                raise _swallowing(table.place(number))
+            if not has_warned:
+                has_warned = True
+                logging.getLogger(__name__).warning(
+                    "%s: a quoted cell holds what look like rows. Is a quote unclosed?",
+                    table.place(number),
+                )
         if label is not None and len(labels) < _MOST_REMEMBERED:
             labels.add(cells[label].strip())
             for column, cell in enumerate(cells):
@@ -142,17 +147,21 @@ def _refusing_swallowed_rows(table: Table, separator: str) -> Iterator[Row]:
                     )
         yield number, cells
     if numbers := [suspects[found] for found in suspects.keys() & labels if found]:
-        raise UserError(
-            f"{table.place(min(numbers))}: a quote opens here and seems to swallow the rows below. "
-            "Close it. If that text really holds such lines, save the data as JSON Lines."
-        )
+        raise _swallowing(table.place(min(numbers)))
 
 
-def _looks_like_rows(cells: list[str], separator: str) -> bool:
-    lines = separator.join(cells).split("\n")
-    return min(len(lines), len(cells)) > 1 and {x.count(separator) for x in lines} == {
-        len(cells) - 1
-    }
+def _swallowing(place: str) -> UserError:
+    return UserError(
+        f"{place}: a quote opens here and seems to swallow the rows below. "
+        "Close it. If that text really holds such lines, save the data as JSON Lines."
+    )
+
+
+def _rows_within(cells: list[str], separator: str) -> list[list[str]]:
+    """The row's lines, if there are several and each has as many cells as the row."""
+    lines = [line.rstrip("\r").split(separator) for line in separator.join(cells).split("\n")]
+    are_rows = min(len(lines), len(cells)) > 1 and {*map(len, lines)} == {len(cells)}
+    return lines if are_rows else []
 
 
 def _hidden_label(cell: str, column: int, label: int, width: int, separator: str) -> str:
