@@ -59,16 +59,17 @@ class Feed:
                 f'inputs |= {{"{self.ids}": codes, "{self.mask}": '
                 "np.int64(np.arange(codes.shape[1]) < [[len(r)] for r in rows])}",
             ]
-        given, first, second = "texts", self.prefixes[0], self.prefixes[-1]
-        if are_pairs and (any(self.prefixes) or self.is_swapped):
-            names = "b, a" if self.is_swapped else "a, b"
-            given = f'[("{first}" + a, "{second}" + b) for {names} in texts]'
-        elif first:
-            given = f'["{first}" + t for t in texts]'
+        # A tokenizer may delete U+001F, which is a space to the model.
+        first, second = (
+            f'"{prefix}" + ' * bool(prefix) + f'{name}.replace("\\x1f", " ")'
+            for prefix, name in [(self.prefixes[0], "a"), (self.prefixes[-1], "b")]
+        )
+        names = "b, a" if self.is_swapped else "a, b"
+        row = f"({first}, {second}) for {names}" if are_pairs else f"{first} for a"
         return [
             f'tokenizer = tokenizers.Tokenizer.from_file("{self.tokenizer}")',
             'tokenizer = tokenizer.compile() if tokenizers.__version__ >= "1" else tokenizer',
-            f"batch = tokenizer.encode_batch({given})",
+            f"batch = tokenizer.encode_batch([{row} in texts])",
             f'inputs |= {{"{self.ids}": np.int64([e.ids for e in batch]), '
             f'"{self.mask}": np.int64([e.attention_mask for e in batch])}}',
         ]

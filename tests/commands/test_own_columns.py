@@ -50,11 +50,39 @@ def test_a_column_that_could_hold_the_domains_is_named(domain_column, tickets, t
 
 
 @pytest.mark.parametrize(
-    "header", [["Customer said", "comment"], ["text", "Customer said"], ["comment", "id"]]
+    "header", [["Customer said", "comment"], ["Customer said", "text"], ["comment", "id"]]
 )
 def test_a_model_finds_the_text_column_that_it_trained_on(header, model, tmp_path):
     rows = [["great", "awful"], ["awful", "great"]]
     assert predict(model, rows, header, tmp_path) == ["good", "bad"]
+
+
+@pytest.fixture(scope="module")
+def titled(tmp_path_factory):
+    rows = [[text, "see above", label] for text, label, *_ in helpers.toy_rows()]
+    return write_csv(tmp_path_factory.mktemp("titled") / "a.csv", rows, ["title", "text", "label"])
+
+
+def test_a_model_of_joined_columns_reads_all_of_them_or_none(titled, tmp_path, capsys):
+    model, words, answers = tmp_path / "run", [["great"], ["awful"]], ["good", "bad"]
+    assert train(titled, model, {"data.text_column": "title,text"}) == 0
+    rows = [["see above", *word] for word in words]
+    assert predict(model, rows, ["text", "Title"], tmp_path) == answers
+    assert predict(model, words, ["comment"], tmp_path) == answers
+    assert predict(model, words, ["text"], tmp_path, "--text-column=text") == answers
+    assert predict(model, words[1:], words[0], tmp_path, "--lines") == answers
+    for header, missing in [("text", "title"), ("title", "text")]:
+        source = write_csv(tmp_path / "part.csv", words, [header])
+        assert (
+            helpers.command("predict", f"--model={model}", f"--input={source}", "--output=-") == 2
+        )
+        assert f"no column named '{missing}', and the model was" in capsys.readouterr().err
+
+
+def test_columns_that_were_joined_by_position_must_be_named(titled, tmp_path, capsys):
+    assert train(titled, tmp_path, {"data.text_column": "0,1"}) == 0
+    assert helpers.command("predict", f"--model={tmp_path}", f"--input={titled}", "--output=-") == 2
+    assert "trained on the columns at [0, 1]" in capsys.readouterr().err
 
 
 def test_an_ensembles_export_remembers_that_column(model, tmp_path):

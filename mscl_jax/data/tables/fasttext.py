@@ -38,5 +38,5 @@ def read_fasttext(path: Path, name: str, options: TableOptions) -> Table:
                 labels, text = _LABEL.findall(plain), _LABEL.sub("", plain).strip()
                 yield number, [labels if len(labels) > 1 else "".join(labels), text]
 
-    own_columns = dataclasses.replace(options, label_column="")
-    return Table(name, ["label", "text"], rows, own_columns)
+    fixed_columns = dataclasses.replace(options, label_column="", trained_text_column="")
+    return Table(name, ["label", "text"], rows, fixed_columns)

@@ -1,6 +1,7 @@
 """Opens a table, whatever its format. Content decides, since names often mislead."""
 
 import contextlib
+import dataclasses
 import shutil
 import sys
 import tempfile
@@ -51,6 +52,8 @@ def _read_plain_lines(path: Path, options: TableOptions, name: str) -> Table:
     def rows() -> Iterator[tuple[int, list[str]]]:
         return enumerate(([line.rstrip("\r\n")] for line in read_lines(path, encoding)), 1)
 
+    # A line is the whole text, whichever columns the model was trained on.
+    options = dataclasses.replace(options, trained_text_column="")
     return Table(name, [options.text_column or "text"], rows, options)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mscl_jax.data.examples import as_pair
+from mscl_jax.data.single_texts import as_single
 from mscl_jax.data.tables import limits
 from mscl_jax.data.tables.damage import Damage, flag_names
 from mscl_jax.errors import UserError, require
@@ -50,7 +51,7 @@ class TableOptions:
     multi_label: bool = False
     label_separator: str = ""
     weight_column: str = ""  # Nor is this.
-    trained_text_column: str = ""  # A model's own. Only a column named `text` comes before it.
+    trained_text_column: str = ""  # A model's. It comes before the usual names.
 
     @property
     def has_no_labels(self) -> bool:
@@ -81,9 +82,9 @@ class TableOptions:
     def for_each_text(self, header: Sequence[str]) -> list["TableOptions"]:
         """Options that name one text column each. A column's own name may hold a comma."""
         if not self.text_column and self.trained_text_column:
-            own = dataclasses.replace(self, text_column=self.trained_text_column)
-            each, has_text = own.for_each_text(header), "text" in map(column_key, header)
-            if not has_text and all(one.named_columns("text", header) for one in each):
+            trained = dataclasses.replace(self, text_column=self.trained_text_column)
+            each = trained.for_each_text(header)
+            if any(one.named_columns("text", header) for one in each):
                 return each
         names = [name.strip() for name in self.text_column.split(",") if name.strip()]
         if len(names) < 2 or self.named_columns("text", header):
@@ -116,7 +117,17 @@ class Table:
     @functools.cached_property
     def text_columns(self) -> list[int]:
         each = self.options.for_each_text(self.header)
-        return [dataclasses.replace(self, options=one).column("text") for one in each]
+        self.require_columns("text")
+        found = [dataclasses.replace(self, options=one).column("text") for one in each]
+        trained = TableOptions(self.options.trained_text_column).positions("text")
+        # Positions mean nothing in another table, but this one may well be laid out as that was.
+        is_like_training = len(trained) > len(found) and max(trained) < len(self.header)
+        require(
+            bool(self.options.text_column) or not (is_like_training and found[0] in trained),
+            f"{self.name}: the model was trained on the columns at {trained}, joined. Name the "
+            "columns that hold the text in --text-column, with commas between.",
+        )
+        return found
 
     @functools.cached_property
     def pair_columns(self) -> list[int]:
@@ -129,7 +140,7 @@ class Table:
         """A row's text, or its pair of texts."""
         first = self._joined_text(number, cells)
         if not self.pair_columns:
-            return first
+            return as_single(first)
         return as_pair(first, self._text_of(number, cells[self.pair_columns[0]]))
 
     def _joined_text(self, number: int, cells: list[Any]) -> str:
@@ -177,6 +188,12 @@ class Table:
             for one in (texts[::-1] if role == "text" else [self.options])
             if not one.candidates(role, self.header)
         }
+        if "text" in missing and texts[0].text_column and not self.options.text_column:
+            raise UserError(
+                f"{self.name} has no column named {missing['text']!r}, and the model was trained "
+                f"on {self.options.trained_text_column!r}. Add that column, or name the ones to "
+                "read in --text-column."
+            )
         if missing:
             raise UserError(
                 f"{self.name} has no column named {' or '.join(map(repr, missing.values()))}; its "
