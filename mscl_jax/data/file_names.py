@@ -1,14 +1,13 @@
 """The domain and the split that a file's name and folders give."""
 
 import collections
-import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from mscl_jax.data.tables.reading import plain_name
+from mscl_jax.errors import require
 
-_logger = logging.getLogger(__name__)
 ONLY_DOMAIN = "all"
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -23,12 +22,16 @@ _SPLIT_PATTERNS = [
     rf"(?:^|{_GAP})({_WORDS})(?:set|data|(?=\d))(?![a-z])",
 ]
 # As the Hugging Face hub and TensorFlow number shards, and as Spark does.
-_COUNTED_SHARD = re.compile(rf"{_GAP}?(\d+){_GAP}of{_GAP}(\d+)(-[0-9a-f]{{8,}})?")
+# Neither 1_of_5_stars nor top-10-of-2023 is one.
+_COUNTED_SHARD = re.compile(
+    rf"{_GAP}?(\d+){_GAP}of{_GAP}(?!(?:19|20)\d\d(?!\d))(\d+)"
+    r"(-[0-9a-f]{8,}|(?<=\d{5})-[0-9a-f]{4,}|(?<=\d{5})(?!\d)|(?=\.|$))"
+)
 _SPARK_SHARD = re.compile(r"^part-\d{5}\b.*")
 _NUMBERED = re.compile(rf"((part|shard|chunk|batch){_GAP}?)?\d+", re.IGNORECASE)
 _HELD_OUT_WORD = re.compile(
-    r"(?<![a-z])(test(ing)?|val(id(ation)?)?|dev(test)?|eval(uation)?|h[eo]ld[-_ ]?out)"
-    r"(set|data)?(?![a-z])",
+    r"(?<![a-z])(test(ing)?|val(id(ation)?)?|dev(test)?|eval(uation)?"
+    r"|h[eo]ld[-_ ]?(out|back)|unseen)(set|data)?(?![a-z])",
     re.IGNORECASE,
 )
 
@@ -105,16 +108,16 @@ def sounds_held_out(domain: str) -> bool:
     return bool(_HELD_OUT_WORD.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", domain)))
 
 
-def sounds_like_training(domain: str) -> bool:
-    return bool(re.search(r"(?<![a-z])train(ing)?(set|data)?(?![a-z])|Train", domain))
-
-
-def warn_of_missing_shards(paths: Sequence[PurePath]) -> None:
-    shards = collections.Counter(
-        (path.with_name(path.name[: found.start()] + "*"), int(found[2]))
-        for path in paths
-        if (found := _COUNTED_SHARD.search(path.name))
-    )
-    for (pattern, expected), count in shards.items():
-        if count < expected:
-            _logger.warning("Only %d of the %d shards of %s are read.", count, expected, pattern)
+def refuse_missing_shards(paths: Sequence[PurePath]) -> None:
+    shards: dict[tuple[PurePath, int], set[int]] = collections.defaultdict(set)
+    for path in paths:
+        if found := _COUNTED_SHARD.search(path.name):
+            pattern = path.with_name(path.name[: found.start()] + "*")
+            shards[pattern, int(found[2])].add(int(found[1]))
+    for (pattern, expected), numbers in shards.items():
+        require(
+            len(numbers) >= expected,
+            f"Only {len(numbers)} of the {expected} shards of {pattern} would be read, and the "
+            "others are missing. Put them all in one folder, and give it or a pattern as "
+            f"data.path. To train on a part, take 'of' and {expected} out of the files' names.",
+        )

@@ -1,5 +1,6 @@
 """The layouts of a folder of labelled texts."""
 
+import csv
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
@@ -10,19 +11,21 @@ from mscl_jax.data.file_names import (
     SPLITS,
     name_paths,
     name_stems,
+    refuse_missing_shards,
     stem,
-    warn_of_missing_shards,
 )
 from mscl_jax.data.labelled import Part
 from mscl_jax.data.tables import limits
 from mscl_jax.data.tables.decoding import find_encoding, first_bytes, read_chunks, read_lines
 from mscl_jax.data.tables.fasttext import is_fasttext
+from mscl_jax.data.tables.header import names_label
 from mscl_jax.data.tables.reading import SUFFIXES, plain_name, read_table
 from mscl_jax.data.tables.table import Row, Table, TableOptions
 from mscl_jax.errors import UserError, require
 
 _logger = logging.getLogger(__name__)
 _MOST_NAMED = 10
+_UNREADABLE_SHEETS = {".xls", ".xlsb", ".ods", ".numbers"}
 
 
 def is_table(path: Path) -> bool:
@@ -55,7 +58,7 @@ def folder_parts(root: Path, options: TableOptions) -> list[Part]:
     nested = {} if split_files else _nested_splits(root, documents)
     used = tables or split_files or list(nested.values()) or documents
     require(bool(used), f"{root} holds no table ({', '.join(SUFFIXES)}) and no folders of texts.")
-    warn_of_unread(sorted(str(path.relative_to(root)) for path in set(files) - set(used)))
+    check_unread({p.relative_to(root): p for p in sorted(set(files) - set(used))}, options)
 
     if tables:
         return parts_in_one_folder({path: path for path in tables}, options)
@@ -69,22 +72,41 @@ def parts_in_one_folder(files: Mapping[PurePath, Path], options: TableOptions) -
     names = [path.name for path in files.values()]
     more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
     _logger.info("Reading %s%s.", ", ".join(names[:_MOST_NAMED]), more)
-    warn_of_missing_shards(list(files))
+    refuse_missing_shards(list(files))
     named = zip(files.values(), name_stems(list(map(stem, files))), strict=True)
     return [(read_table(path, options), *naming) for path, naming in named]
 
 
 def parts_at(files: Mapping[PurePath, Path], options: TableOptions) -> list[Part]:
     """The same for files in several folders."""
-    warn_of_missing_shards(list(files))
+    refuse_missing_shards(list(files))
     named = zip(files.values(), name_paths(list(files)), strict=True)
     return [(read_table(path, options), *naming) for path, naming in named]
 
 
-def warn_of_unread(names: list[str]) -> None:
-    if names:
-        shown = ", ".join(names[:_MOST_NAMED])
-        _logger.warning("Not reading %d other files: %s.", len(names), shown)
+def check_unread(files: Mapping[PurePath, Path], options: TableOptions) -> None:
+    """Each file is under the name to show for it."""
+    for path in files.values():
+        require(
+            not _looks_labelled(path, options),
+            f"{path} looks like data, but its name or place would leave it unread. Save it as the "
+            "other files are, or move it away, or name the files to read with a pattern.",
+        )
+    if files:
+        shown = ", ".join(map(str, list(files)[:_MOST_NAMED]))
+        _logger.warning("Not reading %d other files: %s.", len(files), shown)
+
+
+def _looks_labelled(path: Path, options: TableOptions) -> bool:
+    if path.name.startswith("~$"):
+        return False
+    if plain_name(path).suffix.lower() in _UNREADABLE_SHEETS:
+        return True
+    try:
+        header = read_table(path, options).header
+    except (UserError, OSError, csv.Error):
+        return False
+    return options.is_header(header) and names_label(header, options)
 
 
 def _nested_splits(root: Path, paths: list[Path]) -> dict[PurePath, Path]:
@@ -114,8 +136,8 @@ def _split_table(path: Path, options: TableOptions) -> Table:
             else:
                 yield number, [label, text]
 
-    own_columns = TableOptions(skip_damaged_lines=options.skip_damaged_lines)
-    table = Table(str(path), ["label", "text"], rows, own_columns)
+    fixed_columns = TableOptions(skip_damaged_lines=options.skip_damaged_lines)
+    table = Table(str(path), ["label", "text"], rows, fixed_columns)
     return table
 
 

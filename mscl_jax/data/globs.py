@@ -5,7 +5,7 @@ import re
 from pathlib import Path, PurePath
 
 from mscl_jax.data.corpora.corpus import walk
-from mscl_jax.data.folders import holds_rows, parts_at, warn_of_unread
+from mscl_jax.data.folders import check_unread, holds_rows, parts_at
 from mscl_jax.data.labelled import Part
 from mscl_jax.data.saved_datasets import is_saved_dataset, saved_files
 from mscl_jax.data.tables.table import TableOptions
@@ -42,12 +42,12 @@ def glob_parts(pattern: str, options: TableOptions) -> list[Part]:
         if not (path := local_copy(matches[name])).is_dir():
             files[name] = path
         elif is_saved_dataset(path):
-            files |= {name / own: file for own, file in saved_files(path).items()}
+            files |= {name / shard: file for shard, file in saved_files(path).items()}
         else:
             files |= {name / file.relative_to(path): file for file in walk(path)}
     require(bool(files), f"data.path names {pattern}, which matches no file.")
     # A pattern such as *.txt may name nothing but tables with an unusual suffix.
     tables = {name: path for name, path in files.items() if holds_rows(path)} or files
-    warn_of_unread([str(name) for name in files if name not in tables])
+    check_unread({name: path for name, path in files.items() if name not in tables}, options)
     _logger.info("Reading %d files that match %s.", len(tables), pattern)
     return parts_at(tables, options)

@@ -11,24 +11,25 @@ import numpy as np
 
 from mscl_jax.data import label_lists
 from mscl_jax.data.examples import Example, Examples, Place, names_in
-from mscl_jax.data.file_names import ONLY_DOMAIN, SPLITS
-from mscl_jax.data.label_map import map_labels
+from mscl_jax.data.file_names import ONLY_DOMAIN as ONLY_DOMAIN
+from mscl_jax.data.file_names import SPLITS
+from mscl_jax.data.label_map import map_labels, parse_label_map
 from mscl_jax.data.label_sets import SetColumns, map_label_sets, split_joined
 from mscl_jax.data.names import (
     SPREADSHEET_ERROR,
     first_places,
+    number_in,
     refuse_near_namesakes,
     tidy_name,
     without_decimal_comma,
 )
-from mscl_jax.data.placeholders import warn_of_placeholders, without_unlabelled
+from mscl_jax.data.placeholders import refuse_placeholders, without_unlabelled
+from mscl_jax.data.score_labels import refuse_scores
 from mscl_jax.data.tables.limits import MAX_BYTES
 from mscl_jax.data.tables.table import Table, TableOptions, cell_text, column_key, is_blank
 from mscl_jax.data.verdicts import accepted_rows
-from mscl_jax.errors import UserError
+from mscl_jax.errors import UserError, require
 from mscl_jax.runtime.progress import tracked
-
-__all__ = ["MAX_BYTES", "ONLY_DOMAIN", "Part", "labelled_examples", "too_large"]
 
 _logger = logging.getLogger(__name__)
 MAX_NAMES, MAX_ROWS = 10_000, 20_000_000
@@ -52,13 +53,15 @@ def labelled_examples(
         for table in tables.values():
             table.damage.report()
         return examples
+    # Whatever a label looks like, it is real if the user or the model says so.
+    real = {*parse_label_map(label_map).values(), *known_labels} - {""}
     if options.multi_label:
         examples = _without_damaged_labels(examples, tables, may_be_empty=True)
         examples = split_joined(examples, options.label_separator, known_labels)
-        examples = map_label_sets(without_unlabelled(examples), label_map, not known_labels)
+        examples = map_label_sets(without_unlabelled(examples, real), label_map, not known_labels)
     else:
         examples = map_labels(examples, label_map, needs_every_label=not known_labels)
-        examples = _without_damaged_labels(without_unlabelled(examples), tables)
+        examples = _without_damaged_labels(without_unlabelled(examples, real), tables)
         examples = _with_whole_numbers(examples, known_labels)
     for table in tables.values():
         table.damage.report()
@@ -68,14 +71,16 @@ def labelled_examples(
         labels |= {name: place for name in names_in(label) if name not in labels}
     if len(labels) > MAX_NAMES:
         raise _too_many("label", list(labels.values())[MAX_NAMES])
+    if not options.multi_label:
+        refuse_scores(labels, len(examples), real)
     if not is_case_sensitive:
         refuse_near_namesakes("label", labels)
         refuse_near_namesakes("domain", first_places(examples.domains, examples.places))
     if not set(labels) <= set(known_labels):
         if not options.multi_label:
             label_lists.refuse_joined_labels(labels)
-        warn_of_placeholders(set(labels))
-    _warn_of_headers(examples, tables)
+        refuse_placeholders(labels, real)
+    _check_first_rows(examples, tables, real)
     return examples
 
 
@@ -83,6 +88,8 @@ def _too_many(kind: str, place: Place) -> UserError:
     return UserError(
         f"{place}: more than {MAX_NAMES:,} different {kind}s, which is the limit. "
         "Is that the right column?"
+        + " If the labels are scores, put them into a few ranges to make classes."
+        * (kind == "label")
     )
 
 
@@ -141,16 +148,16 @@ class _Reader:
             _logger.warning("%d labelled rows have a blank text. They are kept.", blank_texts)
 
     def _table_rows(
-        self, table: Table, own_domain: str, own_split: str, may_lack_labels: bool
+        self, table: Table, table_domain: str, table_split: str, may_lack_labels: bool
     ) -> Iterator[Example]:
         has_labels = table.options.candidates("label", table.header) or table.options.multi_label
         if not (has_labels or table.options.has_no_labels or may_lack_labels):
             table.require_columns("text", "label")
         text_at = table.text_columns[0]
         if table.options.has_no_labels:
-            yield from self._unlabelled_rows(table, own_domain)
+            yield from self._unlabelled_rows(table, table_domain)
             return
-        if may_lack_labels and own_split == "test" and not has_labels:
+        if may_lack_labels and table_split == "test" and not has_labels:
             _logger.warning("%s is unlabelled (it has no label column): left out.", table.name)
             return
         domain_at, split_at = table.find("domain"), table.find("split")
@@ -176,7 +183,7 @@ class _Reader:
                 continue
             label = sets.read(cells, place) if sets else self._labels.read(cells[label_at], place)
             domain = self._domains.read(
-                own_domain if domain_at is None else cells[domain_at], place
+                table_domain if domain_at is None else cells[domain_at], place
             )
             split = "" if split_at is None else cell_text(cells[split_at]).strip().lower()
             if fault := _fault("domain", domain):
@@ -188,7 +195,7 @@ class _Reader:
                 fault = f"the weight is {cell_text(cells[weight_at or 0])[:50]!r}"
                 table.damage.found(number, fault, "Write a number that is 0 or more, as in 1.5.")
             else:
-                yield Example(text, label, domain, SPLITS.get(split, own_split), place, weight)
+                yield Example(text, label, domain, SPLITS.get(split, table_split), place, weight)
 
     def _unlabelled_rows(self, table: Table, domain: str) -> Iterator[Example]:
         for number, cells in table.rows():
@@ -238,26 +245,32 @@ def _with_whole_numbers(examples: Examples, known_labels: Collection[str]) -> Ex
     rows: dict[str, list[int]] = collections.defaultdict(list)
     for row, place in enumerate(examples.places):
         rows[place.table].append(row)
-    for own in rows.values():
-        labels = examples.labels[own]
-        whole = label_lists.whole_numbers(first_places(labels, examples.places[own]))
-        examples.labels[own] = [whole.get(name, name) for name in labels]
+    for table_rows in rows.values():
+        labels = examples.labels[table_rows]
+        whole = label_lists.whole_numbers(first_places(labels, examples.places[table_rows]))
+        examples.labels[table_rows] = [whole.get(name, name) for name in labels]
     return examples
 
 
-def _warn_of_headers(examples: Examples, tables: dict[str, Table]) -> None:
+def _check_first_rows(examples: Examples, tables: dict[str, Table], real: Collection[str]) -> None:
     """A header with unusual names, in a file whose columns were given by position."""
     if all(table.has_header for table in tables.values()):
         return
     first_rows = {place.table: row for row, place in reversed(list(enumerate(examples.places)))}
-    elsewhere = set(np.delete(examples.labels, list(first_rows.values())))
+    elsewhere = collections.Counter(np.delete(examples.labels, list(first_rows.values())))
+    are_numbers = all(number_in(name) is not None for name in elsewhere)
     for name, row in first_rows.items():
-        if not tables[name].has_header and examples.labels[row] not in elsewhere:
-            _logger.warning(
-                "%s: no later row has the label %r. If this is a header, give the columns' names "
-                "in place of their positions.",
-                examples.places[row], examples.labels[row],
-            )  # fmt: skip
+        label = examples.labels[row]
+        if tables[name].has_header or label in elsewhere or label in real:
+            continue
+        message = (
+            f"{examples.places[row]}: no later row has the label {label!r}. If this is a header, "
+            "give the columns' names in place of their positions. If not, move the row down."
+        )
+        # Where other labels are as rare, this one says little.
+        stands_out = 1 not in elsewhere.values() or (are_numbers and number_in(label) is None)
+        require(not (elsewhere and stands_out), message)
+        _logger.warning(message)
 
 
 def too_large(name: str) -> UserError:

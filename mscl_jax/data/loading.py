@@ -4,20 +4,23 @@ import collections
 import itertools
 import logging
 import os
-from pathlib import Path
+from collections.abc import Iterable
+from pathlib import Path, PurePath
 
 from mscl_jax.data.config import DataConfig, comma_separated
 from mscl_jax.data.corpora import CORPORA
 from mscl_jax.data.corpora.corpus import Corpus
 from mscl_jax.data.corpora.download import download
 from mscl_jax.data.examples import Example, Examples
-from mscl_jax.data.file_names import ONLY_DOMAIN, sounds_held_out, sounds_like_training
+from mscl_jax.data.file_names import ONLY_DOMAIN, refuse_missing_shards, sounds_held_out
 from mscl_jax.data.folders import folder_parts, is_table, parts_in_one_folder
 from mscl_jax.data.globs import glob_parts, is_glob
 from mscl_jax.data.label_map import map_labels
-from mscl_jax.data.labelled import MAX_BYTES, Part, labelled_examples, too_large
+from mscl_jax.data.labelled import Part, labelled_examples, too_large
 from mscl_jax.data.language_documents import indexed_folders, read_documents
 from mscl_jax.data.saved_datasets import is_saved_dataset, saved_files
+from mscl_jax.data.single_texts import as_single
+from mscl_jax.data.tables.limits import MAX_BYTES
 from mscl_jax.data.tables.reading import read_table
 from mscl_jax.data.tables.table import Table, cell_text, flags_for
 from mscl_jax.errors import UserError, require, unknown
@@ -53,7 +56,7 @@ def load_examples(config: DataConfig) -> Examples:
         examples = _load_corpus(CORPORA[config.corpus], source, config.include_title)
         return map_labels(examples, config.label_map)
     if config.corpus == "langid" and source.is_dir() and not has_tables:
-        examples = Examples.of(read_documents(source))
+        examples = _as_single_texts(read_documents(source))
         require(len(examples) > 0, f"{source} has no documents.")
         return map_labels(examples, config.label_map)
     if source.is_dir() and not has_tables and (indexed := indexed_folders(source)):
@@ -103,28 +106,25 @@ def _suggest_domain_columns(table: Table) -> None:
 
 def _check_held_out_files(parts: list[Part], examples: Examples, config: DataConfig) -> None:
     """A file such as `test_hard.csv` may be a split or a domain, and a domain is trained on."""
-    named = {*comma_separated(config.target), *comma_separated(config.sources)}
-    doubtful = {
-        table.name
-        for table, domain, split in parts
-        if not split and domain not in named and sounds_held_out(domain)
-    }
-    if not doubtful or config.validation_domain:
+    held_out = {*comma_separated(config.target), config.validation_domain}
+    named = {*held_out, *comma_separated(config.sources)} - {""}
+    sources = set(comma_separated(config.sources) or examples.domains) - held_out
+    # A tree of documents is one table, and its folders' names are the domains.
+    is_tree = parts[0][0].unit == "document"
+    names = set(examples.domains) if is_tree else {domain for _, domain, _ in parts}
+    doubtful = set(filter(sounds_held_out, names - named))
+    if not doubtful or len(names) == 1:
         return
-    sources = set(comma_separated(config.sources) or examples.domains)
-    trained = examples[examples.splits == ""].in_domains(
-        sources - {*comma_separated(config.target)}
-    )
-    if not (found := sorted(doubtful & {place.table for place in trained.places})):
-        return
-    message = (
-        f"{found[0]} sounds held out, but its name gives no split of a domain, so it would be "
-        "trained on. Name it as the training file is named, with test or dev in place of train; "
-        "or name its domain in data.target, or in data.sources to train on it."
-    )
-    has_training_file = any(s == "train" or sounds_like_training(d) for _, d, s in parts)
-    require(not has_training_file, message)
-    _logger.warning(message)
+    file_domains = {table.name: domain for table, domain, _ in parts}
+    trained = examples[examples.splits == ""].in_domains(sources)
+    for domain, place in zip(trained.domains, trained.places, strict=True):
+        if (domain if is_tree else file_domains[place.table]) in doubtful:
+            raise UserError(
+                f"{Path(place.table, domain) if is_tree else place.table} sounds held out, but its "
+                "name gives no split of a domain, so it would be trained on. Call it test and the "
+                "training data train; or name its domain in data.target, or in data.sources to "
+                "train on it."
+            )
 
 
 def _parts(source: Path | str, config: DataConfig) -> list[Part]:
@@ -140,6 +140,7 @@ def _parts(source: Path | str, config: DataConfig) -> list[Part]:
     if source.is_dir():
         return folder_parts(source, options)
     require(source.is_file(), f"{source} is no plain file, and resuming must read it again.")
+    refuse_missing_shards([PurePath(config.path or source)])  # `source` has lost a link's name.
     if source.stat().st_size > MAX_BYTES:
         raise too_large(str(source))
     return [(read_table(source, options), ONLY_DOMAIN, "")]
@@ -181,7 +182,11 @@ def _load_corpus(corpus: Corpus, source: Path, include_title: bool) -> Examples:
             _logger.warning(
                 "%s has %d texts here and %d as published.", domain, sizes[domain], published
             )
-    return Examples.of(
+    return _as_single_texts(
         Example(f"{title}\n{text}" if include_title and title else text, label, domain, split)
         for _, text, label, domain, title, split in documents
     )
+
+
+def _as_single_texts(rows: Iterable[Example]) -> Examples:
+    return Examples.of(row._replace(text=as_single(row.text)) for row in rows)

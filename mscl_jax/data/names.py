@@ -10,6 +10,7 @@ from mscl_jax.data.tables.table import cell_text
 from mscl_jax.errors import UserError
 
 SPREADSHEET_ERROR = re.compile(r"#(N/A|(REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 
 
@@ -26,6 +27,12 @@ def tidy_name(value: Any) -> str:
 def without_decimal_comma(name: str) -> str:
     """1,0 is 1.0 in much of the world."""
     return whole[1] if (whole := re.fullmatch(r"(-?\d+),00?", name)) else name
+
+
+def number_in(name: str) -> float | None:
+    """However a spreadsheet may spell it, as in 0,5 or 12%."""
+    plain = re.sub("^[\u2212\u2013]", "-", name).replace(",", ".").rstrip("% ")
+    return float(plain) if _NUMBER.fullmatch(plain) else None
 
 
 def first_places(names: np.ndarray, places: np.ndarray) -> dict[str, Any]:

@@ -4,28 +4,35 @@ import collections
 import dataclasses
 import logging
 import re
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 
 from mscl_jax.data.examples import Examples
+from mscl_jax.data.names import number_in
+from mscl_jax.data.tables.damage import flag_names
+from mscl_jax.errors import UserError
 
 _logger = logging.getLogger(__name__)
 _NO_LABEL = re.compile(
     r"|[-\u2212\u2013](1|100|9+)|\(1\)|1-|\?+|-+|#n/a|nan|<na>|unlabell?ed|no[ _]label",
     re.IGNORECASE,
 )
-# These may be real classes, so they count only where a whole held-out split has them.
+# These may be real classes, so they count only among numbers, or where a whole held-out split has
+# them.
 _PERHAPS_NO_LABEL = re.compile(
     r"none|null|n/?a|unk|unknown|hidden|missing|tbd|todo|test|dummy|placeholder|x+|_+|9{2,}",
     re.IGNORECASE,
 )
+# Too seldom real to be trained on unasked, and too often to be left out unasked.
+_LIKELY_NO_LABEL = re.compile(r"n/a|tbd|\\n|\.+|_+|[\u2013\u2014]|<unk>", re.IGNORECASE)
 _HELD_OUT = {"validation", "test"}
-_SIGNED_SCALE = {"-2", "-1", "0", "1", "+1", "2", "+2"}
 
 Group = tuple[str, str, str]  # A table, and one domain and split in it.
 
 
-def without_unlabelled(examples: Examples) -> Examples:
+def without_unlabelled(examples: Examples, real: Collection[str]) -> Examples:
     """A domain that is left with training rows alone is split anew, to have validation rows."""
     names = set(examples.labels)
     if not any(_NO_LABEL.fullmatch(name) or _PERHAPS_NO_LABEL.fullmatch(name) for name in names):
@@ -35,7 +42,7 @@ def without_unlabelled(examples: Examples) -> Examples:
     labels: dict[Group, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for group, label in zip(groups, examples.labels, strict=True):
         labels[group][label] += 1
-    unlabelled = _find_unlabelled(labels)
+    unlabelled = {(group, name) for group, name in _find_unlabelled(labels) if name not in real}
     _report(unlabelled, labels)
 
     rows = zip(groups, examples.labels, strict=True)
@@ -83,13 +90,37 @@ def _report(
         )  # fmt: skip
 
 
-def warn_of_placeholders(names: set[str]) -> None:
-    """Of those that stay, since they are mixed with real labels in training rows."""
-    if names <= _SIGNED_SCALE:
-        return
-    for name in sorted(filter(_NO_LABEL.fullmatch, names)):
-        _logger.warning(
-            "The label %r is read as a class. If it marks unlabelled rows, drop them with "
-            "--config.data.label_map=%s:",
-            name, name,
-        )  # fmt: skip
+def is_placeholder(name: str) -> bool:
+    return any(kind.fullmatch(name) for kind in [_NO_LABEL, _LIKELY_NO_LABEL, _PERHAPS_NO_LABEL])
+
+
+def refuse_placeholders(places: Mapping[str, Any], real: Collection[str]) -> None:
+    """Those that are mixed with real labels. `places` says where each label first occurs."""
+    names = {*places, *real}
+    others = [number_in(name) for name in names if not is_placeholder(name)]
+    numbers = [] if None in others else [number for number in others if number is not None]
+
+    def stands_in(name: str) -> bool:
+        if _NO_LABEL.fullmatch(name) or _LIKELY_NO_LABEL.fullmatch(name):
+            return not _is_on_scale(name, names, numbers)
+        return len(numbers) > 1 and is_placeholder(name) and not _is_on_scale(name, names, numbers)
+
+    if found := [name for name in places if name not in real and stands_in(name)]:
+        dropped, kept = (",".join(f"{name}:{name * n}" for name in found) for n in [0, 1])
+        raise UserError(
+            f"{places[found[0]]}: {' and '.join(map(repr, found))} may only mark rows that have "
+            f"no label. In {flag_names('label_map')}, give '{dropped}' to drop them, or '{kept}' "
+            "if they are real labels."
+        )
+
+
+def _is_on_scale(name: str, names: Collection[str], numbers: list[float]) -> bool:
+    """-1 is on the scale -1, 0, 1. Beside 0, 1, 2 it is not, since nothing mirrors the 2."""
+    if set(name) == {"-"}:
+        return name.replace("-", "+") in names
+    if (number := number_in(name)) is None or not numbers:
+        return False
+    if number > 0:
+        return 2 * max(numbers) >= number
+    is_mirrored = max(numbers) == -number or (number == -1 and max(numbers) < 1)
+    return is_mirrored or 2 * min(numbers) <= number

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow_datasets as tfds
 from flax import traverse_util
 
-from mscl_jax.data.file_names import ONLY_DOMAIN, split_in_name
+from mscl_jax.data.file_names import ONLY_DOMAIN, sounds_held_out, split_in_name
 from mscl_jax.data.labelled import Part
 from mscl_jax.data.tables.table import Row, Table, TableOptions
 from mscl_jax.errors import UserError, require
@@ -48,7 +48,7 @@ def _parts(name: str | Path, domain: str, options: TableOptions) -> Iterator[Par
     for split, records in sources.items():
         rows = functools.partial(_rows, f"{name} {split}", records, features, options)
         table = Table(f"{name}, split {split}", list(features), rows, options, "record")
-        if not (purpose := split_in_name(split)[0]):
+        if not (purpose := split_in_name(split)[0] or "test" * sounds_held_out(split)):
             _logger.warning("Training on the split %r of %s.", split, name)
         yield table, domain, purpose
 

@@ -11,9 +11,12 @@ _logger = logging.getLogger(__name__)
 _ACCEPTED = {"", "accept", "accepted", "approved", "submitted", "validated", "completed", "pending"}
 _REFUSED = {"reject", "rejected", "ignore", "ignored", "skip", "skipped", "discarded"}
 # For each column: the values that keep a row, and those that do not.
-_VERDICTS = {"answer": (_ACCEPTED, _REFUSED), "was_cancelled": ({"", "false", "0"}, {"true", "1"})}
+_VERDICTS = {
+    **dict.fromkeys(["answer", "annotation_status", "label_status"], (_ACCEPTED, _REFUSED)),
+    "was_cancelled": ({"", "false", "0"}, {"true", "1"}),
+}
 # These may be about the text's subject, such as a loan, and not about its label.
-_DOUBTFUL = {"status", "decision", "verdict", "review_status", "annotation_status"}
+_DOUBTFUL = {"status", "decision", "verdict", "review_status"}
 
 
 def accepted_rows(table: Table, used_columns: Collection[int | None]) -> Iterator[Row]:

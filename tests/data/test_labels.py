@@ -1,6 +1,7 @@
 """Labels that are not what they seem."""
 
 import json
+import re
 
 import pytest
 
@@ -151,10 +152,61 @@ def test_a_real_class_is_no_placeholder(files, tmp_path):
     assert len(found) == sum(map(len, files.values()))
 
 
-def test_a_placeholder_among_training_rows_is_warned_of(tmp_path):
-    with logged() as log:
-        labels_of(tmp_path, ["late", "lost", "-1"])
-    assert "--config.data.label_map=-1:" in log.getvalue()
+@pytest.mark.parametrize(
+    ("labels", "mark"),
+    [
+        *((["late", "lost"], mark) for mark in ["-1", "?", "-", "N/A", "unlabeled", "TBD", "nan"]),
+        *((["0", "1"], mark) for mark in ["-100", "NA", "None", "999"]),
+        (["0", "1", "2"], "-1"),
+        (["-1", "0", "1"], "?"),
+        (["-2", "0", "2"], "-99"),
+    ],
+)
+def test_a_placeholder_among_training_rows_is_dropped_or_kept_only_on_request(
+    labels, mark, tmp_path
+):
+    with pytest.raises(UserError, match=re.escape(f"give '{mark}:' to drop them, or '{mark}:")):
+        labels_of(tmp_path, [*labels, mark])
+    assert labels_of(tmp_path, [*labels, mark], label_map=f"{mark}:") == labels
+    assert labels_of(tmp_path, [*labels, mark], label_map=f"{mark}:{mark}") == [*labels, mark]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["-1", "1"],
+        ["-1", "0"],
+        ["-1", "-0.5", "0", "0.5", "1"],
+        ["-100", "0", "100"],
+        ["--", "-", "+", "++"],
+        ["hate", "spam", "none", "unknown"],
+        [str(n) for n in range(-9, 10)],
+        [str(n) for n in range(120)],
+        [f"{n / 2:g}" for n in range(1, 11)] * 2,
+    ],
+)
+def test_scales_and_numbered_classes_train(labels, tmp_path):
+    assert labels_of(tmp_path, labels) == labels
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [f"{n / 7 - 1:.4f}" for n in range(12)],
+        [f"0.{n}" for n in range(11, 99)] * 10,
+        [f"{n},{n + 13}" for n in range(30)],
+        [f"{n * 3}%" for n in range(30)],
+        [*(f"{n}.5" for n in range(30)), "?"],
+    ],
+)
+def test_scores_are_refused_with_the_way_to_make_classes(labels, tmp_path):
+    with pytest.raises(UserError, match=r"look like scores.*a few ranges"):
+        labels_of(tmp_path, labels)
+
+
+def test_codes_that_look_like_scores_can_be_kept(tmp_path):
+    codes = [f"{chapter}.{section}" for chapter in range(1, 7) for section in range(1, 7)]
+    assert labels_of(tmp_path, codes, label_map="1.1:1.1") == codes
 
 
 @pytest.mark.parametrize(
@@ -162,6 +214,7 @@ def test_a_placeholder_among_training_rows_is_warned_of(tmp_path):
     [
         ("answer", ["accept", "reject", "Ignore"], 1, "1 rows have 'reject' and 1 rows have 'ig"),
         ("was_cancelled", [False, True, None], 2, "1 rows have 'true'"),
+        ("annotation_status", ["approved", "rejected", "pending"], 2, "They are left out"),
         ("status", ["approved", "rejected", "pending"], 3, "read like the rest"),
         ("answer", ["Paris", "reject", "1848"], 3, ""),
     ],

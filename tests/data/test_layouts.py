@@ -26,6 +26,8 @@ def namings(root, names, pattern="", **options):
             "train-00001-of-00002.csv": TRAIN,
             "validation-00000-of-00001-0a1b2c3d4e5f6a7b.csv": DEV,
         },
+        {"train-00000-of-00001-0c9f21.csv": TRAIN, "test-00000-of-00001-5d10ab.csv": TEST},
+        {"top-10-of-2023.csv": ("top-10-of-2023", ""), "1_of_5_stars.csv": ("1_of_5_stars", "")},
         {"train_1.csv": TRAIN, "train_2.csv": TRAIN, "test_1.csv": TEST},
         {"train.part1.csv": TRAIN, "train.part2.csv": TRAIN, "test.csv": TEST},
         {"train1.csv": TRAIN, "train2.csv": TRAIN, "dev.csv": DEV},
@@ -52,10 +54,34 @@ def test_a_file_that_sounds_held_out_trains_only_when_named(domain, tmp_path):
         assert namings(tmp_path, names, **options)[names[1]] == (domain, "")
 
 
-def test_a_missing_shard_is_reported(tmp_path):
-    with logged() as log:
-        namings(tmp_path, ["train-0-of-3.csv", "train-2-of-3.csv"])
-    assert f"Only 2 of the 3 shards of {tmp_path}/train*" in log.getvalue()
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (["data.csv", "holdout.csv"], {}),
+        (["a.csv", "b.csv", "unseen.csv"], {"validation_domain": "b"}),
+        (["train/x/1.txt", "held_out/x/1.txt"], {}),
+    ],
+)
+def test_nothing_that_sounds_held_out_trains_unasked(names, options, tmp_path):
+    with pytest.raises(UserError, match="sounds held out"):
+        namings(tmp_path, names, **options)
+
+
+@pytest.mark.parametrize("pattern", ["", "*/*.csv", "data", "data/train-00000-of-00002.csv"])
+def test_a_missing_shard_stops_the_run(pattern, tmp_path):
+    with pytest.raises(UserError, match=r"Only 1 of the 2 shards of .*train\*"):
+        namings(tmp_path, ["data/train-00000-of-00002.csv"], pattern)
+
+
+@pytest.mark.parametrize(
+    "names", [["a.csv", "b.txt"], ["a.csv", "b.xls"], ["a/train.tsv", "a/more.csv"]]
+)
+def test_labelled_rows_are_not_left_unread(names, tmp_path):
+    for pattern in ["", "*"]:
+        if pattern and "/" in names[0]:
+            continue  # A pattern reads both.
+        with pytest.raises(UserError, match=f"{names[1]} looks like data"):
+            namings(tmp_path, names, pattern)
 
 
 @pytest.mark.parametrize(
@@ -107,9 +133,8 @@ def test_columns_by_position(content, tmp_path):
 
 def test_a_first_row_that_may_be_a_header_or_lacks_its_label_is_named(tmp_path):
     options = {"label_column": "0", "text_column": "1"}
-    with logged() as log:
+    with pytest.raises(UserError, match="line 1: no later row has the label 'mood'"):
         rows(write(tmp_path, {"a.csv": "mood,words\n1,a\n0,b\n1,c\n"}), **options)
-    assert "line 1: no later row has the label 'mood'" in log.getvalue()
     with pytest.raises(UserError, match="line 1: the label is empty"):
         rows(write(tmp_path, {"a.csv": ",a\n0,b\n"}), **options)
 
