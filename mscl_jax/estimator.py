@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import is_multilabel
 from sklearn.utils.validation import check_is_fitted
 
 from mscl_jax import api
@@ -15,7 +14,7 @@ from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.label_map import renamed
 from mscl_jax.data.names import tidy_name
-from mscl_jax.data.python_values import column_cells, pair_columns
+from mscl_jax.data.python_values import column_cells, frame_columns, pair_columns
 from mscl_jax.errors import require, unknown
 from mscl_jax.runtime.process import share_gpus
 from mscl_jax.tasks.single_label import SingleLabel
@@ -40,8 +39,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.config, self.settings = config, settings
 
     def set_params(self, **params: Any) -> Self:
-        own = {name: params.pop(name) for name in ["config", "settings"] if name in params}
-        super().set_params(**own)
+        whole = {name: params.pop(name) for name in ["config", "settings"] if name in params}
+        super().set_params(**whole)
         for name, value in params.items():
             field = name.removeprefix("settings__").replace("__", ".")
             if field not in [*FIELDS, "objectives"]:
@@ -53,7 +52,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         single = {name.replace(".", "__"): v for name, v in (self.settings or {}).items() if deep}
         return super().get_params(deep) | single
 
-    def fit(self, X: Any, y: Any, domains: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, domains: Any = None, sample_weight: Any = None) -> Self:
+        """Trains on every text.
+
+        Args:
+            X: Texts, as for `Model.predict`.
+            y: Each text's label, or a column of 0 and 1 for each label.
+            domains: Where each text comes from. By default, all are of one domain.
+            sample_weight: How much each text counts in training: a number that is 0 or more.
+        """
         columns = [f"data.{name}_column" for name in ["text", "label", "domain", "split"]]
         config = configure(
             self.config, (self.settings or {}) | dict.fromkeys(["data.target", *columns], "")
@@ -66,10 +73,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         data = pair_columns(X) if config.data.pair_column else {"text": X}
         config.data.pair_column = "pair" if config.data.pair_column else ""
         data |= {} if domains is None else {"domain": domains}
-        if (
-            getattr(y, "ndim", 1) == 2 and y.shape[1] > 1 and is_multilabel(y)
-        ) or config.data.multi_label:
-            return self._fit_label_sets(config, data, y)
+        if sample_weight is not None:
+            data["weight"], config.data.weight_column = sample_weight, "weight"
+        if (marks := _label_columns(y, config.data.multi_label)) or config.data.multi_label:
+            return self._fit_label_sets(config, data, y, marks)
         given = column_cells(y)
         examples = api.examples_of(data | {"label": given}, config)
         classes, labels = _classes(examples, given, getattr(y, "dtype", None))
@@ -83,15 +90,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.model_ = api.Model(named, results)
         return self
 
-    def _fit_label_sets(self, config: Config, data: dict[str, Any], y: Any) -> Self:
-        """`y` has a column of 0 and 1 for each label, or a list of labels for each text."""
-        config.data.multi_label, classes = True, None
-        if getattr(y, "ndim", 1) == 2:
-            classes = np.asarray(getattr(y, "columns", range(y.shape[1])))
-            marks = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
-            y = [dict(zip(classes.tolist(), row.tolist(), strict=True)) for row in marks]
+    def _fit_label_sets(
+        self, config: Config, data: dict[str, Any], y: Any, marks: dict[Any, list[Any]]
+    ) -> Self:
+        """Without `marks`, `y` has a list of labels for each text."""
+        config.data.multi_label = True
+        if marks:
+            y = [dict(zip(marks, row, strict=True)) for row in zip(*marks.values(), strict=True)]
         self.model_ = api.fit_examples(config, api.examples_of(data | {"label": y}, config))
-        self.classes_ = np.array(self.model_.labels) if classes is None else classes
+        self.classes_ = np.array(list(marks or self.model_.labels))
         return self
 
     def _number_labels(self, config: Config, numbers: dict[str, str]) -> None:
@@ -105,8 +112,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if config.model.head == Head.CLOZE:
             words = config.cloze.words_for(tuple(numbers))
             config.cloze.words = ",".join(
-                f"{number}:{'|'.join(own)}"
-                for number, own in zip(numbers.values(), words, strict=True)
+                f"{number}:{'|'.join(choices)}"
+                for number, choices in zip(numbers.values(), words, strict=True)
             )
         pairs = [pair.rpartition(":") for pair in config.train.class_weights.split(",")]
         for name, colon, _ in pairs:
@@ -142,6 +149,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
+def _label_columns(y: Any, is_multi_label: bool) -> dict[Any, list[Any]]:
+    """Those of a `y` that has a column of 0 and 1 for each label, and otherwise none."""
+    if (columns := frame_columns(y)) is None and getattr(y, "ndim", 1) == 2:
+        columns = dict(enumerate((y.toarray() if hasattr(y, "toarray") else y).T.tolist()))
+    if not columns or (len(columns) == 1 and not is_multi_label):
+        return {}
+    cells = (cell for column in columns.values() for cell in column)
+    are_marks = all(cell in (0, 1) for cell in cells)
+    return columns if are_marks or (is_multi_label and len(columns) > 1) else {}
+
+
 def _classes(
     examples: Examples, given: list[Any], dtype: Any
 ) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -152,8 +170,8 @@ def _classes(
     if not values.keys() >= set(names) or len(kinds) > 1:
         return np.array(names), tuple(names)
     names.sort(key=values.__getitem__)
-    own_dtype = dtype if isinstance(dtype, np.dtype) else None
-    return np.array([values[name] for name in names], own_dtype), tuple(names)
+    given_dtype = dtype if isinstance(dtype, np.dtype) else None
+    return np.array([values[name] for name in names], given_dtype), tuple(names)
 
 
 def _with_label_names(results: Any, labels: tuple[str, ...]) -> Any:

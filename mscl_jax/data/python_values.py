@@ -1,24 +1,54 @@
-"""Lists, arrays and DataFrames as tables, so that they get the checks that a file does."""
+"""Lists, arrays and frames as tables, so that they get the checks that a file does."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import narwhals
 import numpy as np
 
+from mscl_jax.data.tables.class_names import class_names, with_names
 from mscl_jax.data.tables.table import Row, Table, TableOptions
 from mscl_jax.errors import UserError, require
 
 
+def frame_columns(data: Any) -> dict[Any, list[Any]] | None:
+    """Of pandas, polars, Arrow or `datasets`. None for what is no frame."""
+    if hasattr(data, "with_format") and hasattr(data, "shape"):
+        require(
+            not isinstance(data, Mapping), "Give one split of the dataset, such as data['train']."
+        )
+        data = data.with_format("arrow")[:]  # Its `data` would ignore a filter or a selection.
+    try:
+        frame = narwhals.from_native(data, pass_through=True)
+    except narwhals.exceptions.DuplicateError as error:
+        raise UserError(f"Two of the data's columns share a name. Rename one. {error}") from None
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, narwhals.DataFrame):
+        return None
+    columns = [list(map(_plain, column.to_list())) for column in frame.iter_columns()]
+    if frame.implementation.is_pyarrow():
+        columns = list(map(with_names, columns, class_names(frame.to_native().schema, "the data")))
+    return dict(zip(frame.columns, columns, strict=True))
+
+
 def column_cells(column: Any) -> list[Any]:
     """Plain Python values, with None for each way to be missing."""
+    remedy = "Give a list or a column, such as [text] or frame['text']."
+    if (columns := frame_columns(column)) is not None:
+        require(len(columns) == 1, remedy)
+        return next(iter(columns.values()))
+    column = narwhals.from_native(column, series_only=True, pass_through=True)
+    if isinstance(column, narwhals.Series):
+        column = column.to_list()
     if tuple(getattr(column, "shape", ()))[1:] == (1,):
         column = np.asarray(column, object)[:, 0]
     require(
         isinstance(column, Iterable)
         and not isinstance(column, str | bytes | Mapping | set | frozenset)
         and getattr(column, "ndim", 1) == 1,
-        "Give a list or a column, such as [text] or frame['text'].",
+        remedy,
     )
     return list(map(_plain, column.tolist() if hasattr(column, "tolist") else column))
 
@@ -31,10 +61,14 @@ def _plain(value: Any) -> Any:
 
 
 def table_of(data: Any, options: TableOptions) -> Table:
-    is_table = isinstance(data, Mapping) or hasattr(data, "columns")
-    require(is_table, "data must be a DataFrame or a dict of columns. For a file, set data.path.")
-    names = list(getattr(data, "columns", data))
-    columns = [column_cells(data[name]) for name in names]
+    if (named := frame_columns(data)) is None:
+        require(
+            isinstance(data, Mapping),
+            "data must be a DataFrame, an Arrow table, a datasets.Dataset or a dict of columns. "
+            "For a file, set data.path.",
+        )
+        named = {name: column_cells(column) for name, column in data.items()}
+    names, columns = list(named), list(named.values())
     require(len(set(map(len, columns))) == 1, "The data's columns differ in length.")
 
     def rows() -> Iterator[Row]:
@@ -55,7 +89,9 @@ def table_of(data: Any, options: TableOptions) -> Table:
 
 
 def pair_columns(pairs: Any) -> dict[str, list[Any]]:
-    """From tuples of two texts, or from an array or a DataFrame of two columns."""
+    """From tuples of two texts, or from an array or a frame of two columns."""
+    if (columns := frame_columns(pairs)) is not None:
+        pairs = list(zip(*columns.values(), strict=True))
     is_array = getattr(pairs, "ndim", 1) == 2
     rows = np.asarray(pairs, object).tolist() if is_array else column_cells(pairs)
     for number, row in enumerate(rows):
@@ -66,7 +102,19 @@ def pair_columns(pairs: Any) -> dict[str, list[Any]]:
     return {name: [row[side] for row in rows] for side, name in enumerate(["text", "pair"])}
 
 
-def texts_of(column: Any, are_pairs: bool = False) -> list[str]:
-    options = TableOptions(pair_column="pair" * are_pairs)
-    table = table_of(pair_columns(column) if are_pairs else {"text": column}, options)
+def texts_of(data: Any, are_pairs: bool = False, trained_columns: Sequence[str] = ()) -> list[str]:
+    """`trained_columns` are a model's text column, or its two. A frame with any is read by name."""
+    text_column, pair_column = [*trained_columns, "", ""][:2]
+    options = TableOptions(pair_column=pair_column, trained_text_column=text_column)
+    columns = frame_columns(data) if text_column or pair_column else None
+    if not (columns and _names_any(options, list(map(str, columns)))):
+        columns = pair_columns(data) if are_pairs else {"text": data}
+        options = TableOptions(pair_column="pair" * are_pairs)
+    table = table_of(columns, options)
     return [table.text(number, cells) for number, cells in table.rows()]
+
+
+def _names_any(options: TableOptions, header: list[str]) -> bool:
+    has_first = any(one.text_column for one in options.for_each_text(header))
+    has_second = options.pair_column and options.named_columns("pair", header)
+    return has_first or bool(has_second and options.is_header(header))

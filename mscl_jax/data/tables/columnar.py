@@ -1,12 +1,12 @@
 """Parquet and Arrow files."""
 
 import contextlib
-import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from mscl_jax.data.tables import limits
+from mscl_jax.data.tables.class_names import class_names, with_names
 from mscl_jax.data.tables.decoding import open_seekable
 from mscl_jax.data.tables.table import Row, Table, TableOptions
 from mscl_jax.errors import UserError
@@ -32,16 +32,15 @@ def _opened(path: Path, name: str, reader: Callable[[Any], Any]) -> Iterator[Any
             raise UserError(f"{name} is damaged ({error}). Copy it again.") from error
 
 
-def _rows(batches: Iterable[Any], name: str) -> Iterator[Row]:
+def _rows(batches: Iterable[Any], name: str, classes: list[dict[int, str]]) -> Iterator[Row]:
     number = 1
     for batch in batches:
         for start in range(0, len(batch), _BATCH_ROWS):
             columns = batch.slice(start, _BATCH_ROWS).columns
             for column in columns:
                 _check_cells(column, name, number)
-            yield from enumerate(
-                map(list, zip(*(column.to_pylist() for column in columns), strict=True)), number
-            )
+            cells = map(with_names, (column.to_pylist() for column in columns), classes)
+            yield from enumerate(map(list, zip(*cells, strict=True)), number)
             number += min(_BATCH_ROWS, len(batch) - start)
 
 
@@ -63,7 +62,7 @@ def read_parquet(path: Path, name: str, options: TableOptions) -> Table:
 
     def rows() -> Iterator[Row]:
         with _opened(path, name, reader) as file:
-            yield from _rows(file.iter_batches(_BATCH_ROWS), name)
+            yield from _rows(file.iter_batches(_BATCH_ROWS), name, classes)
 
     with _opened(path, name, reader) as file:
         for group in map(file.metadata.row_group, range(file.num_row_groups)):
@@ -72,11 +71,12 @@ def read_parquet(path: Path, name: str, options: TableOptions) -> Table:
             most = max(group.num_rows, 1) * limits.MAX_CELL_CHARACTERS * _MOST_BYTES_PER_CHARACTER
             if max(sizes, default=0) > most:
                 raise limits.cell_too_long(name)
-        return Table(name, file.schema_arrow.names, rows, options, "row")
+        schema = file.schema_arrow
+    classes = class_names(schema, name)
+    return Table(name, schema.names, rows, options, "row")
 
 
 def read_arrow(path: Path, name: str, options: TableOptions) -> Table:
-    """Hugging Face's `datasets` numbers the classes, and keeps their names with the schema."""
     from pyarrow import ipc
 
     def reader(file: Any) -> Any:
@@ -85,39 +85,12 @@ def read_arrow(path: Path, name: str, options: TableOptions) -> Table:
         return ipc.open_stream(file)
 
     with _opened(path, name, reader) as stream:
-        header, features = stream.schema.names, _features(path, stream.schema.metadata or {})
-    classes = [_class_names(features.get(column)) for column in header]
+        schema = stream.schema
+    beside = path.with_name("dataset_info.json")
+    classes = class_names(schema, name, beside.read_bytes() if beside.exists() else b"")
 
     def rows() -> Iterator[Row]:
         with _opened(path, name, reader) as stream:
-            for number, cells in _rows(stream, name):
-                yield number, list(map(_named, cells, classes))
+            yield from _rows(stream, name, classes)
 
-    return Table(name, header, rows, options, "row")
-
-
-def _features(path: Path, metadata: dict[bytes, bytes]) -> dict[str, Any]:
-    beside = path.with_name("dataset_info.json")
-    try:
-        if beside.exists():
-            return dict(json.loads(beside.read_bytes()).get("features") or {})
-        return dict(json.loads(metadata.get(b"huggingface", b"{}")).get("info", {})["features"])
-    except KeyError:
-        return {}
-    except (ValueError, AttributeError, TypeError, RecursionError) as error:
-        raise UserError(f"The description of {path} is damaged ({error}). Copy it again.") from None
-
-
-def _class_names(feature: Any) -> dict[int, str]:
-    """Of a class, or of a list of classes."""
-    if isinstance(feature, list) and feature:
-        return _class_names(feature[0])
-    if not isinstance(feature, dict):
-        return {}
-    return dict(enumerate(feature.get("names") or [])) or _class_names(feature.get("feature"))
-
-
-def _named(cell: Any, names: dict[int, str]) -> Any:
-    if names and isinstance(cell, list):
-        return [_named(one, names) for one in cell]
-    return names.get(cell, cell) if isinstance(cell, int) else cell
+    return Table(name, schema.names, rows, options, "row")
