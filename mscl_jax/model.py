@@ -82,14 +82,18 @@ class Model:
             Pairs of a word and how far the answer's log-odds fall when it is deleted.
         """
         require(words > 0, "words must be 1 or more.")
-        return explain(self._bundle, texts_of(texts, bool(self._bundle.pair_columns)), words)
+        return explain(self._bundle, self._texts(texts), words)
 
     def embed(self, texts: Texts) -> np.ndarray:
         """z, or a shared/private model's shared vector: [texts, features]."""
         return self._predict(texts)[1]
 
+    def _texts(self, texts: Texts) -> list[str]:
+        pair_columns = self._bundle.pair_columns
+        return texts_of(texts, bool(pair_columns), pair_columns or [self._bundle.text_column])
+
     def _predict(self, texts: Texts, adapt: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        listed = texts_of(texts, bool(self._bundle.pair_columns))
+        listed = self._texts(texts)
         predictor = Adapting.of(self._bundle, self._bundle.profile) if adapt else self._bundle
         predicted = predictor.predict(listed or [""])
         return predicted.log_probabilities[: len(listed)], predicted.features[: len(listed)]

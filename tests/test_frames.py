@@ -10,6 +10,9 @@ import pyarrow as pa
 import pytest
 
 import mscl_jax
+from mscl_jax.data.config import DataConfig
+from mscl_jax.data.examples import Example, Examples
+from mscl_jax.data.loading import load_examples
 from mscl_jax.data.python_values import texts_of
 from mscl_jax.estimator import TextClassifier
 from tests import helpers
@@ -106,3 +109,16 @@ def test_a_unit_separator_in_a_single_text_is_a_space(model, tmp_path):
         assert one.explain([joined]) == one.explain([spaced])
     write(tmp_path, {"a.jsonl": json.dumps({"text": joined, "label": "x"}), "b/c/de/1": joined})
     assert rows(tmp_path / "a.jsonl")[0][0] == rows(tmp_path / "b", corpus="langid")[0][0] == spaced
+
+
+def test_a_unit_separator_is_hashed_as_stored_runs_hashed_it(tmp_path):
+    read = load_examples(DataConfig(path=str(write(tmp_path, {"a.csv": "text,label\na\x1fb,x"}))))
+    assert read.digest() == Examples.of([Example("a\x1fb", "x", "a")]).digest()
+
+
+def test_a_model_reads_a_frame_by_the_columns_that_it_trained_on():
+    data = {"title": TEXTS, "text": ["see above"] * len(TEXTS), "label": LABELS}
+    fitted = mscl_jax.fit(data=data, settings=SVM | {"data.text_column": "title,text"})
+    assert fitted.predict(pl.DataFrame({"text": ["", ""], "title": PROBES})) == ["good", "bad"]
+    with pytest.raises(mscl_jax.UserError, match="no column named 'title'"):
+        fitted.predict(pl.DataFrame({"text": PROBES}))

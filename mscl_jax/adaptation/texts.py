@@ -11,7 +11,8 @@ import numpy as np
 from mscl_jax.config.root import Config
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
-from mscl_jax.data.labelled import MAX_BYTES, too_large
+from mscl_jax.data.labelled import too_large
+from mscl_jax.data.tables.limits import MAX_BYTES
 from mscl_jax.data.tables.reading import read_table
 from mscl_jax.data.tables.table import Table, TableOptions, cell_text, column_key, is_blank
 from mscl_jax.errors import require

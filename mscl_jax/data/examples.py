@@ -106,7 +106,8 @@ class Examples:
 
     def digest(self, is_ordered: bool = True) -> str:
         """A hash of every row."""
-        columns = [self.texts, self.labels, self.domains, self.splits]
+        texts = [getattr(text, "as_read", text) for text in self.texts]  # See `SpacedText`.
+        columns = [texts, self.labels, self.domains, self.splits]
         rows = zip(*columns, *[self.weights] * self.is_weighted, strict=True)
         lines = (json.dumps(row).encode() for row in tracked(rows, "Hashing", len(self)))
         digest = hashlib.sha256()

@@ -11,7 +11,6 @@ import numpy as np
 
 from mscl_jax.data import label_lists
 from mscl_jax.data.examples import Example, Examples, Place, names_in
-from mscl_jax.data.file_names import ONLY_DOMAIN as ONLY_DOMAIN
 from mscl_jax.data.file_names import SPLITS
 from mscl_jax.data.label_map import map_labels, parse_label_map
 from mscl_jax.data.label_sets import SetColumns, map_label_sets, split_joined

@@ -115,7 +115,7 @@ def test_a_late_fault_leaves_the_old_output_and_prints_no_rows(tmp_path, monkeyp
 
 
 def test_taken_names_need_a_prefix_and_a_suspect_quote_is_reported(tmp_path, capsys):
-    (source := tmp_path / "in.csv").write_text('confidence,text\n1,"open\n2,b\n3,5 inch"\n')
+    (source := tmp_path / "in.csv").write_text('confidence,text\nlow,"open\nhigh,b\nlow,5 inch"\n')
     assert predict(source, tmp_path / "out.csv") == 2
     assert predict(source, tmp_path / "out.csv", "--prefix=our_") == 0
     assert list(read_csv(tmp_path / "out.csv")[0])[2:] == ["our_prediction", "our_confidence"]
