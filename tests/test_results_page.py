@@ -27,7 +27,7 @@ def test_the_pages_are_what_the_records_give(tmp_path):
 @pytest.mark.parametrize("sweep", sorted(path.parent.name for path in RECORDS.glob("*/runs")))
 def test_each_record_is_a_run_of_the_shipped_sweep_of_that_name(sweep):
     cuts = {"small_langid": ["--config.train.epochs=3"]}.get(sweep, [])
-    planned = {run.name for run in parse_request(sweep, cuts, [], []).expand()}
+    planned = {run.name for run in parse_request(sweep, cuts, [], []).expand(RECORDS / sweep)}
     assert {path.name for path in (RECORDS / sweep / "runs").iterdir()} <= planned
 
 

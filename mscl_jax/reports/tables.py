@@ -116,6 +116,9 @@ def _caption(study: Study) -> str:
         )
     if any(saw_target_text(s) and not adapts(s["method"]) for s in settings):
         caption += " A marked cond model read all of a target's texts to pick its private encoder."
+    finished = [record.results for record in study.records if record.results]
+    if seen := sorted({name for results in finished for name in results.get("seen_domains", [])}):
+        caption += f" Some runs learned from a model that trained on {', '.join(seen)}."
     planned = [*study.records, *study.left_out]
     if missing := sum(not record.results for record in planned):
         caption += f" {missing} of {len(planned)} runs are missing."

@@ -26,6 +26,8 @@ _SYSTEMS = {
     "minilm": "MiniLM",
     "setfit": "SetFit",
 }
+# Its records' macro-F1 counts the 59 languages that it lacks, and so is not the package's.
+_LACKS_LABELS = "Languages", "tweets"
 _PAPERS_ENCODERS = {"distilbert-base-uncased": "DistilBERT", "roberta-large": "RoBERTa-large"}
 
 
@@ -45,6 +47,7 @@ def scores() -> Table:
         ]
         for title, records in _corpora()
         for target in records["auto_20m"]["targets"]
+        if (title, target) != _LACKS_LABELS
     }
     rows = [
         [Cell(name), *(Cell("not run") if score is None else share_cell(score) for score in row)]
@@ -91,6 +94,8 @@ def _trust_rows(fitted_on: str) -> Iterator[tuple[str, list[Cell]]]:
         fit = race["trust"][fitted_on]
         low, high = fit["estimate"]["low"], fit["estimate"]["high"]
         for target, own in race["targets"].items():
+            if (title, target) == _LACKS_LABELS:
+                continue
             held.append(low <= own["macro_f1"] <= high)
             figures.append(
                 (high - low, fit["sets"][target]["coverage"], fit["sets"][target]["size"])

@@ -1,9 +1,11 @@
 """What the tests share. `plain_forms` is left out, since it imports PyTorch."""
 
 from tests.helpers.commands import (
+    SVM,
     assert_predicts_its_target_loss,
     assert_resumes_exactly,
     command,
+    evaluate,
     log_loss,
     predict,
     train,
@@ -17,6 +19,7 @@ from tests.helpers.run_files import (
     results,
     saved_steps,
     weights,
+    zero_the_middle,
 )
 from tests.helpers.tiny_models import (
     DEBERTA,
@@ -26,7 +29,7 @@ from tests.helpers.tiny_models import (
     save_tiny_tokenizer,
 )
 from tests.helpers.tokens import encoded, packed, padded, random_texts, unpacked
-from tests.helpers.toy_data import TOPICS, read_csv, toy_rows, write_csv
+from tests.helpers.toy_data import TOPICS, memorable_rows, read_csv, toy_rows, write_csv
 from tests.helpers.training import (
     OWN_OBJECTIVE,
     as_flags,
@@ -41,6 +44,7 @@ __all__ = [
     "DEBERTA",
     "MODERNBERT",
     "OWN_OBJECTIVE",
+    "SVM",
     "TOPICS",
     "as_flags",
     "assert_predicts_its_target_loss",
@@ -50,12 +54,14 @@ __all__ = [
     "command",
     "damage",
     "encoded",
+    "evaluate",
     "interrupt_at",
     "last_state",
     "load_transformer",
     "log_loss",
     "logged",
     "make_trainer",
+    "memorable_rows",
     "microbatch",
     "packed",
     "padded",
@@ -74,4 +80,5 @@ __all__ = [
     "weights",
     "with_gradient",
     "write_csv",
+    "zero_the_middle",
 ]

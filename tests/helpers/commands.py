@@ -1,6 +1,9 @@
 """The commands, run in this process."""
 
+import contextlib
 import importlib
+import io
+import json
 
 import numpy as np
 import pytest
@@ -9,6 +12,9 @@ from mscl_jax.commands.runner import run_command
 from tests.helpers.run_files import assert_same_run, results
 from tests.helpers.toy_data import read_csv
 from tests.helpers.training import as_flags, interrupt_at
+
+# A model that is fitted in a moment, and can learn its texts by heart.
+SVM = {"method": "erm", "encoder.name": "ngrams", "ngrams.training": "svm", "ngrams.buckets": 4096}
 
 
 def command(name, *arguments):
@@ -28,6 +34,12 @@ def train(folder, settings, config="quickstart"):
 
 def predict(model, source, output):
     return command("predict", f"--model={model}", f"--input={source}", f"--output={output}")
+
+
+def evaluate(model, source, *flags):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert command("evaluate", f"--model={model}", f"--input={source}", "--json", *flags) == 0
+    return json.loads(printed.getvalue())
 
 
 def log_loss(rows, temperature=1):

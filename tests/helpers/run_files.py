@@ -52,3 +52,10 @@ def assert_same_run(folder, expected):
     assert weights(folder) == weights(expected)
     assert results(folder) == results(expected)
     assert logged(folder) == logged(expected)
+
+
+def zero_the_middle(path):
+    content = bytearray(path.read_bytes())
+    start, end = len(content) // 2, len(content) * 3 // 4
+    content[start:end] = bytes(end - start)
+    path.write_bytes(content)

@@ -29,3 +29,13 @@ def write_csv(path, rows, header=("text", "label", "domain")):
 def read_csv(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def memorable_rows(domains=("a", "b", "c"), per_domain=60, seed=0):
+    """Labels by chance and a word of its own in each text: only recall can beat 50%."""
+    rng = np.random.default_rng(seed)
+    return [
+        ["".join(rng.choice(list("abcdefghijklmnop"), 12)), rng.choice(list(CUES)), domain]
+        for domain in domains
+        for _ in range(per_domain)
+    ]

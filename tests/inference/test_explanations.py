@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mscl_jax
-from mscl_jax.inference.explanations import explain, without, words_of
+from mscl_jax.inference.explanations import explain, part_read, without, words_of
 from mscl_jax.inference.predictor import Predicted
 from mscl_jax.tasks.multi_label import MultiLabel
 from mscl_jax.tasks.single_label import SingleLabel
@@ -33,6 +33,11 @@ class Lexicon:
         self.calls += len(sums)
         logits = np.stack([0 * sums - 9 * self.task.is_multi_label, sums], axis=1)
         return Predicted(self.task.log_probabilities(logits), logits)
+
+    pair_columns = ()
+
+    def reach(self, text):
+        return len(text), 0
 
     def settled_on(self, chunks):
         return self
@@ -83,3 +88,25 @@ def test_evidence_names_the_cue_and_a_planted_shortcut_tops_the_list(tiny_flags,
     assert helpers.command("analyze", f"--workdir={run}", "--examples=5") == 0
     first = json.loads((run / "analysis/analysis.json").read_text())["runs"][0]["shortcuts"][0]
     assert (first["word"], first["domain"], first["label"]) == ("zorblat", "books", "good")
+
+
+@pytest.mark.parametrize("tail", [0, 5])
+@pytest.mark.parametrize("encoder", ["transformer", "byte_cnn", "ngrams"])
+def test_only_what_the_model_reads_is_searched(encoder, tail, encoder_flags, tmp_path):
+    flags = encoder_flags.get(encoder, encoder_flags["byte_cnn"] | helpers.SVM)
+    flags = flags | {"train.max_steps": 1, "encoder.tail_length": tail, "ngrams.max_characters": 60}
+    assert helpers.train(tmp_path, flags) == 0
+    model, middle = mscl_jax.load(tmp_path), " ".join(f"w{n}" for n in range(150_000))
+    text = f"a great doll {middle} it was poor"
+    read = part_read(model._bundle, text)
+    assert len(read) < 100
+    np.testing.assert_allclose(*model.predict_proba([text, read]), atol=1e-6)
+    assert model.explain([text]) == model.explain([read])
+
+
+@pytest.mark.parametrize(
+    "text", ["กาแฟแก้วนี้อร่อยมาก", "ອາຫານແຊບຫຼາຍ", "ម្ហូបនេះឆ្ងាញ់ណាស់", "အစားအစာကောင်းတယ်"]
+)
+def test_a_script_without_spaces_is_cut_into_short_runs(text):
+    runs = list(words_of(text))
+    assert len(runs) > 1 and "".join(runs) == text
