@@ -1,8 +1,8 @@
 """Reads the files of a Hugging Face checkpoint, from the hub or a folder. Never a pickle."""
 
 import contextlib
-import functools
 import json
+import posixpath
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from pathlib import Path
@@ -15,12 +15,17 @@ import safetensors
 from flax import serialization, traverse_util
 from huggingface_hub import errors as hub_errors
 
+from mscl_jax.encoders import hub_failures
 from mscl_jax.encoders.config import Checkpoint
+from mscl_jax.encoders.hub_conversion import COMMIT, conversion_of
 from mscl_jax.errors import UserError, require
 
 # Flax leaf names, and the names of TensorFlow-era checkpoints, as PyTorch has them today.
 _LEAF_NAMES = dict.fromkeys(["kernel", "embedding", "scale", "gamma"], "weight") | {"beta": "bias"}
 _PATIENCE_SECONDS = 5
+_TOKENIZER_SETTINGS = ["tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]
+_VOCABULARIES = ["vocab.txt", "vocab.json", "spm.model", "sentencepiece.bpe.model"]
+_VOCABULARIES += ["spiece.model", "tokenizer.model"]
 
 
 def _fetch(checkpoint: Checkpoint, filename: str) -> Path | None:
@@ -29,41 +34,21 @@ def _fetch(checkpoint: Checkpoint, filename: str) -> Path | None:
     if Path(name).is_dir():
         path = Path(name, filename)
         return path if path.is_file() else None
+    cached = None
     try:
-        return Path(huggingface_hub.hf_hub_download(name, filename, revision=revision))
-    except hub_errors.RemoteEntryNotFoundError:
-        return None
-    except hub_errors.RevisionNotFoundError as error:
-        raise UserError(f"{name} has no revision {revision!r}. Check encoder.revision.") from error
-    except (OSError, ValueError) as error:
-        # A mirror may not say what is missing. The config, which is read first, proves the model.
-        if _status(error) == HTTPStatus.NOT_FOUND and filename != "config.json":
-            return None
-        if not _is_outage(error):
-            raise UserError(
-                f"encoder.name {name!r} is not a folder, and the Hugging Face hub did not serve "
-                f"it ({type(error).__name__}). Check the spelling and your access."
-            ) from error
         # The cache also remembers which files the hub has said that a model lacks.
         cached = huggingface_hub.try_to_load_from_cache(name, filename, revision=revision)
-        if cached is huggingface_hub._CACHED_NO_EXIST:
+        if cached is None or not COMMIT.fullmatch(checkpoint.revision):
+            cached = huggingface_hub.hf_hub_download(name, filename, revision=revision)
+    except hub_errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:
+        # A mirror may not say what is missing. The config, which is read first, proves the model.
+        if hub_failures.status_of(error) == HTTPStatus.NOT_FOUND and filename != "config.json":
             return None
-        raise UserError(
-            f"The Hugging Face hub is out of reach or is limiting requests, and {filename} of "
-            f"{name} is not in the cache ({str(error.__cause__ or error).splitlines()[0]}). "
-            "Try again later, or give a checkpoint's folder as encoder.name."
-        ) from error
-
-
-def _status(error: Exception) -> int | None:
-    response = getattr(error.__cause__, "response", getattr(error, "response", None))
-    return None if response is None else response.status_code
-
-
-def _is_outage(error: Exception) -> bool:
-    if (status := _status(error)) is None:
-        return isinstance(error, hub_errors.LocalEntryNotFoundError)
-    return status == HTTPStatus.TOO_MANY_REQUESTS or status >= 500
+        if cached is None or hub_failures.is_refusal(error):
+            raise hub_failures.explained(error, checkpoint, filename) from error
+    return Path(cached) if isinstance(cached, str) else None
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -96,8 +81,31 @@ def commit_of(checkpoint: Checkpoint) -> str:
     return "" if Path(checkpoint.name).is_dir() else _config_file(checkpoint).parent.name
 
 
-def _weight_files(checkpoint: Checkpoint) -> list[Path]:
-    get = functools.partial(_fetch, checkpoint)
+def _pinned(checkpoint: Checkpoint) -> Checkpoint:
+    return checkpoint._replace(revision=commit_of(checkpoint))
+
+
+def tokenizer_folder(checkpoint: Checkpoint) -> Path:
+    """Fetched here, since transformers takes a file that it could not fetch for an absent one."""
+    checkpoint = _pinned(checkpoint)
+    folder = _config_file(checkpoint).parent
+    try:
+        for filename in _TOKENIZER_SETTINGS:
+            _fetch(checkpoint, filename)
+        if not _fetch(checkpoint, "tokenizer.json"):
+            for filename in ["merges.txt", *_VOCABULARIES]:
+                _fetch(checkpoint, filename)
+    except hub_failures.Unreachable:
+        # The vocabulary comes last, so a cache that holds it is whole.
+        if not any((folder / name).exists() for name in ["tokenizer.json", *_VOCABULARIES]):
+            raise
+    return folder
+
+
+def _published_weights(checkpoint: Checkpoint, folder: str) -> list[Path]:
+    def get(filename: str) -> Path | None:
+        return _fetch(checkpoint, posixpath.join(folder, filename))
+
     for filename in ["model.safetensors", "flax_model.msgpack"]:
         if whole := get(filename):
             return [whole]
@@ -106,17 +114,26 @@ def _weight_files(checkpoint: Checkpoint) -> list[Path]:
             missing = sorted(shard for shard, path in shards.items() if path is None)
             require(not missing, f"{checkpoint.name} lacks the shards {missing}. Fetch it again.")
             return sorted(path for path in shards.values() if path)
-    raise UserError(
-        f"{checkpoint.name} has neither model.safetensors nor flax_model.msgpack. A "
+    return []
+
+
+def _weight_files(checkpoint: Checkpoint, folder: str = "") -> list[Path]:
+    pinned = _pinned(checkpoint)
+    files = _published_weights(pinned, folder)
+    if not files and pinned.revision and (converted := conversion_of(pinned)):
+        files = _published_weights(converted, folder)
+    require(
+        bool(files),
+        f"{Path(checkpoint.name, folder)} has neither model.safetensors nor flax_model.msgpack. A "
         "pytorch_model.bin is a pickle and is never loaded: convert it with save_pretrained in "
-        "transformers."
+        f"{'sentence-' if folder else ''}transformers, and give that folder as encoder.name.",
     )
+    return files
 
 
 def download(checkpoint: Checkpoint, with_weights: bool) -> None:
     """Fetches its large files now, so that later work need not wait for them."""
-    _config_file(checkpoint)
-    _fetch(checkpoint, "tokenizer.json")
+    tokenizer_folder(checkpoint)
     if with_weights:
         _weight_files(checkpoint)
 
@@ -129,7 +146,7 @@ def offline_unless_served(name: str) -> Iterator[bool]:
         url = huggingface_hub.hf_hub_url(name, "config.json")
         huggingface_hub.get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS)
     except Exception as error:  # Its HTTP client's errors are not OSErrors.
-        is_served = (status := _status(error)) is not None and status < 500
+        is_served = (status := hub_failures.status_of(error)) is not None and status < 500
     with mock.patch.object(huggingface_hub.constants, "HF_HUB_OFFLINE", not is_served):
         yield is_served
 
@@ -146,10 +163,10 @@ def _read_file(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, np.nda
         raise UserError(f"{path} is damaged ({error}). Fetch the checkpoint again.") from error
 
 
-def read_weights(checkpoint: Checkpoint, *modules: str) -> dict[str, np.ndarray]:
+def read_weights(checkpoint: Checkpoint, *modules: str, folder: str = "") -> dict[str, np.ndarray]:
     """Every tensor, or at least those of some modules, under PyTorch's names and in its layout."""
     weights = {}
-    for path in _weight_files(checkpoint):
+    for path in _weight_files(checkpoint, folder):
         for key, value in _read_file(
             path, lambda key: any(m in key for m in modules or [""])
         ).items():

@@ -233,12 +233,11 @@ def _transformers() -> Any:
 
 
 def _auto_tokenizer(config: EncoderConfig) -> Any:
+    folder = checkpoint_files.tokenizer_folder(config.checkpoint)
     try:
-        loaded = _transformers().AutoTokenizer.from_pretrained(
-            config.location, revision=config.revision or None, trust_remote_code=False
-        )
+        loaded = _transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         _ = loaded.backend_tokenizer
-    except (OSError, ValueError, AttributeError, ImportError) as error:
+    except Exception as error:  # What `tokenizers` raises has no narrower class.
         raise UserError(f"Could not load {config.name}'s tokenizer: {error} {_REMEDY}") from error
     return loaded
 
