@@ -97,7 +97,7 @@ class FramedTokenizer(VocabularyTokenizer):
         """Each text's ids for each slot. A mask token within a text would pass for the gap."""
         count = len(self._slots)
         sides = (text.partition(JOINT)[::2] if count > 1 else (text,) for text in texts)
-        filled = (space + own[is_pair] for own in sides for space, is_pair in self._slots)
+        filled = (space + both[is_pair] for both in sides for space, is_pair in self._slots)
         encoded = (ids[ids != self.mask_id] for ids in self._encode_ends(filled, False))
         return zip(*[encoded] * count, strict=True)
 

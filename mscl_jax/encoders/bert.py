@@ -74,7 +74,7 @@ class BertSpec(TransformerSpec):
     kind, model_types = "transformer", tuple(_VARIANTS)
 
     @classmethod
-    def own_fields(cls, hub: Any, name: str) -> dict[str, Any]:
+    def family_fields(cls, hub: Any, name: str) -> dict[str, Any]:
         kind = getattr(hub, "position_embedding_type", "absolute")
         require(kind == "absolute", f"{name} has {kind} positions; only absolute ones work.")
         is_distilbert = hub.model_type == "distilbert"
@@ -145,7 +145,7 @@ class BertSpec(TransformerSpec):
             "layer_norm_eps": self.layer_norm_epsilon,
         }
 
-    def head_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
+    def classifier_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
         if self.pooling != Pooling.FIRST:
             return "transformers reads the first token. Train with encoder.pooling=first"
         is_linear = size == 0 and self.is_distilbert and 2 * classes <= self.hidden_size

@@ -27,6 +27,12 @@ _VERSION_3 = {
     "norm_rel_ebd": "layer_norm",
     "type_vocab_size": 0,
 }
+_WORD_HEAD = WordHead(
+    "lm_predictions.lm_head.dense",
+    "lm_predictions.lm_head.LayerNorm",
+    "lm_predictions.lm_head.decoder",
+    "lm_predictions.lm_head.bias",
+)
 _SHARED_NAMES = {"distances": "encoder.rel_embeddings", "distance_norm": "encoder.LayerNorm"}
 
 
@@ -36,13 +42,18 @@ class DebertaSpec(bert.BertSpec):
 
     buckets: int  # On each side of a token.
     farthest: int  # The distance that reaches the last of them.
+    has_legacy_word_head: bool = True  # Which is named as BERT's is.
 
     @classmethod
-    def own_fields(cls, hub: Any, name: str) -> dict[str, Any]:
-        odd = [field for field, value in _VERSION_3.items() if getattr(hub, field, None) != value]
-        odd += ["pos_att_type"] * (sorted(hub.pos_att_type or []) != ["c2p", "p2c"])
-        odd += ["conv_kernel_size"] * (getattr(hub, "conv_kernel_size", 0) > 0)
-        odd += ["position_buckets"] * (getattr(hub, "position_buckets", 0) < 2)
+    def family_fields(cls, hub: Any, name: str) -> dict[str, Any]:
+        fits = {field: getattr(hub, field, None) == value for field, value in _VERSION_3.items()}
+        sizes = {"embedding_size": hub.hidden_size}
+        sizes["attention_head_size"] = hub.hidden_size // hub.num_attention_heads
+        fits |= {field: getattr(hub, field, size) == size for field, size in sizes.items()}
+        fits["pos_att_type"] = sorted(hub.pos_att_type or []) == ["c2p", "p2c"]
+        fits["conv_kernel_size"] = getattr(hub, "conv_kernel_size", 0) <= 0
+        fits["position_buckets"] = getattr(hub, "position_buckets", 0) >= 2
+        odd = [field for field, is_usual in fits.items() if not is_usual]
         require(not odd, f"{name} differs from DeBERTa-v3 in {odd}. Only version 3 works.")
         farthest = hub.max_relative_positions
         return {
@@ -51,6 +62,7 @@ class DebertaSpec(bert.BertSpec):
             "token_types": 0,
             "activation": hub.hidden_act,
             "layer_norm_epsilon": hub.layer_norm_eps,
+            "has_legacy_word_head": hub.legacy,
             "buckets": hub.position_buckets,
             "farthest": farthest if farthest > 0 else hub.max_position_embeddings,
         }
@@ -61,7 +73,7 @@ class DebertaSpec(bert.BertSpec):
 
     @property
     def word_head(self) -> WordHead:
-        return bert.BERT_WORD_HEAD
+        return bert.BERT_WORD_HEAD if self.has_legacy_word_head else _WORD_HEAD
 
     @property
     def hub_activation(self) -> Callable[[jax.Array], jax.Array]:
@@ -80,9 +92,9 @@ class DebertaSpec(bert.BertSpec):
         return super().checkpoint_name(path).replace(f"self.{module}.", f"self.{module}_proj.")
 
     def hub_config(self) -> dict[str, Any]:
-        own = {"position_buckets": self.buckets, "max_relative_positions": self.farthest}
-        own |= {"pooler_hidden_size": self.hidden_size}
-        return super().hub_config() | _VERSION_3 | own | {"pos_att_type": ["p2c", "c2p"]}
+        added = {"position_buckets": self.buckets, "max_relative_positions": self.farthest}
+        added |= {"pooler_hidden_size": self.hidden_size}
+        return super().hub_config() | _VERSION_3 | added | {"pos_att_type": ["p2c", "c2p"]}
 
     def graph_scores(self, embeddings: PyTree, layer: PyTree, queries: Value, keys: Value) -> Value:
         norm = nn.LayerNorm(self.layer_norm_epsilon, use_fast_variance=False)

@@ -42,9 +42,11 @@ class ModernBertSpec(TransformerSpec):
     reach: int  # In a local layer, a token sees this many on either side.
     global_rotary_base: float
     local_rotary_base: float
+    word_head_activation: str = "gelu"
+    word_head_has_bias: bool = False
 
     @classmethod
-    def own_fields(cls, hub: Any, name: str) -> dict[str, Any]:
+    def family_fields(cls, hub: Any, name: str) -> dict[str, Any]:
         biases = [
             bias for bias in ["attention_bias", "mlp_bias", "norm_bias"] if getattr(hub, bias)
         ]
@@ -54,7 +56,14 @@ class ModernBertSpec(TransformerSpec):
         )
         is_plain = wide["rope_type"] == local["rope_type"] == "default"
         require(is_plain, f"{name} scales its rotary positions; only plain ones work.")
+        size = hub.hidden_size // hub.num_attention_heads
+        require(
+            (getattr(hub, "head_dim", None) or size) == size,
+            f"{name} sets head_dim. Only heads that share hidden_size out evenly work.",
+        )
         return {
+            "word_head_activation": hub.classifier_activation,
+            "word_head_has_bias": hub.classifier_bias,
             "feed_forward_size": hub.intermediate_size,
             "first_position": 0,
             "token_types": 0,
@@ -76,7 +85,8 @@ class ModernBertSpec(TransformerSpec):
 
     @property
     def word_head(self) -> WordHead:
-        return WordHead("head.dense", "head.norm", "decoder", "decoder.bias", "gelu", False)
+        names = "head.dense", "head.norm", "decoder", "decoder.bias"
+        return WordHead(*names, self.word_head_activation, self.word_head_has_bias, False)
 
     def checkpoint_name(self, path: tuple[str, ...]) -> str:
         block, module, _ = path
@@ -104,7 +114,7 @@ class ModernBertSpec(TransformerSpec):
             "classifier_bias": True,
         }
 
-    def head_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
+    def classifier_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
         if self.layer_norm_epsilon != NORM_EPSILON:
             return f"its norms' epsilon is not {NORM_EPSILON}, and transformers has one for all"
         if size and self.hidden_size % size == 0:

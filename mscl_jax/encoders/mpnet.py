@@ -32,7 +32,7 @@ class MpnetSpec(bert.BertSpec):
     kind, model_types = "mpnet", ("mpnet",)
 
     @classmethod
-    def own_fields(cls, hub: Any, name: str) -> dict[str, Any]:
+    def family_fields(cls, hub: Any, name: str) -> dict[str, Any]:
         buckets = hub.relative_attention_num_buckets
         require(buckets == _BUCKETS, f"{name} has {buckets} distances; only {_BUCKETS} work.")
         return {

@@ -10,12 +10,14 @@ from unittest import mock
 import jax
 import numpy as np
 from flax import traverse_util
+from tokenizers import normalizers
 
 from mscl_jax.data.framing import FramedTokenizer
 from mscl_jax.data.tokenizers import VocabularyTokenizer
 from mscl_jax.encoders import checkpoint_files, sentence_models
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
 from mscl_jax.encoders.config import Checkpoint, EncoderConfig, Pooling
+from mscl_jax.encoders.sentence_models import DenseModule
 from mscl_jax.errors import UserError, require
 from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.types import PyTree, Tokens
@@ -28,10 +30,15 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "gelu_pytorch_tanh": jax.nn.gelu,
     "relu": jax.nn.relu,
     "silu": jax.nn.silu,
+    "sigmoid": jax.nn.sigmoid,
+    "tanh": jax.nn.tanh,
+    "linear": lambda x: x,
 }
 
 _REMEDY = "Put the checkpoint's own tokenizer.json beside its weights."
 WORD_HEAD = "word_head"  # The module of a cloze's encoder that follows the last layer.
+SENTENCE_HEAD = "sentence_head"  # The one that holds a sentence model's Dense modules.
+LEAST_SQUARED_NORM = 1e-24  # Of a vector that is scaled to length 1, as in PyTorch.
 
 
 class WordHead(NamedTuple):
@@ -42,7 +49,8 @@ class WordHead(NamedTuple):
     decoder: str  # Its weight is absent where it is the embedding table.
     bias: str  # The whole name of the words' bias.
     activation: str = ""  # If it is not the encoder's own.
-    has_biases: bool = True
+    dense_has_bias: bool = True
+    norm_has_bias: bool = True
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -64,9 +72,21 @@ class TransformerSpec(EncoderSpec):
     separator: int | None = None  # If set, the tokens after this id are of the second type.
     mask_id: int | None = None  # If set, a text's vector is the masked-word head's, at this token.
     window: int | None = None  # If set, a text is a row of windows of this length, read apart.
+    unpooled_tokens: int = 0  # So many at a text's start are its prefix, which pooling leaves out.
+    dense_modules: tuple[DenseModule, ...] = ()
+    kept_features: int | None = None  # If set, a text's vector is cut to this size.
+
+    def __post_init__(self) -> None:
+        modules = tuple(DenseModule(*stored) for stored in self.dense_modules)  # JSON has lists.
+        object.__setattr__(self, "dense_modules", modules)
+
+    @property
+    def vector_size(self) -> int:
+        size = self.dense_modules[-1].size if self.dense_modules else self.hidden_size
+        return min(size, self.kept_features or size)
 
     @classmethod
-    def own_fields(cls, hub: Any, name: str) -> dict[str, Any]:
+    def family_fields(cls, hub: Any, name: str) -> dict[str, Any]:
         """From transformers' config of the checkpoint `name`, those that families store unalike."""
         raise NotImplementedError
 
@@ -96,6 +116,15 @@ class TransformerSpec(EncoderSpec):
 
     def head_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
         """Why its classifier in transformers cannot compute a head with a z of that size."""
+        if self.dense_modules or self.unpooled_tokens or self.vector_size != self.hidden_size:
+            return (
+                "transformers cannot pool as this sentence model does. Train with "
+                "encoder.pooling=first"
+            )
+        return self.classifier_obstacle(size, is_hub_head, classes)
+
+    def classifier_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
+        """The family's part of `head_obstacle`."""
         raise NotImplementedError
 
     def head_weights(self, params: PyTree, temperature: float) -> Weights:
@@ -112,17 +141,42 @@ class TransformerSpec(EncoderSpec):
         raise NotImplementedError
 
     def graph(self, params: PyTree, ids: Value, mask: Value) -> Value:
-        graph, is_cloze = ids.graph, self.mask_id is not None
-        if self.pooling != Pooling.MEAN and not is_cloze:
-            return self.graph_states(params, ids, mask, True).take(0, axis=1)
-        is_read = (ids.equals(self.mask_id) & mask if is_cloze else mask).astype(np.float32)
-        sums = (is_read[:, None] @ self.graph_states(params, ids, mask, False)).take(0, axis=1)
-        pooled = sums / graph.maximum(is_read.sum(axis=1, keepdims=True), 1)
-        if not is_cloze:
-            return pooled
+        graph, pooled = ids.graph, self._graph_pooled(params, ids, mask)
+        if self.mask_id is None:
+            return self._graph_sentence_head(params, pooled)[:, : self.kept_features]
         head, activation = params[WORD_HEAD], self.word_head.activation or self.activation
         activated = graph.activation(activation, graph.dense(pooled, head["dense"]))
         return graph.layer_norm(activated, head["norm"], self.layer_norm_epsilon)
+
+    def _graph_pooled(self, params: PyTree, ids: Value, mask: Value) -> Value:
+        graph, skipped = ids.graph, self.unpooled_tokens
+        if self.mask_id is not None:
+            is_read = ids.equals(self.mask_id) & mask
+        elif self.pooling == Pooling.MEAN:
+            is_read = mask & (graph.arange(ids.size(1)) >= skipped) if skipped else mask
+        elif skipped:
+            has_text = mask.astype(np.int64).sum(axis=1, keepdims=True) > skipped
+            is_read = graph.arange(ids.size(1)).equals(has_text.astype(np.int64) * skipped)
+        else:
+            return self.graph_states(params, ids, mask, True).take(0, axis=1)
+        weights = is_read.astype(np.float32)
+        sums = (weights[:, None] @ self.graph_states(params, ids, mask, False)).take(0, axis=1)
+        return sums / graph.maximum(weights.sum(axis=1, keepdims=True), 1)
+
+    def _graph_sentence_head(self, params: PyTree, vectors: Value) -> Value:
+        graph = vectors.graph
+        for index, module in enumerate(self.dense_modules):
+            if module.normalizes_input:
+                squares = (vectors * vectors).sum(axis=1, keepdims=True)
+                vectors /= graph.sqrt(graph.maximum(squares, LEAST_SQUARED_NORM))
+            linear, residual = (
+                params[SENTENCE_HEAD].get(f"{name}_{index}") for name in ["linear", "residual"]
+            )
+            outputs = graph.activation(module.activation, graph.dense(vectors, linear))
+            if module.adds_input:
+                outputs += graph.dense(vectors, residual) if residual else vectors
+            vectors = outputs
+        return vectors
 
     @property
     def token_operations(self) -> int:
@@ -150,16 +204,18 @@ class TransformerSpec(EncoderSpec):
         self, source: EncoderSource, config: EncoderConfig, template: str
     ) -> EncoderSource:
         config = dataclasses.replace(config, revision=source.commit)
-        dense, loaded = self.word_head.dense, _auto_tokenizer(config)
+        loaded = _auto_tokenizer(config)
         require(
-            bool(loaded.mask_token)
-            and f"{dense}.weight" in checkpoint_files.read_weights(config.checkpoint, dense),
+            bool(loaded.mask_token) and _has_word_head(config.checkpoint, self),
             f"{config.name} has no masked-word head, which model.head=cloze starts from. Sentence "
             "encoders and fine-tuned models drop it. Use a checkpoint that has one, such as "
             "FacebookAI/roberta-base.",
         )
+        _require_activation(self.word_head.activation or self.activation, config.name)
         tokenizer = _framed(loaded.backend_tokenizer, config, template, loaded.mask_token)
-        spec = dataclasses.replace(self, mask_id=tokenizer.mask_id)
+        spec = dataclasses.replace(
+            self, mask_id=tokenizer.mask_id, dense_modules=(), kept_features=None, unpooled_tokens=0
+        )
         space = " " * (" {mask}" in template)
         return EncoderSource(
             spec,
@@ -169,21 +225,15 @@ class TransformerSpec(EncoderSpec):
             functools.partial(_load_words, config.checkpoint, spec, tokenizer, space),
         )
 
-    def to_json(self) -> dict[str, Any]:
-        """Without an unset field, which earlier releases would not know."""
-        return {name: value for name, value in super().to_json().items() if value is not None}
-
     def depth(self, path: tuple[str, ...]) -> int:
-        if (block := path[-3]) == WORD_HEAD:
+        if (block := path[-3]) in {WORD_HEAD, SENTENCE_HEAD}:
             return 1
         return self.layers - (-1 if block == "embeddings" else int(block.removeprefix("layer_")))
 
     @classmethod
     def configure(cls, request: EncoderRequest) -> Self:
         config, name = request.config, request.config.name
-        stored = checkpoint_files.read_config(config.checkpoint)
-        require(not stored.get("is_decoder"), f"{name} is a decoder. Use an encoder checkpoint.")
-        hub = _transformers().AutoConfig.for_model(**stored)
+        hub, usage = _hub_config(config.checkpoint), sentence_models.usage_of(config)
         spec = cls(
             model_type=hub.model_type,
             vocab_size=hub.vocab_size,
@@ -192,14 +242,13 @@ class TransformerSpec(EncoderSpec):
             heads=hub.num_attention_heads,
             positions=hub.max_position_embeddings,
             dropout=config.dropout,
-            pooling=sentence_models.pooling_of(config),
+            pooling=usage.pooling,
+            dense_modules=usage.dense_modules,
+            kept_features=usage.kept_features,
             window=config.max_length if config.windows > 1 else None,
-            **cls.own_fields(hub, name),
+            **cls.family_fields(hub, name),
         )
-        require(
-            spec.activation in ACTIVATIONS,
-            f"{name} uses the activation {spec.activation!r}. Supported: {', '.join(ACTIVATIONS)}.",
-        )
+        _require_activation(spec.activation, name)
         longest = spec.positions - spec.first_position
         require(
             config.max_length <= longest,
@@ -211,15 +260,49 @@ class TransformerSpec(EncoderSpec):
         # Every file comes from one commit, even if the branch moves meanwhile.
         commit = checkpoint_files.commit_of(request.config.checkpoint)
         config = dataclasses.replace(request.config, revision=commit)
-        load_weights = functools.partial(load_params, config.checkpoint, self)
-        tokenizer = load_tokenizer(config, self)
-        if self.window or sentence_models.prefix_of(config):
+        tokenizer, usage = load_tokenizer(config, self), sentence_models.usage_of(config)
+        spec = self
+        if usage.prefix and not usage.pools_prefix:
+            # As sentence-transformers counts: all that the prefix alone gives, but a closing token.
+            is_special = tokenizer.backend.encode(usage.prefix).special_tokens_mask
+            spec = dataclasses.replace(self, unpooled_tokens=len(is_special) - sum(is_special[-1:]))
+        if self.window or usage.prefix:
             tokenizer = _framed(tokenizer.backend, config, "{text}")
-        return EncoderSource(self, tokenizer, load_weights, commit)
+        load_weights = functools.partial(load_params, config.checkpoint, spec)
+        return EncoderSource(spec, tokenizer, load_weights, commit)
+
+
+def _require_activation(activation: str, name: str) -> None:
+    require(
+        activation in ACTIVATIONS,
+        f"{name} uses the activation {activation!r}. Supported: {', '.join(ACTIVATIONS)}.",
+    )
+
+
+def _hub_config(checkpoint: Checkpoint) -> Any:
+    """As transformers reads it. What no family computes is refused here."""
+    name, stored = checkpoint.name, checkpoint_files.read_config(checkpoint)
+    require(
+        not (stored.get("is_decoder") or stored.get("is_causal")),
+        f"{name} is a decoder. Use an encoder checkpoint.",
+    )
+    require(
+        not stored.get("quantization_config"),
+        f"{name} is quantized. Use the checkpoint that it was made from.",
+    )
+    weights = stored.get("transformers_weights") or "model.safetensors"
+    require(
+        weights.removesuffix(".index.json") == "model.safetensors",
+        f"{name} keeps its weights in {weights}. Save it again with save_pretrained.",
+    )
+    try:
+        return _transformers().AutoConfig.for_model(**stored)
+    except Exception as error:  # Its checks of the fields raise classes of their own.
+        raise UserError(f"{name} has a faulty config.json ({error}). Correct it.") from error
 
 
 def _framed(backend: Any, config: EncoderConfig, template: str, mask: str = "") -> FramedTokenizer:
-    template = sentence_models.prefix_of(config) + template
+    template = sentence_models.usage_of(config).prefix + template
     lengths = config.max_length, config.tail_length, config.windows
     return FramedTokenizer(backend, *lengths, template, mask)
 
@@ -236,9 +319,13 @@ def _auto_tokenizer(config: EncoderConfig) -> Any:
     folder = checkpoint_files.tokenizer_folder(config.checkpoint)
     try:
         loaded = _transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        _ = loaded.backend_tokenizer
+        backend = loaded.backend_tokenizer
     except Exception as error:  # What `tokenizers` raises has no narrower class.
         raise UserError(f"Could not load {config.name}'s tokenizer: {error} {_REMEDY}") from error
+    if sentence_models.usage_of(config).folds_case:
+        # Within the tokenizer's file, so that saved models and exports fold case too.
+        steps = [normalizers.Lowercase(), backend.normalizer]
+        backend.normalizer = normalizers.Sequence([step for step in steps if step is not None])
     return loaded
 
 
@@ -261,11 +348,18 @@ def load_params(checkpoint: Checkpoint, spec: TransformerSpec) -> PyTree:
         key.removeprefix(prefix): value
         for key, value in checkpoint_files.read_weights(checkpoint).items()
     }
+    for module in spec.dense_modules:
+        stored = checkpoint_files.read_weights(checkpoint, folder=module.folder)
+        weights |= {f"{module.folder}/{key}": value for key, value in stored.items()}
     expected = jax.eval_shape(spec.build().init, jax.random.key(0), Tokens.placeholder())["params"]
 
     def load(path: tuple[str, ...], parameter: jax.ShapeDtypeStruct) -> np.ndarray:
+        leaf = "bias" if path[-1] == "bias" else "weight"
         if path[0] == WORD_HEAD:
-            key = f"{getattr(spec.word_head, path[1])}.{'bias' if path[2] == 'bias' else 'weight'}"
+            key = f"{getattr(spec.word_head, path[1])}.{leaf}"
+        elif path[0] == SENTENCE_HEAD:
+            part, index = path[1].split("_")
+            key = f"{spec.dense_modules[int(index)].folder}/{part}.{leaf}"
         else:
             key = spec.checkpoint_name(path)
         require(key in weights, f"{name} lacks the weight {key}. Use a complete checkpoint.")
@@ -279,6 +373,18 @@ def load_params(checkpoint: Checkpoint, spec: TransformerSpec) -> PyTree:
 
     flat = traverse_util.flatten_dict(expected)
     return traverse_util.unflatten_dict({path: load(path, value) for path, value in flat.items()})
+
+
+def _has_word_head(checkpoint: Checkpoint, spec: TransformerSpec) -> bool:
+    """A classifier may keep its dense layer, so the parts that score words are checked too."""
+    head, hub = spec.word_head, _hub_config(checkpoint)
+    found = checkpoint_files.read_weights(checkpoint, head.dense, head.decoder, head.bias).keys()
+    has_bias = bool(found & {head.bias, f"{head.decoder}.bias"})
+    return (
+        f"{head.dense}.weight" in found
+        and (has_bias or not getattr(hub, "decoder_bias", True))
+        and (f"{head.decoder}.weight" in found or getattr(hub, "tie_word_embeddings", True))
+    )
 
 
 def _load_words(
@@ -295,13 +401,28 @@ def _load_words(
     bias = weights.get(f"{head.decoder}.bias", weights.get(head.bias, np.zeros(spec.vocab_size)))
     decoder: Any = weights.get(f"{head.decoder}.weight", tied)
 
-    def mean(values: np.ndarray, own: list[str]) -> np.ndarray:
-        tokens = {word: tokenizer.word_ids(space + word) for word in own}
+    if not getattr(_hub_config(checkpoint), "decoder_bias", True):
+        bias = np.zeros_like(bias)
+
+    def mean(values: np.ndarray, synonyms: list[str]) -> np.ndarray:
+        tokens = {word: tokenizer.word_ids(space + word) for word in synonyms}
         strange = [word for word, ids in tokens.items() if not ids or tokenizer.unknown_id in ids]
         require(not strange, f"{checkpoint.name} does not know {strange}. Change cloze.words.")
         return np.mean([values[ids].astype(np.float32).mean(axis=0) for ids in tokens.values()], 0)
 
-    return {
-        "kernel": np.stack([mean(decoder, own) for own in words], axis=1),
-        "bias": np.stack([mean(bias, own) for own in words]),
-    }
+    rows = np.stack([mean(decoder, synonyms) for synonyms in words])
+    _require_distinct(rows, words)
+    return {"kernel": rows.T, "bias": np.stack([mean(bias, synonyms) for synonyms in words])}
+
+
+def _require_distinct(rows: np.ndarray, words: list[list[str]]) -> None:
+    """Labels with the same weights, but for rounding, would be tied on every text."""
+    for index, row in enumerate(rows):
+        is_same = abs(rows[:index] - row).max(axis=1) <= 1e-5 * abs(row).max()
+        if is_same.any():
+            first, second = ("|".join(words[at]) for at in [is_same.argmax(), index])
+            raise UserError(
+                f"The cloze head cannot tell the labels with the words {first!r} and {second!r} "
+                "apart, since it averages a label's tokens, whatever their order. Give one of "
+                "them other words in cloze.words, or use another model.head."
+            )

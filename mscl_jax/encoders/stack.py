@@ -49,4 +49,4 @@ def stack_params(encoder_params: PyTree, count: int) -> PyTree:
 def unstacked(params: PyTree) -> list[PyTree]:
     """Each copy's parameters, from a stack's."""
     leaves, structure = jax.tree.flatten(params["copies"])
-    return [jax.tree.unflatten(structure, own) for own in zip(*leaves, strict=True)]
+    return [jax.tree.unflatten(structure, copy) for copy in zip(*leaves, strict=True)]

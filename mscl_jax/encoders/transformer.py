@@ -11,7 +11,13 @@ import jax.numpy as jnp
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import Pooling
 from mscl_jax.encoders.low_rank import LowRankDense
-from mscl_jax.encoders.pretrained import ACTIVATIONS, WORD_HEAD, TransformerSpec
+from mscl_jax.encoders.pretrained import (
+    ACTIVATIONS,
+    LEAST_SQUARED_NORM,
+    SENTENCE_HEAD,
+    WORD_HEAD,
+    TransformerSpec,
+)
 from mscl_jax.ops.half_product import half_product
 from mscl_jax.ops.packing import Layout, take
 from mscl_jax.types import PyTree, Tokens
@@ -61,9 +67,30 @@ class _WordHead(nn.Module):
     @nn.compact
     def __call__(self, hidden: jax.Array) -> jax.Array:
         spec, head = self.spec, self.spec.word_head
-        hidden = packed_dense(spec.compute, spec.hidden_size, "dense", hidden, head.has_biases)
+        hidden = packed_dense(spec.compute, spec.hidden_size, "dense", hidden, head.dense_has_bias)
         activation = ACTIVATIONS[head.activation or spec.activation]
-        return layer_norm(spec, "norm", head.has_biases)(activation(hidden))
+        return layer_norm(spec, "norm", head.norm_has_bias)(activation(hidden))
+
+
+class _SentenceHead(nn.Module):
+    """What a sentence-transformers model does after pooling, but for a last normalization."""
+
+    spec: TransformerSpec
+
+    @nn.compact
+    def __call__(self, vectors: jax.Array) -> jax.Array:
+        for index, module in enumerate(self.spec.dense_modules):
+            if module.normalizes_input:
+                squares = jnp.square(vectors).sum(axis=-1, keepdims=True)
+                vectors *= jax.lax.rsqrt(jnp.maximum(squares, LEAST_SQUARED_NORM))
+            dense = functools.partial(packed_dense, self.spec.compute, module.size, inputs=vectors)
+            outputs = dense(f"linear_{index}", use_bias=module.has_bias).astype(vectors.dtype)
+            outputs = ACTIVATIONS[module.activation](outputs)
+            if module.adds_input:
+                is_resized = module.size != vectors.shape[-1]
+                outputs += dense(f"residual_{index}", use_bias=False) if is_resized else vectors
+            vectors = outputs
+        return vectors[..., : self.spec.kept_features]
 
 
 class Transformer(nn.Module):
@@ -73,21 +100,29 @@ class Transformer(nn.Module):
     spec: TransformerSpec
 
     def __call__(self, tokens: Tokens) -> jax.Array:
-        """Each text's vector: [batch, hidden]."""
+        """Each text's vector: [batch, features]."""
         if not (window := self.spec.window):
-            return self._pooled(tokens).reshape(-1, self.spec.hidden_size)
+            return self._vectors(tokens).reshape(-1, self.spec.vector_size)
         # Every window but a text's last is full, so the same packed ids describe the windows.
         starts = jnp.arange(0, tokens.width, window)
         lengths = jnp.clip(tokens.lengths[..., None] - starts, 0, window)
         windows = Tokens(tokens.ids, jax.lax.collapse(lengths, 1, 3), min(tokens.width, window))
         shares = (lengths / jnp.maximum(tokens.lengths, 1)[..., None]).reshape(-1, len(starts), 1)
-        return (self._pooled(windows).reshape(*shares.shape[:2], -1) * shares).sum(axis=1)
+        return (self._vectors(windows).reshape(*shares.shape[:2], -1) * shares).sum(axis=1)
+
+    @nn.compact
+    def _vectors(self, tokens: Tokens) -> jax.Array:
+        return _SentenceHead(self.spec, name=SENTENCE_HEAD)(self._pooled(tokens))
 
     @nn.nowrap
     def _pooled(self, tokens: Tokens) -> jax.Array:
-        if self.spec.pooling == Pooling.MEAN and self.spec.mask_id is None:
-            sums = Layout.of(tokens).to_rows(self.hidden_states(tokens)).sum(axis=2)
-            return sums / jnp.maximum(tokens.lengths, 1)[..., None]
+        spec, layout, skipped = self.spec, Layout.of(tokens), self.spec.unpooled_tokens
+        if spec.pooling == Pooling.MEAN and spec.mask_id is None:
+            sums = layout.to_rows(self.hidden_states(tokens))[:, :, skipped:].sum(axis=2)
+            return sums / jnp.maximum(tokens.lengths - skipped, 1)[..., None]
+        if skipped:
+            firsts = layout.starts + jnp.where(tokens.lengths > skipped, skipped, 0)
+            return take(self.hidden_states(tokens), firsts)
         return self.hidden_states(tokens, one_token_only=True)
 
     @nn.nowrap

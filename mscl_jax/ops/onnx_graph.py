@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 _OPSET, _IR_VERSION = 18, 8
-_ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh"}
+_ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "sigmoid": "Sigmoid", "linear": "Identity"}
 # Of a product's weights. With 127, sums would saturate on processors that lack VNNI.
 _WEIGHT_LEVELS = 63
 
@@ -148,7 +148,7 @@ class Graph:
     def _node(
         self, name: str, inputs: list[Value], outputs: list[Value | None], **attributes: Any
     ) -> None:
-        given, made = ([value.name if value else "" for value in own] for own in (inputs, outputs))
+        given, made = ([value.name if value else "" for value in end] for end in (inputs, outputs))
         self.model.graph.node.append(self._onnx.helper.make_node(name, given, made, **attributes))
 
     exp, log = functools.partialmethod(op, "Exp"), functools.partialmethod(op, "Log")

@@ -26,7 +26,7 @@ from mscl_jax.training.setup import Setup
 from mscl_jax.training.vector_cache import VectorCache
 from mscl_jax.types import Array, PyTree, Tokens
 
-_CACHE_VERSION = 1  # Raise it when an encoder's function changes.
+_CACHE_VERSION = 2  # Raise it when an encoder's function changes.
 
 
 def stand_in(encoder: EncoderSource, setup: Setup, file_hashes: dict[str, str]) -> EncoderSource:
@@ -41,7 +41,7 @@ def stand_in(encoder: EncoderSource, setup: Setup, file_hashes: dict[str, str]) 
     cache = VectorCache(cache_folder("vectors") / f"{name}.sqlite", vectorize)
     return EncoderSource(
         _VectorSpec(spec, dropout=spec.dropout),
-        _VectorTokenizer(encoder.tokenizer, cache, spec.hidden_size),
+        _VectorTokenizer(encoder.tokenizer, cache, spec.vector_size),
         commit=encoder.commit,
         load_words=encoder.load_words,
         load_rest=encoder.load_rest,
@@ -74,12 +74,12 @@ class _VectorSpec(EncoderSpec):
         return self.real.exportable_size(size)
 
     def build(self, **module_options: Any) -> nn.Module:
-        return _Vectors(self.real.hidden_size, **module_options)
+        return _Vectors(self.real.vector_size, **module_options)
 
     def encode_routed(
         self, stacked: PyTree, tokens: Tokens, copies: Array, key: jax.Array | None
     ) -> jax.Array:
-        return _vectors(tokens, self.real.hidden_size)
+        return _vectors(tokens, self.real.vector_size)
 
 
 def _vectors(tokens: Tokens, size: int) -> jax.Array:

@@ -22,6 +22,7 @@ from tests.helpers import train
 
 TEMPLATE, WORDS = "{text} it was {mask} and", "good:great|fine,bad:awful"
 TEXTS = ["the novel was very poor", "", "my drill is fine"]
+ODD_WORD_HEAD = {"classifier_activation": "silu", "classifier_bias": True, "decoder_bias": False}
 
 
 def load(name, template=None, **settings):
@@ -40,8 +41,8 @@ def pytorch_scores(name, template, texts, words):
     filled = [template.format(text=text, mask=tokenizer.mask_token) for text in texts]
     inputs = tokenizer(filled, padding=True, return_tensors="pt", return_token_type_ids=False)
     logits = model(**inputs).logits[inputs["input_ids"] == tokenizer.mask_token_id].detach().numpy()
-    ids = [[tokenizer.encode(f" {w}", add_special_tokens=False) for w in own] for own in words]
-    return np.stack([np.mean([logits[:, at].mean(axis=1) for at in own], 0) for own in ids], 1)
+    ids = [[tokenizer.encode(f" {w}", add_special_tokens=False) for w in group] for group in words]
+    return np.stack([np.mean([logits[:, at].mean(axis=1) for at in group], 0) for group in ids], 1)
 
 
 def assert_scores_match(name, template, texts, words):
@@ -58,6 +59,8 @@ def assert_scores_match(name, template, texts, words):
         ("distilbert", {}),
         ("roberta", {"pad_token_id": 0}),
         ("modernbert", helpers.MODERNBERT),
+        ("modernbert", helpers.MODERNBERT | ODD_WORD_HEAD),
+        pytest.param("deberta-v2", helpers.DEBERTA | {"legacy": False}, marks=pytest.mark.slow),
         pytest.param("deberta-v2", helpers.DEBERTA, marks=pytest.mark.slow),
     ],
 )
@@ -66,6 +69,41 @@ def test_the_words_scores_are_the_masked_language_models(family, settings, tmp_p
     helpers.save_tiny_tokenizer(tmp_path)
     transformers.BertTokenizer.from_pretrained(tmp_path).save_pretrained(tmp_path)
     assert_scores_match(tmp_path, TEMPLATE, TEXTS, [["great", "very fine"], ["awful"]])
+
+
+@pytest.mark.parametrize(
+    ("head", "settings", "message"),
+    [
+        ("AutoModelForSequenceClassification", {}, "no masked-word head"),
+        ("AutoModelForMaskedLM", {"classifier_activation": "mish"}, "activation 'mish'"),
+    ],
+)
+def test_a_modernbert_whose_head_is_of_no_use_is_still_an_encoder(
+    head, settings, message, tmp_path
+):
+    helpers.save_tiny_model(tmp_path, "modernbert", head, **helpers.MODERNBERT, **settings)
+    helpers.save_tiny_tokenizer(tmp_path)
+    transformers.BertTokenizer.from_pretrained(tmp_path).save_pretrained(tmp_path)
+    load(tmp_path)
+    with pytest.raises(mscl_jax.UserError, match=message):
+        load(tmp_path, TEMPLATE)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (["very fine novel"], ["novel fine very"]),
+        (["great"], ["GRÉAT"]),
+        (["great", "fine"], ["fine", "great"]),
+        (["great", "fine"], ["fine great"]),
+        (["fine"], ["fine fine fine"]),
+    ],
+)
+def test_labels_whose_scores_would_always_tie_are_refused(first, second, masked_bert):
+    load_words = load(masked_bert, TEMPLATE).load_words
+    assert load_words([first, ["awful"], [*second, "poor"]])["bias"].shape == (3,)
+    with pytest.raises(mscl_jax.UserError, match=f"{first[0]}.* and '{second[0]}.*cloze.words"):
+        load_words([first, ["awful"], second])
 
 
 @pytest.mark.hub
@@ -200,6 +238,7 @@ def test_the_estimator_keeps_each_labels_words(masked_bert):
         ({"cloze.template": "{text} {mask} {pair}"}, "data.pair_column"),
         ({"cloze.words": "good:great,bda:awful"}, "Did you mean 'bad'"),
         ({"cloze.words": "good:great"}, "does not know ['bad']"),
+        ({"cloze.words": "good:very fine,bad:fine very"}, "cannot tell the labels"),
         ({"cloze.words": "great|fine"}, "LABEL:WORD"),
         ({"encoder.max_length": 6}, "leave room for the text"),
         ({"data.label_column": "none"}, "Unset data.target"),

@@ -221,7 +221,8 @@ def deberta(hub, tmp_path):
     main, converted, model = tmp_path / "main", tmp_path / "converted", io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=(text for text, *_ in helpers.toy_rows()), model_writer=model,
-        vocab_size=45, hard_vocab_limit=False, minloglevel=2, pad_id=0, bos_id=1, eos_id=2, unk_id=3,
+        vocab_size=45, hard_vocab_limit=False, minloglevel=2,
+        pad_id=0, bos_id=1, eos_id=2, unk_id=3,
         pad_piece="[PAD]", bos_piece="[CLS]", eos_piece="[SEP]", unk_piece="[UNK]",
     )  # fmt: skip
     helpers.save_tiny_model(converted, "deberta-v2", vocab_size=50, **helpers.DEBERTA)
