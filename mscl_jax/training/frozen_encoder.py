@@ -38,7 +38,7 @@ def stand_in(encoder: EncoderSource, setup: Setup, file_hashes: dict[str, str]) 
     name = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
     # Each host has its own cache, and so its own texts left to read.
     vectorize = Vectorizer(encoder, compute, Mesh(np.array(setup.mesh.local_devices), ("data",)))
-    cache = VectorCache(cache_folder("vectors") / f"{name}.sqlite", vectorize)
+    cache = VectorCache(cache_folder("vectors") / name, spec.vector_size, vectorize)
     return EncoderSource(
         _VectorSpec(spec, dropout=spec.dropout),
         _VectorTokenizer(encoder.tokenizer, cache, spec.vector_size),

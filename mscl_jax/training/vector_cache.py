@@ -1,69 +1,111 @@
-"""A frozen encoder's vectors, kept on disk so that no text is read twice, by any run."""
+"""A frozen encoder's vectors, kept on disk so that no text is read twice, by any run.
+
+Clusters share this folder over NFS, where locks are unsafe. So a file is written whole, under a
+name of its own, and never changed. It holds a tag for each text, and then a record for each.
+"""
 
 import contextlib
 import hashlib
 import logging
-import sqlite3
+import os
 import time
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from mscl_jax.data.tokenizers import Encoded
 from mscl_jax.errors import RunError
+from mscl_jax.runtime.files import write_bytes
 
 _logger = logging.getLogger(__name__)
-_CHUNK_TEXTS = 256  # The most work that an interruption costs.
-_LOCK_SECONDS, _REPORT_SECONDS = 600, 30
+_CHUNK_TEXTS = 256
+_SAVE_SECONDS = 30  # The work that a killed process loses. Saving less often makes fewer files.
+_TAG_BYTES, _CHECK_BYTES = 8, 4  # A tag is a key's start, and a record is a check and a vector.
+
+
+def _check(key: bytes, vector: bytes) -> bytes:
+    return zlib.crc32(vector, zlib.crc32(key)).to_bytes(_CHECK_BYTES)
 
 
 class VectorCache:
-    """A text is known by a hash of its token ids, so the file holds no text."""
+    """A text's key is a hash of its token ids, so the files hold no text."""
 
-    def __init__(self, path: Path, vectorize: Callable[[Encoded], np.ndarray]) -> None:
-        self._path, self._vectorize = path, vectorize
+    def __init__(self, folder: Path, size: int, vectorize: Callable[[Encoded], np.ndarray]) -> None:
+        self._folder, self._vectorize = folder, vectorize
+        self._record_bytes = _CHECK_BYTES + 4 * size
+        self._tags: dict[Path, np.ndarray] = {}  # Of the files seen so far.
 
     def vectors(self, encoded: Encoded) -> list[np.ndarray]:
         pieces = np.split(encoded.ids.astype("<i4"), encoded.starts[1:])[: len(encoded.starts)]
         keys = [hashlib.sha256(ids.tobytes()).digest() for ids in pieces]
-        with self._opened() as database:
-            query = "SELECT key, vector FROM vectors WHERE key = ?"
-            known = dict(row for key in set(keys) for row in database.execute(query, [key]))
-            missing = {key: row for row, key in enumerate(keys) if key not in known}
-            # Texts of like lengths go together, so that they fill their batches.
-            rows = sorted(missing.values(), key=encoded.lengths.__getitem__)
-            if len(rows) > _CHUNK_TEXTS:
-                _logger.info("The encoder has %d new texts to read, once for all runs.", len(rows))
-            reported = time.monotonic()
-            for start in range(0, len(rows), _CHUNK_TEXTS):
-                if time.monotonic() - reported > _REPORT_SECONDS:
-                    _logger.info("The encoder has read %d of %d new texts.", start, len(rows))
-                    reported = time.monotonic()
-                chunk = rows[start : start + _CHUNK_TEXTS]
-                lengths = encoded.lengths[chunk]
-                ids = np.concatenate([pieces[row] for row in chunk])
-                vectors = self._vectorize(Encoded(ids, lengths.cumsum() - lengths, lengths))
-                if not np.isfinite(vectors).all():
-                    raise RunError("The encoder's vectors are not finite. Check its weights.")
-                fresh = {
-                    keys[r]: v.astype("<f4").tobytes() for r, v in zip(chunk, vectors, strict=True)
-                }
-                with database:
-                    database.executemany(
-                        "INSERT OR IGNORE INTO vectors VALUES (?, ?)", fresh.items()
-                    )
-                known |= fresh
+        known = self._stored(keys)
+        missing = {key: ids for key, ids in zip(keys, pieces, strict=True) if key not in known}
+        if len(missing) > _CHUNK_TEXTS:
+            _logger.info("The encoder has %d new texts to read, once for all runs.", len(missing))
+        unsaved, saved_at = list[bytes](), time.monotonic()
+        try:
+            for count, (key, vector) in enumerate(self._computed(missing), 1):
+                known[key] = vector
+                unsaved.append(key)
+                if time.monotonic() - saved_at > _SAVE_SECONDS:
+                    _logger.info("The encoder has read %d of %d new texts.", count, len(missing))
+                    self._save(unsaved, known)
+                    unsaved, saved_at = [], time.monotonic()
+        finally:  # A deadline or a signal does not cost the work so far.
+            self._save(unsaved, known)
         return [np.frombuffer(known[key], "<f4") for key in keys]
 
-    @contextlib.contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+    def _computed(self, texts: dict[bytes, np.ndarray]) -> Iterator[tuple[bytes, bytes]]:
+        # Texts of like lengths go together, so that they fill their batches.
+        keys = sorted(texts, key=lambda key: len(texts[key]))
+        for start in range(0, len(keys), _CHUNK_TEXTS):
+            chunk = keys[start : start + _CHUNK_TEXTS]
+            lengths = np.array([len(texts[key]) for key in chunk], np.int32)
+            ids = np.concatenate([texts[key] for key in chunk])
+            vectors = self._vectorize(Encoded(ids, lengths.cumsum() - lengths, lengths))
+            if not np.isfinite(vectors).all():
+                raise RunError("The encoder's vectors are not finite. Check its weights.")
+            yield from zip(chunk, (row.tobytes() for row in vectors.astype("<f4")), strict=True)
+
+    def _stored(self, keys: Collection[bytes]) -> dict[bytes, bytes]:
+        """The oldest sound record counts, so a later writer changes no run's vectors."""
+        if not keys:
+            return {}
+        by_tag = {int.from_bytes(key[:_TAG_BYTES], "little"): key for key in keys}
+        wanted, found = np.sort(np.fromiter(by_tag, np.uint64)), dict[bytes, bytes]()
+        for path in sorted(self._folder.glob("*.vectors")):
+            with contextlib.suppress(OSError):  # What cannot be read is computed again.
+                for tag, record in self._records(path, wanted):
+                    key, vector = by_tag[tag], record[_CHECK_BYTES:]
+                    if key not in found and _check(key, vector) == record[:_CHECK_BYTES]:
+                        found[key] = vector
+        return found
+
+    def _records(self, path: Path, wanted: np.ndarray) -> Iterator[tuple[int, bytes]]:
+        """Those with one of the sorted tags. Not by mmap, as another host may delete the file."""
+        if path not in self._tags:
+            count = path.stat().st_size // (_TAG_BYTES + self._record_bytes)
+            self._tags[path] = np.fromfile(path, "<u8", count)
+        tags = self._tags[path]
+        rows = np.flatnonzero(wanted.take(wanted.searchsorted(tags), mode="clip") == tags)
+        if rows.size:
+            with path.open("rb") as file:
+                for row, tag in zip(rows.tolist(), tags[rows].tolist(), strict=True):
+                    file.seek(tags.nbytes + row * self._record_bytes)
+                    yield tag, file.read(self._record_bytes)
+
+    def _save(self, keys: list[bytes], vectors: dict[bytes, bytes]) -> None:
+        if not keys:
+            return
+        parts = [key[:_TAG_BYTES] for key in keys]
+        parts += [part for key in keys for part in (_check(key, vectors[key]), vectors[key])]
+        path = self._folder / f"{time.time_ns():016x}-{os.urandom(8).hex()}.vectors"
         try:
-            with contextlib.closing(sqlite3.connect(self._path, _LOCK_SECONDS)) as database:
-                database.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
-                yield database
-        except sqlite3.DatabaseError as error:
+            write_bytes(path, b"".join(parts))
+        except OSError as error:
             raise RunError(
-                f"Could not use the cache {self._path}: {error}. Free some space, or delete it."
+                f"Could not write to the cache {self._folder}: {error}. Free some space, or set "
+                "MSCL_CACHE_DIR to another folder."
             ) from error
