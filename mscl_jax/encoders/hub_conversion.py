@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
+from typing import Any
 
 import huggingface_hub
 
@@ -22,7 +24,8 @@ def conversion_of(pinned: Checkpoint) -> Checkpoint | None:
         if COMMIT.fullmatch(commit := record.read_text()):
             return pinned._replace(revision=commit)
     try:
-        commit = _search(pinned)
+        with _with_timeout():
+            commit = _search(pinned)
     except Exception as error:
         if hub_failures.is_refusal(error):  # A mirror may serve files alone.
             return None
@@ -32,6 +35,22 @@ def conversion_of(pinned: Checkpoint) -> Checkpoint | None:
     with contextlib.suppress(OSError):
         write_bytes(record, commit.encode())
     return pinned._replace(revision=commit)
+
+
+@contextlib.contextmanager
+def _with_timeout() -> Iterator[None]:
+    """The hub's listings set none, and would wait for ever."""
+
+    def limit(request: Any) -> None:
+        seconds = huggingface_hub.constants.HF_HUB_DOWNLOAD_TIMEOUT
+        request.extensions["timeout"] = dict.fromkeys(["connect", "read", "write", "pool"], seconds)
+
+    hooks = huggingface_hub.get_session().event_hooks["request"]
+    hooks.append(limit)
+    try:
+        yield
+    finally:
+        hooks.remove(limit)
 
 
 def _search(pinned: Checkpoint) -> str:

@@ -75,7 +75,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
         return {"count": len(listed), "start": 0, "discussions": listed}
 
     def do_GET(self):
-        fault = self.server.faults.get(self.path.rpartition("/")[2])
+        fault = self.server.faults.get(self.path.partition("?")[0].rpartition("/")[2])
         if fault == "reset":
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.rfile.close()
@@ -112,6 +112,7 @@ def hub(tiny_bert, tmp_path, monkeypatch):
     huggingface_hub.close_session()
     yield server
     server.shutdown()
+    server.server_close()
     huggingface_hub.close_session()
 
 
@@ -277,3 +278,12 @@ def test_without_the_bots_conversion_a_pickle_is_refused(status, message, hub, d
     hub.listing_status = status
     with pytest.raises(UserError, match=message):
         pretrained.load_params(Checkpoint("lab/tiny"), helpers.load_transformer(deberta)[1])
+
+
+@pytest.mark.parametrize("listing", ["discussions", "refs%2Fpr%2F2"])
+def test_a_search_for_the_conversion_does_not_wait_for_ever(listing, hub, deberta, monkeypatch):
+    checkpoint_files.download(Checkpoint("lab/tiny"), with_weights=False)
+    hub.faults = {listing: "stalled"}
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.2)
+    with pytest.raises(UserError, match=r"conversion.*ReadTimeout"):
+        checkpoint_files.download(Checkpoint("lab/tiny"), with_weights=True)

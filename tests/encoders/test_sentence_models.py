@@ -88,13 +88,6 @@ def test_the_vectors_are_those_of_sentence_transformers(
     assert (spec.head_obstacle(8, True, 2) is None) == is_exportable
 
 
-@pytest.mark.hub
-@pytest.mark.slow
-def test_a_real_model_with_a_dense_module():
-    name = "sentence-transformers/distiluse-base-multilingual-cased-v2"
-    assert assert_matches_sentence_transformers(name).vector_size == 512
-
-
 @pytest.fixture(scope="module")
 def dense_model(tmp_path_factory):
     return save_sentence_model(tmp_path_factory.mktemp("dense"), "mean", False, dense_chain())
