@@ -25,7 +25,7 @@ def test_a_dataframe_trains_as_its_file_does_and_the_model_moves(settings, revie
     settings = settings | {"data.target": "toys"}
     model = mscl_jax.fit(data=FRAME, settings=settings)
     assert helpers.train(tmp_path / "run", settings | {"data.path": reviews}, "custom") == 0
-    assert {"format_version": 1, **model.results} == helpers.results(tmp_path / "run")
+    assert {"format_version": 2, **model.results} == helpers.results(tmp_path / "run")
 
     model.save(tmp_path / "saved")
     toys, loaded = FRAME[FRAME.domain == "toys"], mscl_jax.load(tmp_path / "saved")

@@ -19,7 +19,7 @@ _SLOT = re.compile(r"( ?)\{(text|pair)\}")
 class FramedTokenizer(VocabularyTokenizer):
     """Only the text is ever cut. One too long for a window fills more, each with its own frame."""
 
-    kind, format_version = "framed", 4
+    kind = "framed"
 
     def __init__(
         self,

@@ -148,7 +148,7 @@ def _without_unmarked(examples: Examples) -> Examples:
     unknown = {label: set(unknown_in(label)) for label in set(examples.labels)}
     if not (count := sum(len(unknown[label]) for label in examples.labels)):
         return examples
-    names = set(count_names(unknown)).union(*unknown.values())
+    names = set(count_names(examples.labels)).union(*unknown.values())
     is_kept = np.array([unknown[label] != names for label in examples.labels], bool)
     dropped = "" if is_kept.all() else f" {(~is_kept).sum()} rows have no others, and are left out."
     _logger.warning(

@@ -22,7 +22,7 @@ class NgramTokenizer(Tokenizer):
     The second text of a pair has n-grams of its own.
     """
 
-    kind, format_version = "ngrams", 4
+    kind = "ngrams"
 
     def __init__(
         self, characters: Sequence[int], words: Sequence[int], buckets: int, max_characters: int

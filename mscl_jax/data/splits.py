@@ -24,7 +24,8 @@ _FEW_LABELS = 10  # Among so few, a label that validation lacks takes much of th
 
 
 # A stored run keeps the version that it began with. Version 2 holds out rows of rare labels, and
-# version 3 rows of small groups too, and validates on no copy of a training text.
+# version 3 rows of small groups too, takes no class from test rows, and validates on no copy of a
+# training text.
 SPLIT_VERSION = 3
 _SCORED_PARTS = ("validation", "source_test", "targets")
 SeenCounts = dict[str, dict[str, int]]  # By part, and then by domain.
@@ -79,7 +80,9 @@ def make_splits(
     train, validation, source_test = _split_sources(sources, config, version)
     if config.validation_domain:
         train, validation, source_test = _leave_out(train, validation, source_test, config)
-    labels = sorted(count_names({*train.labels, *validation.labels, *source_test.labels}))
+    # Every fold has the same classes. Otherwise a test row does not even add one.
+    tested = source_test.labels if config.folds or version < 3 else []
+    labels = sorted(count_names({*train.labels, *validation.labels, *tested}))
     train = _sample(train, _train_size(len(train), config), salt=f"{config.sample_seed} ")
     size = config.validation_size or len(validation)
     keeps_labels = _minds_rare_labels(config, version) and len(labels) <= _FEW_LABELS

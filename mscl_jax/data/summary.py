@@ -67,7 +67,7 @@ def summarise(splits: Splits, tokenizer: Tokenizer) -> Summary:
         "duplicates": repeats,
         "conflicts": conflicts,
         "labels_only_in_targets": sorted(
-            set(count_names(splits.targets.labels)) - set(splits.task.labels)
+            set(count_names((splits.targets + splits.source_test).labels)) - set(splits.task.labels)
         ),
     }
 

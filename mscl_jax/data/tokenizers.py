@@ -35,7 +35,6 @@ class Encoded:
 
 class Tokenizer(abc.ABC):
     kind: ClassVar[str]  # Its name in a model bundle.
-    format_version: ClassVar[int] = 1  # The least of a bundle that holds it.
     unit: ClassVar[str] = "tokens"
     max_length: int
     tail_length: int = 0  # Of a text that is too long, so many tokens come from its end.
@@ -188,7 +187,7 @@ class VocabularyTokenizer(Tokenizer):
 class PairTokenizer(VocabularyTokenizer):
     """Two texts, set apart as the encoder expects. The longer one is cut first."""
 
-    kind, format_version = "pairs", 3
+    kind = "pairs"
 
     def __init__(
         self, backend: tokenizers.Tokenizer, max_length: int, tail_length: int = 0

@@ -193,6 +193,12 @@ def is_checkpoint(config: EncoderConfig) -> bool:
     return _named_family(config) is None
 
 
+def users_family(config: EncoderConfig) -> type[EncoderSpec] | None:
+    """The family that it names, unless that is built in."""
+    family = _named_family(config)
+    return None if not family or family.__module__.startswith(f"{__package__}.") else family
+
+
 def reads_characters(config: EncoderConfig) -> bool:
     return config.name in (_named_family(config) or EncoderSpec).character_level
 

@@ -1,4 +1,4 @@
-"""A hash of what a user's objective computes, so that an edited one is another run."""
+"""A hash of what a user's objective or encoder computes, so that an edited one is another run."""
 
 import copy
 import dataclasses
@@ -10,6 +10,7 @@ import site
 import sys
 import sysconfig
 import types
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,15 @@ def code_hash(objective: Objective) -> str:
     It reads bytecode, which a notebook has too and a comment does not change, but a new version
     of Python does.
     """
-    seen: set[int] = set()
-    classes = [kind for kind in type(objective).__mro__ if kind not in Objective.__mro__]
-    methods = [_members(kind, seen, is_own=True) for kind in classes]
     fields = [getattr(objective, field.name) for field in dataclasses.fields(objective)]
+    return subclass_hash(type(objective), Objective, fields)
+
+
+def subclass_hash(subclass: type, base: type, fields: Iterable[Any] = ()) -> str:
+    """The same for what any class adds to one of ours."""
+    seen: set[int] = set()
+    classes = [kind for kind in subclass.__mro__ if kind not in base.__mro__]
+    methods = [_members(kind, seen, is_own=True) for kind in classes]
     described = [methods, [_describe(field, seen) for field in fields if callable(field)]]
     digest = hashlib.sha256(repr(described).encode()).hexdigest()[:12]
     return f"python{sys.version_info.major}.{sys.version_info.minor}-{digest}"

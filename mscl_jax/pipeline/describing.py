@@ -48,7 +48,8 @@ def describe(setup: Setup, tokenizer: Tokenizer, splits: Splits, folder: Locatio
         objective.warn_about_data(len(splits.train))
     if unseen := summary["labels_only_in_targets"]:
         _logger.warning(
-            "No source has the labels %s, so those target texts count as errors.", unseen
+            "No source trains on the labels %s, so held-out texts with them count as errors.",
+            unseen,
         )
     shares = {name: entry["unknown"] for name, entry in summary["domains"].items()}
     strange = [f"{name} ({share:.0%})" for name, share in shares.items() if share > _MANY_UNKNOWN]

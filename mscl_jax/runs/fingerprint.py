@@ -10,9 +10,10 @@ from typing import Any
 
 from mscl_jax.config.root import Config
 from mscl_jax.data.examples import Examples
-from mscl_jax.encoders.base import is_checkpoint
+from mscl_jax.encoders.base import EncoderSpec, is_checkpoint, users_family
 from mscl_jax.errors import UserError
 from mscl_jax.inference.stored import read_description
+from mscl_jax.objectives.code_hash import subclass_hash
 from mscl_jax.runtime.files import checksum
 from mscl_jax.runtime.storage import locate
 
@@ -20,6 +21,7 @@ _ROWS, _INTERLEAVING = "rows", "interleaving"
 _ENCODER_FILES = {
     "checkpoint": ["config.json", "*.safetensors", "*.msgpack"],
     "tokenizer": ["tokenizer*", "vocab.*", "merges.txt", "*.model"],
+    "sentence modules": ["modules.json", "*sentence*.json", "[0-9]_*/*.json", "[0-9]_*/model.*"],
 }
 
 
@@ -74,6 +76,8 @@ def file_hashes_of(config: Config) -> dict[str, str]:
     if unlabelled := config.distil.unlabelled:
         files[f"the file {unlabelled}"] = [Path(unlabelled).expanduser()]
     digests = {what: [_digest(p) for p in paths if p.is_file()] for what, paths in files.items()}
+    if family := users_family(config.encoder):
+        digests[f"the code of {name}"] = [subclass_hash(family, EncoderSpec).encode()]
     return {
         what: hashlib.sha256(b"".join(parts)).hexdigest()
         for what, parts in digests.items()

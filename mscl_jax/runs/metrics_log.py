@@ -21,7 +21,8 @@ _UPLOAD_SECONDS = 30
 def read_log(folder: Location) -> list[dict[str, float]]:
     """Up to the first line that is cut short or damaged."""
     path = folder / "metrics.jsonl"
-    return [row for row, _ in _rows(path.read_bytes().splitlines(True) if path.exists() else [])]
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    return [row for row, _ in _rows(line + b"\n" for line in lines)]
 
 
 def _rows(lines: Iterable[bytes]) -> Iterator[tuple[dict[str, float], int]]:

@@ -1,7 +1,5 @@
 """The head of Tan et al.'s code, against a PyTorch model that shares only its starting weights."""
 
-import json
-
 import jax
 import numpy as np
 import pytest
@@ -53,7 +51,7 @@ class Oracle(torch.nn.Module):
 def test_five_whole_updates_and_the_gradient_ratio_match_pytorch(tiny_flags, memory, detach):
     settings = {"train.clip_norm": 0.3, "train.max_steps": 5, "train.warmup_steps": 3}
     settings |= {"train.shorten_warmup": False, "train.learning_rate": 1e-3}
-    settings |= {"scl.memory_size": memory, "scl.detach_batch": detach}
+    settings |= {"scl.memory_size": memory, "scl.detach_batch": detach, "scl.mask_copies": False}
     trainer = helpers.make_trainer(tiny_flags | RELEASED | settings)
     state = trainer.initial_state()
     oracle = Oracle(tiny_flags["encoder.name"], state.params["model"], detach == "always")
@@ -110,7 +108,7 @@ def test_every_method_takes_it(method, tiny_flags):
     assert not [path for path in shapes if "projection" in path[0] and path[1] != "dense"]
 
 
-def test_it_starts_small_and_uniform_and_its_model_says_who_can_read_it(encoder_flags, tmp_path):
+def test_it_starts_small_and_uniform_and_trains(encoder_flags, tmp_path):
     flags = encoder_flags["word_cnn"] | RELEASED | {"method": "gen_dg", "model.projection_size": 64}
     params = helpers.make_trainer(flags).initial_state().params["model"]
     for layer in [params["classifier"], params["shared_projection"]["dense"]]:
@@ -121,7 +119,6 @@ def test_it_starts_small_and_uniform_and_its_model_says_who_can_read_it(encoder_
     helpers.assert_predicts_its_target_loss(
         tmp_path / "run", flags["data.path"], tmp_path / "o.csv"
     )
-    assert json.loads((tmp_path / "run/model/model.json").read_text())["format_version"] == 2
     validated = [row for row in helpers.logged(tmp_path / "run") if "validation/loss" in row]
     assert len(validated) == 2
     for row in validated:

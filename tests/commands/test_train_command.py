@@ -4,6 +4,7 @@ import shutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from mscl_jax.config.loading import read_config_file, shipped_configs
 from mscl_jax.runtime import locks
 from tests import helpers
 from tests.helpers import logged, results, toy_rows, train, weights, write_csv
@@ -36,7 +37,7 @@ def test_it_learns_and_scores_every_row(finished):
 
 def test_the_run_folder_keeps_its_contract(finished):
     record, rows = json.loads((finished / "config.json").read_text()), logged(finished)
-    assert record["format_version"] == results(finished)["format_version"] == 1
+    assert record["format_version"] == results(finished)["format_version"] == 2
     assert record["config"]["scl"]["memory_size"] == 20
     assert set(record["data_hashes"]) == set(helpers.TOPICS)
     assert record["devices"] == ["cpu"]  # Those that trained, of the eight that there are.
@@ -57,7 +58,8 @@ def test_the_run_folder_keeps_its_contract(finished):
 def test_the_target_cannot_influence_training(finished, flags, tmp_path):
     sources = [row for row in toy_rows() if row[2] != "toys"]
     copied = [
-        [text, "bad" if label == "good" else "a new label", "toys"] for text, label, _ in sources
+        [f"{text} doll", "bad" if label == "good" else "a new label", "toys"]
+        for text, label, _ in sources
     ]
     path = write_csv(tmp_path / "changed.csv", copied[:55] + sources)
     assert train(tmp_path / "run", flags | {"data.path": path}) == 0
@@ -154,7 +156,7 @@ def test_predictions_keep_every_row_and_match_the_runs_score(finished, tmp_path)
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("model.json", '"format_version": 1', '"format_version": 99', "format version 99"),
+        ("model.json", '"format_version": 6', '"format_version": 99', "format version 99"),
         ("model.json", '"projection_size": 8', '"projection_size": 9', "does not fit"),
         ("tokenizer.json", '"model"', "", "damaged"),
     ],
@@ -185,3 +187,31 @@ def test_a_dry_run_checks_and_estimates_and_writes_nothing(tiny_flags, tmp_path,
     assert "hours, downloads aside" in capsys.readouterr().out
     assert dry_run({"method": "coral", "train.batch_size": 2}) == 2
     assert dry_run({"encoder.max_length": 9999}) == 2 and not [*tmp_path.iterdir()]
+
+
+def test_a_papers_config_runs_anywhere_and_ends_beside_the_papers_figure(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)  # It has no configs/ folder.
+    rows = [[text, label, d.replace("toys", "electronics")] for text, label, d in toy_rows()]
+    flags = helpers.SVM | {"data.path": write_csv(tmp_path / "amazon.csv", rows)}
+    assert train(tmp_path / "run", flags, "configs/cd.py") == 0
+    score = results(tmp_path / "run")["targets"]["electronics"]["test_split"]["accuracy"]
+    line = (
+        f"test split of electronics (8 texts): accuracy {score:.1%} here, and 89.8% in Tan et al."
+    )
+    assert line in capsys.readouterr().out
+
+
+def test_only_the_papers_configs_follow_the_paper_where_it_flatters():
+    configs = {name: read_config_file(name) for name in shipped_configs()}
+    tans = {"cd", "cl", "clcd", "fewshot", "pheme"}
+    assert {name for name, c in configs.items() if not c.scl.mask_copies} == tans
+    assert {name for name, c in configs.items() if c.data.borrow_test_rows} == tans | {"fdu_mtl"}
+
+
+def test_several_labels_select_on_micro_f1():
+    config = read_config_file("custom")
+    assert config.selection_metric == "accuracy"
+    config.data.multi_label = True
+    assert config.selection_metric == "micro_f1"

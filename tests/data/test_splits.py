@@ -52,6 +52,10 @@ def test_a_split_column_is_honoured():
     three_way = grid(5, "a", "train") + grid(2, "a", "validation") + grid(3, "a", "test")
     two_way = grid(5, "b", "") + grid(4, "b", "test")
     splits = split(three_way + two_way + grid(5, "c"))
+    assert collections.Counter(splits.validation.domains) == {"a": 4, "b": 2}
+    assert collections.Counter(splits.source_test.domains) == {"a": 6, "b": 8}
+
+    splits = split(three_way + two_way + grid(5, "c"), borrow_test_rows=True)
     assert collections.Counter(splits.train.domains) == {"a": 10, "b": 10}
     assert collections.Counter(splits.validation.domains) == {"a": 4, "b": 8}
     assert collections.Counter(splits.source_test.domains) == {"a": 6}
@@ -77,7 +81,7 @@ def test_several_targets_and_chosen_sources():
         (grid(5), {"target": "cc"}, "Did you mean 'c'"),
         (grid(5), {"target": "a,b,c"}, "No domain is left"),
         (grid(5), {"sources": "a,c"}, "cannot be in data.sources"),
-        (grid(1), {}, "validation"),
+        (grid(1), {"sources": "a"}, "validation"),
         ([row for row in grid(5) if row.label == "x"], {}, "two labels"),
     ],
 )
@@ -128,14 +132,16 @@ def test_training_rows_alone_are_split():
 def test_a_test_split_that_cannot_select_a_model_is_refused(label, message):
     tested = [row._replace(label=label) for row in grid(6, "a", "test")]
     with pytest.raises(UserError, match=message):
-        check_splits(split(grid(9, "a", "train") + tested, target=""), DataConfig())
+        rows = grid(9, "a", "train") + tested
+        check_splits(split(rows, target="", borrow_test_rows=True), DataConfig())
 
 
 def test_a_label_that_only_test_rows_have_is_named():
     rows = [*grid(9, "a", "train"), *grid(3, "a", "test"), Example("new", "z", "a", "test")]
     with logged() as log:
-        check_splits(split(rows, target=""), DataConfig())
+        check_splits(split(rows, target="", borrow_test_rows=True), DataConfig())
     assert "No training row has the labels ['z']" in log.getvalue()
+    assert "z" not in split(rows, target="").task.labels
 
 
 def test_validation_and_targets_can_be_cut_down_without_touching_training(reviews):

@@ -25,7 +25,7 @@ def test_the_summary_finds_what_was_planted(encoder_flags, tmp_path, capsys):
     }
     assert list(summary["duplicates"].values()) == [2, 2, 1, 1]
     printed = capsys.readouterr().err
-    assert "2 across splits" in printed and "No source has the labels ['c']" in printed
+    assert "2 across splits" in printed and "No source trains on the labels ['c']" in printed
     assert summary["conflicts"] == [
         {"text": "TEXT 0", "labels": ["a", "b"], "places": [f"{path}, line {n}" for n in [2, 12]]}
     ]

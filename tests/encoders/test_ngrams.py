@@ -1,5 +1,4 @@
 import collections
-import json
 import re
 
 import numpy as np
@@ -100,7 +99,6 @@ def test_a_linear_model_is_saved_as_it_was_scored(training, tiny_flags, reviews,
     assert train(folder, flags) == 0
     assert helpers.results(folder)["targets"]["toys"]["accuracy"] > 0.9
     helpers.assert_predicts_its_target_loss(folder, reviews, tmp_path / "out.csv")
-    assert json.loads((folder / "model/model.json").read_text())["format_version"] == 4
     (folder / "model/model.safetensors").write_bytes(b"cut")
     assert train(folder, flags) == 0
     helpers.assert_predicts_its_target_loss(folder, reviews, tmp_path / "again.csv")

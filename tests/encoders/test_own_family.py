@@ -35,3 +35,16 @@ def test_it_trains_resumes_and_predicts(tiny_flags, tmp_path, monkeypatch, capsy
 def test_it_cannot_take_the_name_of_a_built_in_one():
     with pytest.raises(UserError, match="'cnn' exists"):
         type("Mine", (base.EncoderSpec,), {"kind": "cnn"})
+
+
+def test_an_edited_family_is_another_run_and_a_comment_is_no_edit(tiny_flags, tmp_path, capsys):
+    flags = {name: value for name, value in tiny_flags.items() if name != "encoder.name"}
+    file, source = tmp_path / "family.py", OWN_ENCODER.read_text()
+    file.write_text(source)
+    arguments = helpers.train_arguments(tmp_path / "run", flags | {"train.max_steps": 1}, file)
+    assert helpers.command("train", *arguments) == 0
+    file.write_text(f"# A comment.\n{source}")
+    subprocess.run([sys.executable, "-m", "mscl_jax.train", *arguments], check=True)
+    file.write_text(source.replace(".sum(axis=1)", ".max(axis=1)"))
+    assert helpers.command("train", *arguments) == 2
+    assert "the code of bag_of_words has changed" in capsys.readouterr().err

@@ -1,7 +1,5 @@
 """Two texts a row, against transformers' tokenizers and models."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,14 +97,18 @@ def test_training_sees_the_segments_that_prediction_does(flags):
 
 def test_the_commands_the_api_and_the_export_agree(run, flags, frame, tmp_path):
     helpers.assert_predicts_its_target_loss(run, flags["data.path"], tmp_path / "out.csv")
-    assert json.loads((run / "model" / "model.json").read_text())["format_version"] == 3
 
     model, columns = mscl_jax.load(run), frame[["premise", "hypothesis"]]
     pairs = [*map(tuple, columns.values[:5]), ("great [SEP] awful", "book " * 30), ("", "great")]
     np.testing.assert_allclose(
         model.predict_proba(columns)[:5], model.predict_proba(pairs)[:5], atol=1e-6
     )
-    assert helpers.command("export", f"--model={run}", f"--output={tmp_path / 'hf'}") == 0
+    assert (
+        helpers.command(
+            "export", f"--model={run}", "--format=huggingface", f"--output={tmp_path / 'hf'}"
+        )
+        == 0
+    )
     inputs = transformers.AutoTokenizer.from_pretrained(tmp_path / "hf")(
         pairs, truncation=True, padding=True, return_tensors="pt"
     )

@@ -116,6 +116,8 @@ def test_dense_modules_are_trained_saved_and_exported(
     # The command compares the export's probabilities with the model's.
     arguments = [f"--model={run}", "--format=onnx", f"--output={tmp_path / 'onnx'}"]
     assert helpers.command("export", *arguments) == 0
+    assert helpers.command("export", f"--model={run}", f"--output={tmp_path / 'hub'}") == 0
+    assert json.loads((tmp_path / "hub/config.json").read_text())["architectures"] == ["BertModel"]
 
 
 @pytest.mark.parametrize(

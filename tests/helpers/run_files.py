@@ -56,6 +56,6 @@ def assert_same_run(folder, expected):
 
 def zero_the_middle(path):
     content = bytearray(path.read_bytes())
-    start, end = len(content) // 2, len(content) * 3 // 4
+    start, end = len(content) // 10, len(content) * 3 // 4
     content[start:end] = bytes(end - start)
     path.write_bytes(content)

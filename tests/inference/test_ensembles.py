@@ -41,7 +41,7 @@ def test_any_models_join_and_a_table_calibrates_them(runs, tmp_path, capsys):
     models = [run / "model" for run in runs]
     assert command("ensemble", "--model", *models, f"--output={tmp_path}/inner") == 0
     assert "not calibrated" in capsys.readouterr().out
-    rows = helpers.toy_rows()
+    rows = helpers.toy_rows(seed=1)
     noisy = [[text, "bad" if at % 3 == 0 else c, d] for at, (text, c, d) in enumerate(rows)]
     table = helpers.write_csv(tmp_path / "noisy.csv", noisy)
     nested = ["--model", tmp_path / "inner", models[1], f"--input={table}"]

@@ -17,7 +17,7 @@ from tests.helpers.cards import run_card
 TEXTS = ["great", "", "the doll was very poor " * 9, "an unknown word"]
 
 
-def export(tmp_path, flags):
+def export(tmp_path, flags, *more):
     trainer = helpers.make_trainer(flags)
     params = trainer.initial_state().params["model"]
     # A fresh classifier says 50% to everything, and its biases are zero.
@@ -31,7 +31,7 @@ def export(tmp_path, flags):
     bundle = trainer.bundle(params)
     dataclasses.replace(bundle, temperature=1.7).save(tmp_path / "model")
     status = helpers.command(
-        "export", f"--model={tmp_path}", "--format=huggingface", f"--output={tmp_path}/hf"
+        "export", f"--model={tmp_path}", "--format=huggingface", f"--output={tmp_path}/hf", *more
     )
     return status, Bundle.load(tmp_path).on(data_mesh(1))
 
@@ -102,14 +102,16 @@ def test_a_real_encoder_and_its_tokenizer_export(tiny_flags, tmp_path):
     )
 
 
-def test_another_head_exports_the_encoder_alone_and_says_how_to_get_more(
+def test_another_head_is_refused_unless_the_encoder_alone_is_asked_for(
     encoder_flags, tmp_path, capsys
 ):
     (tmp_path / "hf").mkdir()
     folder_before = (tmp_path / "hf").stat()
-    _, bundle = export(tmp_path, encoder_flags["transformer"] | {"model.projection_size": 0})
+    flags = encoder_flags["transformer"] | {"model.projection_size": 0}
+    assert export(tmp_path, flags)[0] == 2 and not list((tmp_path / "hf").iterdir())
+    assert "--config.model.head=huggingface" in capsys.readouterr().err
+    _, bundle = export(tmp_path, flags, "--encoder-only")
     assert os.path.samestat(folder_before, (tmp_path / "hf").stat())
-    assert "--config.model.head=huggingface" in capsys.readouterr().out
     _, outputs = run_in_pytorch(tmp_path / "hf", transformers.AutoModel)
     np.testing.assert_allclose(
         outputs.last_hidden_state[:, 0], bundle.predict(TEXTS).features, atol=1e-5
@@ -119,8 +121,8 @@ def test_another_head_exports_the_encoder_alone_and_says_how_to_get_more(
 
 def test_mean_pooling_is_not_passed_off_as_berts_classifier(encoder_flags, tmp_path, capsys):
     settings = {"model.head": "huggingface", "encoder.pooling": "mean"}
-    export(tmp_path, encoder_flags["transformer"] | settings)
-    assert "encoder alone" in capsys.readouterr().out
+    assert export(tmp_path, encoder_flags["transformer"] | settings)[0] == 2
+    assert "encoder.pooling=first" in capsys.readouterr().err
 
 
 def test_a_cnn_is_refused(encoder_flags, tmp_path, capsys):

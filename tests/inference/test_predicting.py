@@ -106,12 +106,12 @@ def test_a_late_fault_leaves_the_old_output_and_prints_no_rows(tmp_path, monkeyp
     monkeypatch.setattr(streaming, "_CHUNK_ROWS", 1)
     source, output = tmp_path / "in.csv", tmp_path / "out.csv"
     source.write_text("text,id\nfine,1\nragged\n")
-    output.write_text("old")
+    output.write_text(old := "text,prediction,confidence")
     (tmp_path / "link.csv").hardlink_to(source)
     assert [predict(source, name) for name in [tmp_path / "link.csv", output, "-"]] == [2] * 3
     printed = capfd.readouterr()
     assert printed.out == "" and "is the input" in printed.err and printed.err.count("line 3") == 2
-    assert output.read_text() == "old" and len(list(tmp_path.iterdir())) == 3
+    assert output.read_text() == old and len(list(tmp_path.iterdir())) == 3
 
 
 def test_taken_names_need_a_prefix_and_a_suspect_quote_is_reported(tmp_path, capsys):
@@ -138,7 +138,7 @@ def test_evaluate_uses_the_models_own_labels(labels, tmp_path, capsys):
     scores = json.loads(capsys.readouterr().out)
     assert scores["accuracy"] == metrics.accuracy_score(truth, model.predict(texts))
     assert scores["macro_f1"] == pytest.approx(
-        metrics.f1_score(truth, model.predict(texts), average="macro")
+        metrics.f1_score(truth, model.predict(texts), labels=labels, average="macro")
     )
     answers = [p == t for p, t in zip(model.predict(texts, threshold), truth, strict=True) if p]
     assert (scores["coverage"], scores["covered_accuracy"]) == (len(answers) / 36, np.mean(answers))

@@ -72,12 +72,14 @@ def test_a_race_leaves_a_model_a_forecast_and_scores(raced, data, tmp_path):
     )
 
 
-def test_the_report_names_the_wrong_label_as_text(raced):
+def test_the_report_quotes_no_row_and_a_table_beside_it_does(raced):
     tags, texts = [], []
     parser = html.parser.HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), texts.append
     parser.feed((raced / "report.html").read_text())
-    assert HOSTILE in texts and "data.csv, line 162:" in texts
+    assert "alert" not in "".join(texts) and "suspect_rows.csv" in texts
+    (suspect,) = helpers.read_csv(raced / "suspect_rows.csv")
+    assert [*suspect.values()][:6] == ["data.csv", "162", "books", HOSTILE, "bad", "good"]
     assert not [
         tag
         for tag, attributes in tags

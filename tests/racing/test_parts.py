@@ -192,8 +192,8 @@ def test_fine_tuning_on_uneven_domains_is_stopped_only_once_it_is_behind(
 
 def test_a_terminal_shows_no_download_bars_among_the_trials(monkeypatch, capsys):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
-    console = RaceConsole("macro_f1")
-    console.begin(sources_of(numbered(3, 20)), Clock(60, 0))
+    console = RaceConsole()
+    console.begin(sources_of(numbered(3, 20)), Clock(60, 0), "macro_f1")
     list(download_bar(range(3), desc="during"))
     console.close()
     list(download_bar(range(3), desc="afterwards"))

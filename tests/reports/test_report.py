@@ -136,7 +136,8 @@ def test_a_run_in_two_sweeps_counts_once(tmp_path):
     ],
 )
 def test_published_figures_stand_beside_ours(changes, note, figure, tmp_path):
-    plant(tmp_path, [({"data.corpus": "amazon", "data.target": "electronics"} | changes, 0.9, 0.5)])
+    paper = {"data.corpus": "amazon", "data.target": "electronics", "scl.mask_copies": False}
+    plant(tmp_path, [(paper | changes, 0.9, 0.5)])
     (cell,) = [cell for (row, _), cell in report(tmp_path).items() if row.startswith("published")]
     assert cell["row"].endswith(note) and numbers(cell, "value") == [figure]
 

@@ -24,7 +24,7 @@ def test_scores_match_scikit_learn_with_absent_and_unknown_labels(seed, count):
             "n": count,
             "positive_label": "b",
             "accuracy": metrics.accuracy_score(truth, predicted),
-            "macro_f1": metrics.f1_score(truth, predicted, average="macro"),
+            "macro_f1": metrics.f1_score(truth, predicted, labels=[*set(truth)], average="macro"),
             "positive_f1": metrics.f1_score(truth == "b", predicted == "b", zero_division=0),
             "loss": loss,
         }

@@ -163,7 +163,7 @@ def test_a_run_learns_resumes_and_predicts_what_it_scored(flags, tmp_path, capsy
     scores = helpers.results(run)["targets"]["toys"]
     stored = json.loads((run / "model" / "model.json").read_text())
     assert scores["micro_f1"] > 0.8 and "micro-F1" in capsys.readouterr().out
-    assert stored["format_version"] == 3 and stored["thresholds"] != [0.5, 0.5]
+    assert stored["thresholds"] != [0.5, 0.5]
 
     assert helpers.predict(run, flags["data.path"], tmp_path / "out.csv") == 0
     rows = [row for row in helpers.read_csv(tmp_path / "out.csv") if row["domain"] == "toys"]

@@ -23,9 +23,9 @@ def flags(tiny_flags, tmp_path_factory):
     return tiny_flags | {"encoder.name": folder, "method": "erm"}
 
 
-def stored_versions(folder):
-    records = folder.glob("checkpoints/*/record/*.json")
-    return {json.loads(path.read_text())["format_version"] for path in records}
+def are_compact(folder):
+    paths = folder.glob("checkpoints/*/record/*.json")
+    return {bool(json.loads(path.read_text())["table"]) for path in paths}
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,8 @@ def test_it_gives_the_model_that_the_whole_table_does(settings, flags, tmp_path)
     for name, choice in {"compact": {}, "whole": WHOLE}.items():
         assert helpers.train(tmp_path / name, flags | settings | choice) == 0
         models.append(safetensors.numpy.load_file(tmp_path / name / "model/model.safetensors"))
-    assert stored_versions(tmp_path / "compact") == {2}
-    assert stored_versions(tmp_path / "whole") == {1}
+    assert are_compact(tmp_path / "compact") == {True}
+    assert are_compact(tmp_path / "whole") == {False}
     # Softmax ignores the keys' bias, so Adam moves it by rounding errors alone.
     helpers.assert_trees_close(
         *({k: v for k, v in model.items() if "key/bias" not in k} for model in models), atol=2e-5
@@ -70,4 +70,4 @@ def test_a_run_begun_with_the_whole_table_resumes_with_it(flags, tmp_path, monke
     del record["config"]["train"]["compact_embeddings"], record["commit"]  # As first released.
     (tmp_path / "config.json").write_text(json.dumps(record))
     assert helpers.train(tmp_path, flags) == 0
-    assert stored_versions(tmp_path) == {1}
+    assert are_compact(tmp_path) == {False}

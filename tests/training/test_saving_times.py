@@ -62,10 +62,10 @@ def test_the_clock_brings_checkpoints(flags, written, tmp_path, monkeypatch):
     assert written == [2, 4, 7, 10, 12]
 
 
-def test_waiting_for_a_checkpoint_counts_against_the_throughput(
+def test_waiting_for_a_checkpoint_is_no_part_of_the_throughput(
     flags, written, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(monitor, "time", Clock(lambda: time.perf_counter() + 1e6 * len(written)))
+    monkeypatch.setattr(monitor, "time", Clock(lambda: time.perf_counter() + 1e9 * len(written)))
     assert helpers.train(tmp_path, flags) == 0
     rows = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
-    assert [row["step"] for row in rows if row["examples_per_second"] < 1e-3] == [4, 6]
+    assert written and min(row["examples_per_second"] for row in rows) > 1e-5

@@ -9,7 +9,7 @@ from flax import traverse_util
 from mscl_jax.architectures import Architecture, Single
 from mscl_jax.architectures.config import Head
 from mscl_jax.data.tokenizers import VocabularyTokenizer
-from mscl_jax.encoders.pretrained import WORD_HEAD, TransformerSpec
+from mscl_jax.encoders.pretrained import SENTENCE_HEAD, WORD_HEAD, TransformerSpec
 from mscl_jax.inference import cards
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.inference.stored import save_weights
@@ -71,7 +71,7 @@ def write_folder(
         if path[-1] == "kernel"
         else value
         for path, value in encoder.items()
-        if path[0] != WORD_HEAD
+        if path[0] not in {WORD_HEAD, SENTENCE_HEAD}
     }
     assert isinstance(bundle.tokenizer, VocabularyTokenizer)
     pad_id = max(spec.first_position - 1, 0) or bundle.tokenizer.vocabulary().get("[PAD]", 0)
