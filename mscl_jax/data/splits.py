@@ -81,7 +81,7 @@ def make_splits(
     if config.validation_domain:
         train, validation, source_test = _leave_out(train, validation, source_test, config)
     # Every fold has the same classes. Otherwise a test row does not even add one.
-    tested = source_test.labels if config.folds or version < 3 else []
+    tested = source_test.labels if config.folds or version < 3 else source_test.labels[:0]
     labels = sorted(count_names({*train.labels, *validation.labels, *tested}))
     train = _sample(train, _train_size(len(train), config), salt=f"{config.sample_seed} ")
     size = config.validation_size or len(validation)
