@@ -46,7 +46,7 @@ def _compare(run: Path, count: int, rounds: int, scratch: Path) -> dict[str, Any
     forms = {
         "int8": ["--format=onnx", "--quantize=int8"],
         "float": ["--format=onnx"],
-        "pytorch": [],
+        "pytorch": ["--format=huggingface"],
     }
     for name, flags in forms.items():
         export.main([f"--model={run}", f"--output={scratch / name}", *flags])

@@ -20,6 +20,8 @@ class Tokens(struct.PyTreeNode):
     ids: Array  # [shards, capacity]
     lengths: Array  # [shards, rows]
     width: int = struct.field(pytree_node=False)  # No text is longer than this.
+    # If set, nothing is packed, and a shard is one padded row: [texts, windows, width].
+    mask: Array | None = None
 
     @classmethod
     def placeholder(cls) -> "Tokens":
@@ -28,8 +30,13 @@ class Tokens(struct.PyTreeNode):
 
     @classmethod
     def of_padded(cls, ids: Array, mask: Array) -> "Tokens":
-        """From [batch, width] arrays that are padded on the right. Each text is its own shard."""
-        return cls(ids, mask.sum(axis=1, keepdims=True), width=ids.shape[1])
+        """From [batch, width] arrays that are padded on the right, or [batch, windows, width]."""
+        width, lengths = ids.shape[-1], mask.sum(axis=-1).reshape(-1, 1)
+        return cls(ids.reshape(-1, width), lengths, width, mask.reshape(ids.shape[0], -1, width))
+
+    @property
+    def is_padded(self) -> bool:
+        return self.mask is not None
 
 
 class Unlabelled(struct.PyTreeNode):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import flax.linen as nn
 import jax
@@ -13,20 +13,16 @@ from mscl_jax.architectures.config import Head, ModelConfig
 from mscl_jax.encoders.base import EncoderSpec
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.layers import NORM_EPSILON, Dropout
-from mscl_jax.encoders.pretrained import ACTIVATIONS
-from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.ops.reductions import l2_normalize
 from mscl_jax.tasks.base import Task
 from mscl_jax.types import Array, Outputs, Prediction, PyTree, Tokens
-
-_ACTIVATION_NAMES = {jnp.tanh: "tanh"} | {function: name for name, function in ACTIVATIONS.items()}
-Encode = Callable[[PyTree], Value]  # In an ONNX graph: from an encoder's parameters to its vectors.
 
 
 class Architecture(nn.Module):
     kind: ClassVar[str]  # Its name in a model bundle.
     has_encoder_per_domain: ClassVar[bool] = False
     has_parts_per_domain: ClassVar[bool] = False  # Encoders, or anything smaller.
+    has_candidates: ClassVar[bool] = False  # It predicts once for each source domain.
 
     encoder_spec: EncoderSpec
     task: Task
@@ -39,35 +35,6 @@ class Architecture(nn.Module):
     def predict(self, tokens: Tokens) -> Prediction:
         """The pass for texts of any domain."""
         raise NotImplementedError
-
-    @nn.nowrap
-    def graph(self, params: PyTree, encode: Encode) -> tuple[list[Value], Value]:
-        """`predict` in an ONNX graph: each candidate's logits, and the features."""
-        raise NotImplementedError
-
-    @nn.nowrap
-    def graph_projection(self, params: PyTree, encoded: Value) -> Value:
-        graph, head = encoded.graph, self.config.head
-        if head == Head.RELEASED:
-            squashed = (
-                graph.dense(graph.tanh(encoded), params["dense"]) if params else graph.tanh(encoded)
-            )
-            return graph.op("LpNormalization", squashed)
-        if not params:
-            return encoded
-        projected = graph.dense(encoded, params["dense"])
-        if head == Head.CLOZE:
-            return encoded + graph.dense(graph.tanh(projected), params["back"])
-        if head == Head.HUGGINGFACE and self.encoder_spec.hub_activation:
-            return graph.activation(_ACTIVATION_NAMES[self.encoder_spec.hub_activation], projected)
-        return graph.layer_norm(graph.tanh(projected), params["norm"], NORM_EPSILON)
-
-    @nn.nowrap
-    def graph_classifier(self, params: PyTree, features: Value) -> Value:
-        is_squashed = self.config.head == Head.RELEASED
-        return features.graph.dense(
-            features.graph.tanh(features) if is_squashed else features, params
-        )
 
     @nn.nowrap
     def place_encoder_params(self, encoder_params: PyTree) -> PyTree:
@@ -93,6 +60,14 @@ class Architecture(nn.Module):
             return self.encoder_spec.depth(path) if path[0] in encoders else 0
 
         return traverse_util.path_aware_map(depth, params)
+
+    @nn.nowrap
+    def roundable(self, params: PyTree) -> PyTree:
+        """For each parameter, whether an 8-bit export may round it. No head's may."""
+        return traverse_util.path_aware_map(
+            lambda path, depth: depth > 0 and self.encoder_spec.is_roundable(cast(Any, path)),
+            self.depths(params),
+        )
 
     @nn.nowrap
     def make_projection(self) -> "Projection":

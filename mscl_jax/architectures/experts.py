@@ -1,16 +1,14 @@
 """A mixture of experts: a global classifier, and a whole classifier for each source domain."""
 
-import functools
 import math
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.architectures.base import Architecture, Encode
+from mscl_jax.architectures.base import Architecture
 from mscl_jax.architectures.config import ExpertDomains
-from mscl_jax.encoders.stack import EncoderStack, stack_params, unstacked
-from mscl_jax.ops.onnx_graph import Value
+from mscl_jax.encoders.stack import EncoderStack, stack_params
 from mscl_jax.types import Array, Outputs, Prediction, PyTree, Tokens
 
 
@@ -50,16 +48,6 @@ class Experts(Architecture):
     def _expert_logits(self, encoded: jax.Array) -> jax.Array:
         heads = zip(self.expert_projections, self.expert_classifiers, encoded, strict=True)
         return jnp.stack([classify(project(vectors)) for project, classify, vectors in heads])
-
-    @nn.nowrap
-    def graph(self, params: PyTree, encode: Encode) -> tuple[list[Value], Value]:
-        features = self.graph_projection(params.get("projection"), encode(params["encoder"]))
-        logits = [self.graph_classifier(params["classifier"], features)]
-        for index, expert in enumerate(unstacked(params["experts"])):
-            own = self.graph_projection(params.get(f"expert_projections_{index}"), encode(expert))
-            logits.append(self.graph_classifier(params[f"expert_classifiers_{index}"], own))
-        total = functools.reduce(features.graph.logaddexp, map(self.task.log_probabilities, logits))
-        return [self.task.logits(total - math.log(len(logits)))], features
 
     @nn.nowrap
     def place_encoder_params(self, encoder_params: PyTree) -> PyTree:

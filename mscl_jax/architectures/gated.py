@@ -4,9 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.architectures.base import Architecture, Encode
+from mscl_jax.architectures.base import Architecture
 from mscl_jax.architectures.config import Head
-from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.types import Array, Outputs, Prediction, PyTree, Tokens
 
 
@@ -53,27 +52,6 @@ class Gated(Architecture):
         logits, second_gate = self.classifier(jnp.concatenate([squashed, private], axis=-1))
         gates = jnp.stack([first_gate, second_gate])
         return Outputs(logits, shared, private, gate_logits=gates)
-
-    @nn.nowrap
-    def graph(self, params: PyTree, encode: Encode) -> tuple[list[Value], Value]:
-        shared, private = (
-            self.graph_projection(params.get(f"{name}_projection"), encode(params[name]))
-            for name in ["shared", "private"]
-        )
-        graph = shared.graph
-
-        def mixed(own: PyTree, inputs: Value, gives_logits: bool) -> Value:
-            flat = {"kernel": own["experts"]["kernel"].reshape(len(own["gate"]["kernel"]), -1)}
-            each = (
-                graph.dense(inputs, flat).reshape(0, len(self.task.domains), -1)
-                + own["experts"]["bias"]
-            )
-            shares = graph.softmax(graph.dense(inputs, own["gate"]))[:, :, None]
-            return (shares * (each if gives_logits else graph.tanh(each))).sum(axis=1)
-
-        squashed = graph.tanh(shared) if self.config.head == Head.RELEASED else shared
-        both = graph.concatenate([squashed, mixed(params["private_experts"], private, False)], 1)
-        return [mixed(params["classifier"], both, True)], shared
 
     @nn.nowrap
     def place_encoder_params(self, encoder_params: PyTree) -> PyTree:

@@ -4,9 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.architectures.base import Architecture, Encode
-from mscl_jax.encoders.stack import EncoderStack, stack_params, unstacked
-from mscl_jax.ops.onnx_graph import Value
+from mscl_jax.architectures.base import Architecture
+from mscl_jax.encoders.stack import EncoderStack, stack_params
 from mscl_jax.types import Array, Outputs, Prediction, PyTree, Tokens
 
 
@@ -20,18 +19,6 @@ class _SharedPrivate(Architecture):
     @nn.nowrap
     def place_classifier(self, dense: PyTree) -> PyTree:
         return {"classifier": dense | {"kernel": jnp.tile(dense["kernel"], (2, 1)) / 2}}
-
-    @nn.nowrap
-    def graph(self, params: PyTree, encode: Encode) -> tuple[list[Value], Value]:
-        shared = self.graph_projection(params.get("shared_projection"), encode(params["shared"]))
-        logits = []
-        for own in (
-            unstacked(params["private"]) if self.has_encoder_per_domain else [params["private"]]
-        ):
-            private = self.graph_projection(params.get("private_projection"), encode(own))
-            both = shared.graph.concatenate([shared, private], axis=1)
-            logits.append(self.graph_classifier(params["classifier"], both))
-        return logits, shared
 
     def _classify(self, tokens: Tokens, encoded_privately: jax.Array) -> Outputs:
         """Any leading axes of `encoded_privately` carry over to the logits."""
@@ -66,7 +53,7 @@ class Conditional(_SharedPrivate):
     """COND: a private encoder for each source domain. It predicts one candidate with each."""
 
     kind = "conditional"
-    has_encoder_per_domain = has_parts_per_domain = True
+    has_encoder_per_domain = has_parts_per_domain = has_candidates = True
 
     def setup(self) -> None:
         super().setup()

@@ -2,8 +2,7 @@
 
 import flax.linen as nn
 
-from mscl_jax.architectures.base import Architecture, Encode
-from mscl_jax.ops.onnx_graph import Value
+from mscl_jax.architectures.base import Architecture
 from mscl_jax.types import Array, Outputs, Prediction, PyTree, Tokens
 
 
@@ -22,11 +21,6 @@ class Single(Architecture):
     def predict(self, tokens: Tokens) -> Prediction:
         features = self.projection(self.encoder(tokens))
         return Prediction(self.classifier(features)[None], features)
-
-    @nn.nowrap
-    def graph(self, params: PyTree, encode: Encode) -> tuple[list[Value], Value]:
-        features = self.graph_projection(params.get("projection"), encode(params["encoder"]))
-        return [self.graph_classifier(params["classifier"], features)], features
 
     @nn.nowrap
     def place_encoder_params(self, encoder_params: PyTree) -> PyTree:

@@ -18,7 +18,6 @@ from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import CnnConfig, EncoderConfig, NgramConfig
 from mscl_jax.errors import UserError, require
 from mscl_jax.ops.attention import Kernel
-from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.ops.packing import Layout
 from mscl_jax.runtime.files import run_file
 from mscl_jax.types import Array, PyTree, Tokens
@@ -91,6 +90,10 @@ class EncoderSpec:
         """Of the parameter at `path`: 1 for the last layer, and most for the embeddings."""
         return 1
 
+    def is_roundable(self, path: tuple[str, ...]) -> bool:
+        """Whether an 8-bit export may round that parameter, if it is a matrix or a table."""
+        return True
+
     @property
     def token_operations(self) -> int:
         """Roughly, the forward pass's multiplications and additions for a token; 0 if unknown."""
@@ -153,10 +156,6 @@ class EncoderSpec:
         texts = ids, tokens.lengths, copies.reshape(shape), jnp.arange(len(copies)).reshape(shape)
         encoded = jax.lax.map(encode_turn, [values.swapaxes(0, 1) for values in texts])
         return encoded.swapaxes(0, 1).reshape(len(copies), -1)
-
-    def graph(self, params: PyTree, ids: Value, mask: Value) -> Value:
-        """Its module's function in an ONNX graph, for [batch, width] arrays padded with zeros."""
-        raise UserError(f"A {self.kind} encoder has no ONNX form. Ship the model/ folder itself.")
 
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.kind} | {k: v for k, v in vars(self).items() if k != "compute"}
@@ -238,5 +237,5 @@ def configure_encoder(request: EncoderRequest) -> EncoderSpec:
 def padded(tokens: Tokens) -> tuple[jax.Array, jax.Array]:
     """The ids with a row for each text, and where they are real: each [batch, width]."""
     layout = Layout.of(tokens)
-    ids = layout.to_rows(jnp.asarray(tokens.ids))
+    ids = jnp.where(layout.is_token, layout.to_rows(jnp.asarray(tokens.ids)), 0)
     return jax.lax.collapse(ids, 0, 2), jax.lax.collapse(layout.is_token, 0, 2)

@@ -10,15 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mscl_jax.encoders import transformer_graph
 from mscl_jax.encoders.config import Pooling
 from mscl_jax.encoders.layers import Dropout
-from mscl_jax.encoders.pretrained import ACTIVATIONS, TransformerSpec, Weights, WordHead
+from mscl_jax.encoders.pretrained import TransformerSpec, Weights, WordHead
 from mscl_jax.encoders.transformer import Dense, Transformer, dense_layer, layer_norm, packed_dense
 from mscl_jax.errors import require
+from mscl_jax.ops.activations import ACTIVATIONS
 from mscl_jax.ops.attention import Kernel, attend, attend_fused, kernel_agrees
-from mscl_jax.ops.onnx_graph import Value
-from mscl_jax.ops.packing import Layout, take
+from mscl_jax.ops.packing import Layout
 from mscl_jax.types import Array, PyTree, Tokens
 
 # The stem of its classes, its weights' prefix, and the two dense layers of its classifier.
@@ -113,18 +112,6 @@ class BertSpec(TransformerSpec):
         fits = self.dropout == 0 and dtype != "float32"
         head_size = self.hidden_size // self.heads
         return "cudnn" if fits and kernel_agrees("cudnn", dtype, width, head_size) else None
-
-    def graph_states(
-        self, params: PyTree, ids: Value, mask: Value, first_token_only: bool
-    ) -> Value:
-        def score(layer: PyTree, queries: Value, keys: Value) -> Value:
-            return self.graph_scores(params["embeddings"], layer, queries, keys)
-
-        return transformer_graph.bert_states(self, params, ids, mask, first_token_only, score)
-
-    def graph_scores(self, embeddings: PyTree, layer: PyTree, queries: Value, keys: Value) -> Value:
-        """Attention's, in an ONNX graph. Its relatives change them."""
-        return transformer_graph.scaled_products(self, queries, keys)
 
     def checkpoint_name(self, path: tuple[str, ...]) -> str:
         block, module, leaf = path
@@ -233,7 +220,7 @@ class Layer(nn.Module):
         query, key = (dense_layer(spec.compute, spec.hidden_size, n) for n in ["query", "key"])
         keys, values = layout.to_rows(key(hidden)), layout.to_rows(dense("value", hidden))
         if first_token_only:
-            hidden = take(hidden, layout.starts)
+            hidden = layout.firsts(hidden)
         queries = query(hidden)[:, :, None] if first_token_only else layout.to_rows(query(hidden))
         heads = (rows.reshape(*rows.shape[:3], spec.heads, -1) for rows in (queries, keys, values))
         attended = self.attention(Heads(*heads), layout, shared, query, key).reshape(queries.shape)

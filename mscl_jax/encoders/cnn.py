@@ -9,15 +9,13 @@ from typing import Any, Self
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from mscl_jax.data.tokenizers import ByteTokenizer, VocabularyTokenizer
-from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
+from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec, padded
 from mscl_jax.encoders.config import Case, Pooling
 from mscl_jax.encoders.word_vectors import load_embedding
 from mscl_jax.errors import require
 from mscl_jax.ops.max_pool import max_pool
-from mscl_jax.ops.onnx_graph import Value
 from mscl_jax.ops.window_search import Texts
 from mscl_jax.types import Array, PyTree, Tokens
 
@@ -70,19 +68,6 @@ class CnnSpec(EncoderSpec):
     def build(self, **module_options: Any) -> "Cnn":
         return Cnn(self, **module_options)
 
-    def graph(self, params: PyTree, ids: Value, mask: Value) -> Value:
-        graph, lengths = ids.graph, mask.astype(np.int64).sum(axis=1, keepdims=True)
-        vectors = graph.look_up(params["embedding"], ids) * mask.astype(np.float32)[:, :, None]
-        pooled = []
-        for width in self.widths:
-            channels = vectors.transpose(0, 2, 1).padded((0, 0), (0, 0), (0, width - 1))
-            scores = graph.op(
-                "Conv", channels, params[f"kernel_{width}"].T, params[f"bias_{width}"]
-            )
-            is_window = graph.arange(ids.size(1)) <= graph.maximum(lengths - width, 0)
-            pooled.append(graph.where(is_window[:, None], scores, 0).max(axis=2))
-        return graph.activation("relu", graph.concatenate(pooled, axis=1))
-
     def depth(self, path: tuple[str, ...]) -> int:
         return 2 if path[-1] == "embedding" else 1
 
@@ -119,5 +104,22 @@ class Cnn(nn.Module):
             kernel, bias = f"kernel_{width}", f"bias_{width}"
             params[kernel] = self.param(kernel, uniform, (width, size, spec.filters))
             params[bias] = self.param(bias, nn.initializers.zeros, (spec.filters,))
+        if tokens.is_padded:
+            return _by_plain_convolution(params, spec.widths, *padded(tokens))
         stacked = {name: value[None] for name, value in params.items()}
         return spec.encode_routed(stacked, tokens, jnp.zeros(tokens.lengths.size, int), None)
+
+
+def _by_plain_convolution(
+    params: PyTree, widths: tuple[int, ...], ids: jax.Array, mask: jax.Array
+) -> jax.Array:
+    """What `max_pool` computes, without its search through packed chunks."""
+    vectors, lengths = (params["embedding"][ids] * mask[..., None]).mT, mask.sum(axis=1)
+    pooled = []
+    for width in widths:
+        kernel, padding = params[f"kernel_{width}"].T, [(0, width - 1)]
+        scores = jax.lax.conv_general_dilated(vectors, kernel, (1,), padding)
+        is_window = jnp.arange(ids.shape[1]) <= jnp.maximum(lengths - width, 0)[:, None]
+        highest = (scores + jnp.where(is_window, 0, -jnp.inf)[:, None]).max(axis=2)
+        pooled.append(highest + params[f"bias_{width}"])
+    return nn.relu(jnp.concatenate(pooled, axis=-1))

@@ -25,6 +25,6 @@ class Compute:
     def keep_split(self, activations: jax.Array) -> jax.Array:
         """Has the compiler move sharded weights, and leave [shards, ...] activations in place."""
         sharding = self.batch_sharding
-        if sharding is None or len(activations) % sharding.num_devices:
+        if sharding is None or activations.shape[0] % sharding.num_devices:
             return activations
         return jax.lax.with_sharding_constraint(activations, sharding)

@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mscl_jax.encoders import bert, transformer_graph
+from mscl_jax.encoders import bert
 from mscl_jax.encoders.layers import Dropout
-from mscl_jax.encoders.pretrained import ACTIVATIONS, WordHead
+from mscl_jax.encoders.pretrained import WordHead
 from mscl_jax.encoders.transformer import Dense, Transformer, layer_norm
 from mscl_jax.errors import require
-from mscl_jax.ops.attention import attend
-from mscl_jax.ops.onnx_graph import Value
+from mscl_jax.ops.activations import ACTIVATIONS
+from mscl_jax.ops.attention import attend, by_offset
 from mscl_jax.ops.packing import Layout
 from mscl_jax.types import PyTree, Tokens
 
@@ -96,29 +96,9 @@ class DebertaSpec(bert.BertSpec):
         added |= {"pooler_hidden_size": self.hidden_size}
         return super().hub_config() | _VERSION_3 | added | {"pos_att_type": ["p2c", "c2p"]}
 
-    def graph_scores(self, embeddings: PyTree, layer: PyTree, queries: Value, keys: Value) -> Value:
-        norm = nn.LayerNorm(self.layer_norm_epsilon, use_fast_variance=False)
-        table = norm.apply(
-            {"params": embeddings["distance_norm"]}, embeddings["distances"]["embedding"]
-        )
-        every = self.rows_of_distances(2 * self.positions - 1, self.positions)[:, -1]
-        rows = transformer_graph.by_distance(every, queries, keys)
-
-        def by_distance(tokens: Value, dense: PyTree, rows: Value) -> Value:
-            distances = np.asarray(table) @ dense["kernel"] + dense["bias"]
-            by_head = distances.reshape(len(distances), self.heads, -1).transpose(1, 2, 0)
-            return (tokens @ by_head).take_along(
-                rows.broadcast_to(tokens.size(0), self.heads, 1, 1), 3
-            )
-
-        bias = by_distance(queries, layer["key"], rows)
-        bias += by_distance(keys, layer["query"], rows.transpose(1, 0)).transpose(0, 1, 3, 2)
-        products = super().graph_scores(embeddings, layer, queries, keys)
-        return (products + bias * (self.hidden_size // self.heads) ** -0.5) * 3**-0.5
-
-    def rows_of_distances(self, queries: int, keys: int) -> np.ndarray:
-        """[queries, keys]. Near keys have a row each, and far ones share more and more."""
-        offsets, half = np.arange(queries)[:, None] - np.arange(keys), self.buckets // 2
+    def rows_of(self, offsets: np.ndarray) -> np.ndarray:
+        """In the table of distances. Near keys have a row each, and far ones share ever more."""
+        half = self.buckets // 2
         growth = np.log(np.maximum(abs(offsets), half) / half) / np.log((self.farthest - 1) / half)
         far = np.sign(offsets) * (np.ceil(growth * (half - 1)).astype(int) + half)
         signed = np.where(abs(offsets) <= half, offsets, far)
@@ -140,17 +120,28 @@ class _Layer(bert.RelativeLayer):
         self, heads: bert.Heads, layout: Layout, shared: PyTree, query: Dense, key: Dense
     ) -> jax.Array:
         spec, (queries, keys, values) = self.spec, heads
-        rows = spec.rows_of_distances(queries.shape[2], keys.shape[2])
-        # Short texts reach only the middle of the table, and the rest is never projected.
-        reached = Dropout(spec.dropout)(shared[None, rows.min() : rows.max() + 1])
-        rows -= rows.min()
+        counts = queries.shape[2], keys.shape[2]
+        if is_fixed := isinstance(counts[1], int):
+            # Short texts reach only the middle of the table, and the rest is never projected.
+            lowest, highest = spec.rows_of(np.array([1 - counts[1], counts[0] - 1]))
+            shared, farthest = shared[lowest : highest + 1], counts[1]
+        else:
+            # An export holds all of it projected, and cuts that for each batch.
+            farthest, offsets = spec.positions, np.arange(spec.buckets)
+            slack = int((spec.buckets - spec.rows_of(-offsets) - offsets).max())
+            reach = jax.core.min_dim(counts[1] + slack, spec.buckets)
+            lowest = spec.buckets - reach
+        table = Dropout(spec.dropout)(shared[None])
+        rows = by_offset(spec.rows_of(np.arange(-farthest, farthest + 1)), *counts) - lowest
 
-        def by_distance(tokens: jax.Array, project: Dense, rows: np.ndarray) -> jax.Array:
-            distances = project(reached).reshape(-1, *tokens.shape[-2:])
+        def by_distance(tokens: jax.Array, project: Dense, rows: jax.Array) -> jax.Array:
+            distances = project(table).reshape(-1, *tokens.shape[-2:])
+            if not is_fixed:
+                distances = jax.lax.dynamic_slice_in_dim(distances, lowest, 2 * reach)
             every = jnp.einsum(
                 "srthd,phd->srhtp", tokens, distances, preferred_element_type=jnp.float32
             )
-            return every[..., np.arange(len(rows))[:, None], rows]
+            return every[..., jnp.arange(rows.shape[0])[:, None], rows]
 
         # The scores have three terms, and are scaled for that.
         bias = by_distance(queries, key, rows) + by_distance(keys, query, rows.T).swapaxes(-1, -2)

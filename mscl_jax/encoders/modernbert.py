@@ -9,15 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mscl_jax.encoders import transformer_graph
 from mscl_jax.encoders.config import Pooling
 from mscl_jax.encoders.layers import NORM_EPSILON, Dropout
-from mscl_jax.encoders.pretrained import ACTIVATIONS, TransformerSpec, Weights, WordHead
+from mscl_jax.encoders.pretrained import TransformerSpec, Weights, WordHead
 from mscl_jax.encoders.transformer import Transformer, layer_norm, packed_dense
 from mscl_jax.errors import require
+from mscl_jax.ops.activations import ACTIVATIONS
 from mscl_jax.ops.attention import attend
-from mscl_jax.ops.onnx_graph import Value
-from mscl_jax.ops.packing import Layout, take
+from mscl_jax.ops.packing import Layout
 from mscl_jax.types import Array, PyTree, Tokens
 
 # The residual stream, and its norm. The checkpoint has a norm before every layer but the first,
@@ -138,43 +137,6 @@ class ModernBertSpec(TransformerSpec):
     def exportable_size(self, size: int) -> int:
         return max((n for n in range(1, size + 1) if self.hidden_size % n == 0), default=0)
 
-    def graph_states(
-        self, params: PyTree, ids: Value, mask: Value, first_token_only: bool
-    ) -> Value:
-        graph, size, embeddings = ids.graph, self.hidden_size // self.heads, params["embeddings"]
-        dense = functools.partial(graph.dense, is_large=True)
-        norm = functools.partial(graph.layer_norm, epsilon=self.layer_norm_epsilon)
-        places = graph.arange(ids.size(1))
-        is_near = graph.op("Abs", places[:, None] - places) <= self.reach
-
-        def rotated(heads: Value, is_global: bool) -> Value:
-            angles = places.astype(np.float32)[:, None] * np.asarray(self.frequencies(is_global))
-            cos, sin = graph.op("Cos", angles), graph.op("Sin", angles)
-            first, second = heads[:, :, :, : size // 2], heads[:, :, :, size // 2 :]
-            return graph.concatenate([first * cos - second * sin, second * cos + first * sin], 3)
-
-        hidden = normed = norm(
-            graph.look_up(embeddings["words"]["embedding"], ids), embeddings["norm"]
-        )
-        for index, is_global in enumerate(self.is_global):
-            layer, count = params[f"layer_{index}"], self.heads
-            heads = transformer_graph.by_head(dense(normed, layer["query_key_value"]), 3 * count)
-            queries, keys = (rotated(heads[:, at : at + count], is_global) for at in [0, count])
-            is_visible = mask[:, None, None] if is_global else mask[:, None, None] & is_near
-            scores = transformer_graph.scaled_products(self, queries, keys)
-            scores += transformer_graph.penalties(is_visible)
-            hidden += dense(
-                transformer_graph.attended(scores, heads[:, 2 * count :]), layer["attention_output"]
-            )
-            both = dense(norm(hidden, layer["feed_forward_norm"]), layer["expand"])
-            inputs, gates = (
-                both[:, :, : self.feed_forward_size],
-                both[:, :, self.feed_forward_size :],
-            )
-            hidden += dense(graph.activation(self.activation, inputs) * gates, layer["contract"])
-            normed = norm(hidden, layer["next_norm"])
-        return normed
-
     def build(self, **module_options: Any) -> "ModernBert":
         return ModernBert(self, **module_options)
 
@@ -227,8 +189,8 @@ class _Layer(nn.Module):
             attend, keys=keys, values=layout.to_rows(values), is_token=layout.is_token, reach=reach
         )
         if first_token_only:
-            hidden = take(hidden, layout.starts)
-            attended = attend_to(take(queries, layout.starts)[:, :, None])[:, :, 0]
+            hidden = layout.firsts(hidden)
+            attended = attend_to(layout.firsts(queries)[:, :, None])[:, :, 0]
         else:
             attended = layout.from_rows(attend_to(layout.to_rows(queries)))
         attended = dense(spec.hidden_size, "attention_output", attended.reshape(hidden.shape))

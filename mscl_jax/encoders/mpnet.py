@@ -7,13 +7,12 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from mscl_jax.encoders import bert, transformer_graph
+from mscl_jax.encoders import bert
 from mscl_jax.encoders.layers import Dropout
 from mscl_jax.encoders.pretrained import WordHead
 from mscl_jax.encoders.transformer import Dense, Transformer
 from mscl_jax.errors import require
-from mscl_jax.ops.attention import attend
-from mscl_jax.ops.onnx_graph import Value
+from mscl_jax.ops.attention import attend, by_offset
 from mscl_jax.ops.packing import Layout
 from mscl_jax.types import PyTree, Tokens
 
@@ -57,12 +56,6 @@ class MpnetSpec(bert.BertSpec):
     def fused_attention(self, dtype: str, width: int) -> None:
         return None
 
-    def graph_scores(self, embeddings: PyTree, layer: PyTree, queries: Value, keys: Value) -> Value:
-        buckets = _buckets(2 * self.positions - 1, self.positions)[:, -1]
-        biases = embeddings["distances"]["embedding"][buckets]
-        bias = transformer_graph.by_distance(biases, queries, keys).transpose(2, 0, 1)
-        return super().graph_scores(embeddings, layer, queries, keys) + bias
-
     def checkpoint_name(self, path: tuple[str, ...]) -> str:
         block, module, leaf = path
         if module == "distances":
@@ -73,14 +66,14 @@ class MpnetSpec(bert.BertSpec):
         return f"encoder.layer.{layer}.attention.{_ATTENTION_NAMES[module]}.{leaf}"
 
 
-def _buckets(queries: int, keys: int) -> np.ndarray:
+def _buckets() -> np.ndarray:
     """Near keys have a bucket each, and far ones share more and more. Each side has half."""
-    offsets = np.arange(keys) - np.arange(queries)[:, None]
+    offsets = np.arange(-_FARTHEST, _FARTHEST + 1)
     distances, half = abs(offsets), _BUCKETS // 2
     doublings = np.log2(np.maximum(distances, 1) / _EXACT_DISTANCES)
     steps = doublings / np.log2(_FARTHEST / _EXACT_DISTANCES) * (half - _EXACT_DISTANCES)
     far = np.minimum(_EXACT_DISTANCES + steps.astype(int), half - 1)
-    return half * (offsets > 0) + np.where(distances < _EXACT_DISTANCES, distances, far)
+    return half * (offsets < 0) + np.where(distances < _EXACT_DISTANCES, distances, far)
 
 
 class _Embeddings(bert.Embeddings):
@@ -95,7 +88,7 @@ class _Layer(bert.RelativeLayer):
     def attention(
         self, heads: bert.Heads, layout: Layout, shared: PyTree, query: Dense, key: Dense
     ) -> jax.Array:
-        bias = shared.T[:, _buckets(heads.queries.shape[2], heads.keys.shape[2])]
+        bias = shared.T[:, by_offset(_buckets(), heads.queries.shape[2], heads.keys.shape[2])]
         return attend(*heads, layout.is_token, Dropout(self.spec.dropout), bias=bias)
 
 

@@ -7,12 +7,10 @@ from typing import Any, Self
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from mscl_jax.data.ngram_hashing import NgramTokenizer
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
-from mscl_jax.ops.onnx_graph import Value
-from mscl_jax.types import Array, PyTree, Tokens
+from mscl_jax.types import Array, Tokens
 
 # Adam moves a weight by about its rate at each step. With this gain, a rate that suits a
 # pretrained transformer also moves these embeddings, which start from nothing.
@@ -40,11 +38,6 @@ class NgramSpec(EncoderSpec):
     def for_pairs(self, source: EncoderSource) -> EncoderSource:
         return source
 
-    def graph(self, params: PyTree, ids: Value, mask: Value) -> Value:
-        graph, counts = ids.graph, mask.astype(np.float32)
-        sums = (counts[:, None] @ graph.look_up(params["embedding"], ids)).take(0, axis=1)
-        return sums * _GAIN / graph.sqrt(graph.maximum(counts.sum(axis=1, keepdims=True), 1))
-
     def build(self, **module_options: Any) -> "Bag":
         return Bag(self, **module_options)
 
@@ -57,9 +50,13 @@ class Bag(nn.Module):
         shape = self.spec.buckets, self.spec.embedding_size
         table = self.param("embedding", nn.initializers.normal(0.01 / _GAIN), shape)
 
-        def pool(ids: Array, lengths: Array) -> jax.Array:
+        def add_up(ids: Array, lengths: Array) -> jax.Array:
             rows = jnp.searchsorted(jnp.cumsum(lengths), jnp.arange(len(ids)), side="right")
-            sums = jax.ops.segment_sum(jnp.asarray(table)[ids], rows, len(lengths), True)
-            return sums * _GAIN / jnp.sqrt(jnp.maximum(lengths, 1))[:, None]
+            return jax.ops.segment_sum(jnp.asarray(table)[ids], rows, len(lengths), True)
 
-        return jax.vmap(pool)(tokens.ids, tokens.lengths).reshape(-1, shape[1])
+        if tokens.mask is not None:  # It has gaps, since each length of n-gram has its columns.
+            sums = tokens.mask.astype(table.dtype) @ jnp.take(table, tokens.ids, 0, mode="clip")
+        else:
+            sums = jax.vmap(add_up)(tokens.ids, tokens.lengths)
+        vectors = sums * _GAIN / jnp.sqrt(jnp.maximum(tokens.lengths, 1))[..., None]
+        return vectors.reshape(-1, shape[1])

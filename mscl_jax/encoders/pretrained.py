@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 from unittest import mock
 
@@ -19,22 +19,10 @@ from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
 from mscl_jax.encoders.config import Checkpoint, EncoderConfig, Pooling
 from mscl_jax.encoders.sentence_models import DenseModule
 from mscl_jax.errors import UserError, require
-from mscl_jax.ops.onnx_graph import Value
+from mscl_jax.ops.activations import ACTIVATIONS
 from mscl_jax.types import PyTree, Tokens
 
 Weights = dict[str, np.ndarray]  # By PyTorch's names, and in its layout.
-ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
-    # jax.nn.gelu goes through erfc, which costs several times what erf does.
-    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),
-    "gelu_new": jax.nn.gelu,
-    "gelu_pytorch_tanh": jax.nn.gelu,
-    "relu": jax.nn.relu,
-    "silu": jax.nn.silu,
-    "sigmoid": jax.nn.sigmoid,
-    "tanh": jax.nn.tanh,
-    "linear": lambda x: x,
-}
-
 _REMEDY = "Put the checkpoint's own tokenizer.json beside its weights."
 WORD_HEAD = "word_head"  # The module of a cloze's encoder that follows the last layer.
 SENTENCE_HEAD = "sentence_head"  # The one that holds a sentence model's Dense modules.
@@ -134,50 +122,6 @@ class TransformerSpec(EncoderSpec):
     def exportable_size(self, size: int) -> int:
         return min(size, self.hidden_size)
 
-    def graph_states(
-        self, params: PyTree, ids: Value, mask: Value, first_token_only: bool
-    ) -> Value:
-        """The last layer's states in an ONNX graph: [batch, width, hidden]."""
-        raise NotImplementedError
-
-    def graph(self, params: PyTree, ids: Value, mask: Value) -> Value:
-        graph, pooled = ids.graph, self._graph_pooled(params, ids, mask)
-        if self.mask_id is None:
-            return self._graph_sentence_head(params, pooled)[:, : self.kept_features]
-        head, activation = params[WORD_HEAD], self.word_head.activation or self.activation
-        activated = graph.activation(activation, graph.dense(pooled, head["dense"]))
-        return graph.layer_norm(activated, head["norm"], self.layer_norm_epsilon)
-
-    def _graph_pooled(self, params: PyTree, ids: Value, mask: Value) -> Value:
-        graph, skipped = ids.graph, self.unpooled_tokens
-        if self.mask_id is not None:
-            is_read = ids.equals(self.mask_id) & mask
-        elif self.pooling == Pooling.MEAN:
-            is_read = mask & (graph.arange(ids.size(1)) >= skipped) if skipped else mask
-        elif skipped:
-            has_text = mask.astype(np.int64).sum(axis=1, keepdims=True) > skipped
-            is_read = graph.arange(ids.size(1)).equals(has_text.astype(np.int64) * skipped)
-        else:
-            return self.graph_states(params, ids, mask, True).take(0, axis=1)
-        weights = is_read.astype(np.float32)
-        sums = (weights[:, None] @ self.graph_states(params, ids, mask, False)).take(0, axis=1)
-        return sums / graph.maximum(weights.sum(axis=1, keepdims=True), 1)
-
-    def _graph_sentence_head(self, params: PyTree, vectors: Value) -> Value:
-        graph = vectors.graph
-        for index, module in enumerate(self.dense_modules):
-            if module.normalizes_input:
-                squares = (vectors * vectors).sum(axis=1, keepdims=True)
-                vectors /= graph.sqrt(graph.maximum(squares, LEAST_SQUARED_NORM))
-            linear, residual = (
-                params[SENTENCE_HEAD].get(f"{name}_{index}") for name in ["linear", "residual"]
-            )
-            outputs = graph.activation(module.activation, graph.dense(vectors, linear))
-            if module.adds_input:
-                outputs += graph.dense(vectors, residual) if residual else vectors
-            vectors = outputs
-        return vectors
-
     @property
     def token_operations(self) -> int:
         return 4 * self.layers * self.hidden_size * (2 * self.hidden_size + self.feed_forward_size)
@@ -224,6 +168,10 @@ class TransformerSpec(EncoderSpec):
             source.commit,
             functools.partial(_load_words, config.checkpoint, spec, tokenizer, space),
         )
+
+    def is_roundable(self, path: tuple[str, ...]) -> bool:
+        """The layers and the words' table are nearly all of its size and its time."""
+        return path[-3].startswith("layer_") or path[-3:] == self.table_path
 
     def depth(self, path: tuple[str, ...]) -> int:
         if (block := path[-3]) in {WORD_HEAD, SENTENCE_HEAD}:

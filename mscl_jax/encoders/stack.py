@@ -44,9 +44,3 @@ class EncoderStack(nn.Module):
 def stack_params(encoder_params: PyTree, count: int) -> PyTree:
     """The parameters of a stack whose copies all start as `encoder_params`."""
     return {"copies": jax.tree.map(lambda value: jnp.stack([value] * count), encoder_params)}
-
-
-def unstacked(params: PyTree) -> list[PyTree]:
-    """Each copy's parameters, from a stack's."""
-    leaves, structure = jax.tree.flatten(params["copies"])
-    return [jax.tree.unflatten(structure, copy) for copy in zip(*leaves, strict=True)]

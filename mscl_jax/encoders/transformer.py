@@ -12,14 +12,14 @@ from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import Pooling
 from mscl_jax.encoders.low_rank import LowRankDense
 from mscl_jax.encoders.pretrained import (
-    ACTIVATIONS,
     LEAST_SQUARED_NORM,
     SENTENCE_HEAD,
     WORD_HEAD,
     TransformerSpec,
 )
+from mscl_jax.ops.activations import ACTIVATIONS
 from mscl_jax.ops.half_product import half_product
-from mscl_jax.ops.packing import Layout, take
+from mscl_jax.ops.packing import Layout
 from mscl_jax.types import PyTree, Tokens
 
 Dense = Callable[[jax.Array], jax.Array]
@@ -103,6 +103,10 @@ class Transformer(nn.Module):
         """Each text's vector: [batch, features]."""
         if not (window := self.spec.window):
             return self._vectors(tokens).reshape(-1, self.spec.vector_size)
+        if tokens.mask is not None:
+            lengths = tokens.mask.sum(axis=2, keepdims=True)
+            shares = lengths / jnp.maximum(lengths.sum(axis=1, keepdims=True), 1)
+            return (self._vectors(tokens).reshape(*shares.shape[:2], -1) * shares).sum(axis=1)
         # Every window but a text's last is full, so the same packed ids describe the windows.
         starts = jnp.arange(0, tokens.width, window)
         lengths = jnp.clip(tokens.lengths[..., None] - starts, 0, window)
@@ -118,11 +122,12 @@ class Transformer(nn.Module):
     def _pooled(self, tokens: Tokens) -> jax.Array:
         spec, layout, skipped = self.spec, Layout.of(tokens), self.spec.unpooled_tokens
         if spec.pooling == Pooling.MEAN and spec.mask_id is None:
-            sums = layout.to_rows(self.hidden_states(tokens))[:, :, skipped:].sum(axis=2)
+            is_read = layout.is_token & (jnp.arange(tokens.width) >= skipped)
+            sums = (layout.to_rows(self.hidden_states(tokens)) * is_read[..., None]).sum(axis=2)
             return sums / jnp.maximum(tokens.lengths - skipped, 1)[..., None]
         if skipped:
-            firsts = layout.starts + jnp.where(tokens.lengths > skipped, skipped, 0)
-            return take(self.hidden_states(tokens), firsts)
+            firsts = jnp.where(tokens.lengths > skipped, skipped, 0)
+            return layout.at(self.hidden_states(tokens), firsts)
         return self.hidden_states(tokens, one_token_only=True)
 
     @nn.nowrap
@@ -137,7 +142,7 @@ class Transformer(nn.Module):
             return self._layers(tokens, one_token_only)
         layout = Layout.of(tokens)
         gaps = layout.to_rows(jnp.asarray(tokens.ids) == self.spec.mask_id).argmax(axis=-1)
-        hidden = take(self._layers(tokens, False), layout.starts + gaps)
+        hidden = layout.at(self._layers(tokens, False), gaps)
         return _WordHead(self.spec, name=WORD_HEAD)(hidden)
 
     @nn.nowrap
@@ -149,7 +154,7 @@ class Transformer(nn.Module):
             for index, name in enumerate(names):
                 hidden = self.layer_class(spec, name=name)(hidden, layout, index, False)
             hidden = self.output_of(hidden)
-            return take(hidden, layout.starts) if first_token_only else hidden
+            return layout.firsts(hidden) if first_token_only else hidden
 
         key = self.make_rng("dropout") if self.has_rng("dropout") else None
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from flax import traverse_util
@@ -23,6 +22,7 @@ from mscl_jax.errors import require
 from mscl_jax.inference import stored
 from mscl_jax.inference.domain_choice import least_entropy
 from mscl_jax.inference.exporters.graph_inputs import GraphInputs
+from mscl_jax.inference.exporters.lowering.tracing import lower
 from mscl_jax.inference.forward_pass import run_model
 from mscl_jax.inference.predictor import Predicted
 from mscl_jax.inference.reach import reach_of
@@ -31,7 +31,7 @@ from mscl_jax.runtime.devices import put, replicated, to_host
 from mscl_jax.runtime.hardware import Chip, Precision
 from mscl_jax.runtime.storage import Location
 from mscl_jax.tasks.base import Task
-from mscl_jax.types import Prediction, PyTree, Tokens
+from mscl_jax.types import Array, Prediction, PyTree, Tokens
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,28 +69,23 @@ class Bundle(stored.StoredModel):
         sums = [self.task.entropies(self._run(texts).logits).sum(axis=1) for texts in chunks]
         return dataclasses.replace(self, candidate=int(np.sum(sums, axis=0).argmin()))
 
-    def forward(self, ids: jax.Array, mask: jax.Array) -> jax.Array:
-        """Probabilities, from [batch, width] arrays padded on the right. It can be traced whole."""
+    def forward(self, params: PyTree, ids: Array, mask: Array) -> tuple[jax.Array, jax.Array]:
+        """Calibrated log-probabilities and features, as one function that can be traced whole."""
         tokens, choice = Tokens.of_padded(ids, mask), self.model.config.domain_choice
-        prediction: Any = self.model.apply({"params": self.params}, tokens, method="predict")
+        prediction: Any = self.model.apply({"params": params}, tokens, method="predict")
         candidates = self.task.log_probabilities(prediction.logits)
-        return jnp.exp(self._calibrated(least_entropy(self.task, candidates, choice)))
+        best = (
+            least_entropy(self.task, candidates, choice) if len(candidates) > 1 else candidates[0]
+        )
+        return self._calibrated(best), prediction.features
 
     def graph(self, inputs: GraphInputs) -> tuple[Value, Value]:
-        graph, task = inputs.graph, self.task
-        encode = inputs.encoding(self.tokenizer, self.model.encoder_spec.graph)
-        logits, features = self.model.graph(jax.device_get(self.params), encode)
-        best, *others = map(task.log_probabilities, logits)
-        is_per_set = bool(others) and self.model.config.domain_choice == DomainChoice.PER_SET
-        inputs.reads_whole_batches |= is_per_set
-
-        def doubt(candidate: Value) -> Value:
-            entropies = task.entropies(candidate)[:, None]
-            return entropies.sum(axis=0, keepdims=True) if is_per_set else entropies
-
-        for other in others:
-            best = graph.where(doubt(other) < doubt(best), other, best)
-        return self._calibrated(best), features
+        model, params = self.model, jax.device_get(self.params)
+        is_per_set = model.config.domain_choice == DomainChoice.PER_SET
+        inputs.reads_whole_batches |= is_per_set and model.has_candidates
+        *given, axes = inputs.windows_for(self.tokenizer)
+        answers, features = lower(self.forward, params, model.roundable(params), given, axes)
+        return answers, features
 
     @property
     def uses_devices(self) -> bool:

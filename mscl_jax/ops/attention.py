@@ -8,6 +8,9 @@ from typing import Literal
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+from mscl_jax.ops.activations import last_axis_softmax
 
 _logger = logging.getLogger(__name__)
 
@@ -38,8 +41,16 @@ def attend(
     if reach is not None:
         distances = jnp.arange(scores.shape[-2])[:, None] - jnp.arange(scores.shape[-1])
         scores += jnp.where(abs(distances) <= reach, 0, -1e30)
-    weights = dropout(jax.nn.softmax(scores)).astype(values.dtype)
+    weights = dropout(last_axis_softmax(scores)).astype(values.dtype)
     return jnp.einsum("srhqk,srhkd->srhqd", weights, values).swapaxes(2, 3)
+
+
+def by_offset(table: np.ndarray, queries: int, keys: int) -> jax.Array:
+    """[queries, keys]. The middle entry of `table` is for a token and itself, and the next for the
+    key before it. Keys that are farther than the table reaches share its ends.
+    """
+    offsets = jnp.arange(queries)[:, None] - jnp.arange(keys)
+    return jnp.asarray(table)[jnp.clip(offsets + len(table) // 2, 0, len(table) - 1)]
 
 
 def attend_fused(

@@ -1,14 +1,13 @@
 """Builds an ONNX graph from code that reads like NumPy's."""
 
 import functools
-import math
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 _OPSET, _IR_VERSION = 18, 8
-_ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "sigmoid": "Sigmoid", "linear": "Identity"}
 # Of a product's weights. With 127, sums would saturate on processors that lack VNNI.
 _WEIGHT_LEVELS = 63
 
@@ -33,7 +32,7 @@ class Value:
     __mul__ = __rmul__ = _operator("Mul")
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", is_swapped=True)
     __truediv__ = __floordiv__ = _operator("Div")  # Integers are rounded towards zero.
-    __mod__, __matmul__ = _operator("Mod"), _operator("MatMul")
+    __mod__, __matmul__, __pow__ = _operator("Mod"), _operator("MatMul"), _operator("Pow")
     __lt__, __le__ = _operator("Less", bool), _operator("LessOrEqual", bool)
     __gt__, __ge__ = _operator("Greater", bool), _operator("GreaterOrEqual", bool)
     __and__, equals = _operator("And"), _operator("Equal", bool)
@@ -93,9 +92,6 @@ class Value:
     def max(self, axis: int, keepdims: bool = False) -> "Value":
         return self.graph.op("ReduceMax", self, [axis], keepdims=int(keepdims))
 
-    def argmax(self, axis: int) -> "Value":
-        return self.graph.op("ArgMax", self, dtype=np.int64, axis=axis, keepdims=0)
-
 
 def _onnx_type(dtype: Any) -> int:
     from onnx import helper
@@ -113,6 +109,7 @@ class Graph:
         self.model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
         self.model.producer_name, self.model.graph.name = "mscl_jax", "classifier"
         self._onnx, self._is_quantized, self._count = onnx, is_quantized, 0
+        self._constants: dict[object, Value] = {}
 
     def _named(self, kind: str, dtype: Any) -> Value:
         self._count += 1
@@ -129,11 +126,14 @@ class Graph:
         self.model.graph.output.append(info)
 
     def constant(self, values: Any, dtype: Any = None) -> Value:
-        array = np.asarray(values, dtype)
-        value = self._named("constant", array.dtype)
-        tensor = self._onnx.numpy_helper.from_array(array, value.name)
-        self.model.graph.initializer.append(tensor)
-        return value
+        """Stored once, however many layers or members of an ensemble have it."""
+        array = np.asarray(values, dtype, order="C")
+        key = array.dtype, array.shape, hashlib.sha256(array.ravel().view(np.uint8).data).digest()
+        if key not in self._constants:
+            self._constants[key] = value = self._named("constant", array.dtype)
+            tensor = self._onnx.numpy_helper.from_array(array, value.name)
+            self.model.graph.initializer.append(tensor)
+        return self._constants[key]
 
     def value(self, values: Any, dtype: Any = None) -> Value:
         return values if isinstance(values, Value) else self.constant(values, dtype)
@@ -152,8 +152,7 @@ class Graph:
         self.model.graph.node.append(self._onnx.helper.make_node(name, given, made, **attributes))
 
     exp, log = functools.partialmethod(op, "Exp"), functools.partialmethod(op, "Log")
-    sqrt, tanh = functools.partialmethod(op, "Sqrt"), functools.partialmethod(op, "Tanh")
-    softmax = functools.partialmethod(op, "Softmax", axis=-1)
+    sqrt = functools.partialmethod(op, "Sqrt")
 
     def minimum(self, value: Value, other: Any) -> Value:
         return self.op("Min", value, self.value(other, value.dtype))
@@ -169,10 +168,12 @@ class Graph:
         series = value * (1 + value / 2 * (1 + value / 3))
         return self.where(self.op("Abs", value) < 0.02, series, self.exp(value) - 1)
 
+    def log1p(self, value: Value) -> Value:
+        series = value * (1 - value * (1 / 2 - value / 3))
+        return self.where(self.op("Abs", value) < 0.02, series, self.log(1 + value))
+
     def logaddexp(self, first: Any, second: Value) -> Value:
-        small = self.exp(-self.op("Abs", second - first))
-        series = small * (1 - small * (1 / 2 - small / 3))  # ONNX has no log1p.
-        return self.maximum(second, first) + self.where(small < 0.02, series, self.log(1 + small))
+        return self.maximum(second, first) + self.log1p(self.exp(-self.op("Abs", second - first)))
 
     def arange(self, stop: Any) -> Value:
         return self.op("Range", 0, stop, 1)
@@ -196,16 +197,10 @@ class Graph:
         places = segments[:, None].broadcast_to(1, size)
         return self.op("ScatterElements", zeros, places, values, reduction="add")
 
-    def dense(self, inputs: Value, params: Mapping[str, Any], is_large: bool = False) -> Value:
-        """With the parameters of a Flax `Dense`."""
-        is_rounded = is_large and self._is_quantized
-        product = (self._rounded_product if is_rounded else Value.__matmul__)(
-            inputs, params["kernel"]
-        )
-        return product + params["bias"] if "bias" in params else product
-
-    def _rounded_product(self, inputs: Value, kernel: np.ndarray) -> Value:
-        """In the form that ONNX Runtime fuses into one operation."""
+    def by_weights(self, inputs: Value, kernel: np.ndarray) -> Value:
+        """A large product. If it is rounded, it has the form that ONNX Runtime fuses into one."""
+        if not self._is_quantized:
+            return inputs @ kernel
         levels, scale, zero = (self._named("rounded", t) for t in [np.uint8, np.float32, np.uint8])
         self._node("DynamicQuantizeLinear", [inputs], [levels, scale, zero])
         weights, scales = _rounded(kernel, _WEIGHT_LEVELS, axis=0)
@@ -219,21 +214,6 @@ class Graph:
             return self.constant(table).take(ids)
         levels, scales = map(self.constant, _rounded(table, 127, axis=1))
         return levels.take(ids).astype(np.float32) * scales.take(ids)
-
-    def layer_norm(self, inputs: Value, params: Mapping[str, Any], epsilon: float) -> Value:
-        weights = [params[name] for name in ["scale", "bias"] if name in params]
-        return self.op("LayerNormalization", inputs, *weights, epsilon=float(epsilon))
-
-    def activation(self, name: str, inputs: Value) -> Value:
-        """By its name in a checkpoint's config."""
-        if name in _ACTIVATIONS:
-            return self.op(_ACTIVATIONS[name], inputs)
-        if name == "silu":
-            return inputs * self.op("Sigmoid", inputs)
-        if name == "gelu":
-            return inputs * (self.op("Erf", inputs / math.sqrt(2)) + 1) * 0.5
-        cubic = math.sqrt(2 / math.pi) * (inputs + 0.044715 * inputs * inputs * inputs)
-        return inputs * (self.tanh(cubic) + 1) * 0.5
 
 
 def _rounded(values: np.ndarray, levels: int, axis: int) -> tuple[np.ndarray, np.ndarray]:

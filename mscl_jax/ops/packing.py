@@ -37,6 +37,8 @@ class Layout(struct.PyTreeNode):
     @classmethod
     def of(cls, tokens: Tokens) -> "Layout":
         chex.assert_rank([tokens.ids, tokens.lengths], 2)
+        if tokens.is_padded:
+            return _Unpacked.of(tokens)
         slots = jnp.arange(tokens.ids.shape[1])
         ends = jnp.cumsum(tokens.lengths, axis=1)
         starts = ends - tokens.lengths
@@ -45,16 +47,23 @@ class Layout(struct.PyTreeNode):
         return cls(starts, row, position, jnp.arange(tokens.width) < tokens.lengths[..., None])
 
     def to_rows(self, packed: jax.Array) -> jax.Array:
-        """[shards, capacity, ...] -> [shards, rows, width, ...], padded with zeros."""
+        """[shards, capacity, ...] -> [shards, rows, width, ...]. Mask it by `is_token`."""
         chex.assert_equal_shape_prefix([packed, self.row], 2)
         cells = _move(packed, self._slot_of_cell(), self._cell_of_slot())
         return cells.reshape(self.is_token.shape + packed.shape[2:])
 
     def from_rows(self, rows: jax.Array) -> jax.Array:
-        """[shards, rows, width, ...] -> [shards, capacity, ...], with zeros in unused slots."""
+        """[shards, rows, width, ...] -> [shards, capacity, ...]."""
         chex.assert_equal_shape_prefix([rows, self.is_token], 3)
         cells = jax.lax.collapse(rows, 1, 3)
         return _move(cells, self._cell_of_slot(), self._slot_of_cell())
+
+    def at(self, packed: jax.Array, positions: jax.Array) -> jax.Array:
+        """[shards, rows, ...]: each text's value at its entry of `positions`."""
+        return take(packed, self.starts + positions)
+
+    def firsts(self, packed: jax.Array) -> jax.Array:
+        return take(packed, self.starts)
 
     def follows(self, is_marked: jax.Array) -> jax.Array:
         """[shards, capacity]: whether an earlier token of the slot's own text is marked."""
@@ -67,3 +76,25 @@ class Layout(struct.PyTreeNode):
     def _slot_of_cell(self) -> jax.Array:
         slots = self.starts[..., None] + jnp.arange(self.is_token.shape[2])
         return jax.lax.collapse(jnp.where(self.is_token, slots, self.row.shape[1]), 1, 3)
+
+
+class _Unpacked(Layout):
+    """Each shard is one padded row already, so nothing has to move."""
+
+    @classmethod
+    def of(cls, tokens: Tokens) -> Layout:
+        slots, is_token = (
+            jnp.arange(tokens.width),
+            jnp.asarray(tokens.mask).reshape(tokens.ids.shape),
+        )
+        starts, row = jnp.zeros_like(tokens.lengths), (~is_token).astype(int)
+        return cls(starts, row, jnp.where(is_token, slots, 0), is_token[:, None])
+
+    def to_rows(self, packed: jax.Array) -> jax.Array:
+        return packed[:, None]
+
+    def from_rows(self, rows: jax.Array) -> jax.Array:
+        return rows.squeeze(1)
+
+    def firsts(self, packed: jax.Array) -> jax.Array:
+        return packed[:, :1]

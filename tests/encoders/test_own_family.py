@@ -9,6 +9,7 @@ import pytest
 from mscl_jax.encoders import base
 from mscl_jax.errors import UserError
 from tests import helpers
+from tests.inference.test_onnx import assert_exports_whole
 
 OWN_ENCODER = helpers.OWN_OBJECTIVE.with_name("config_with_own_encoder.py")
 
@@ -19,6 +20,7 @@ def test_it_trains_resumes_and_predicts(tiny_flags, tmp_path, monkeypatch, capsy
     folder = helpers.assert_resumes_exactly(flags, tmp_path, 5, OWN_ENCODER)
     assert helpers.results(folder)["targets"]["toys"]["accuracy"] > 0.8
     helpers.assert_predicts_its_target_loss(folder, flags["data.path"], tmp_path / "here.csv")
+    assert_exports_whole(folder, tmp_path / "onnx")
 
     arguments = [f"--model={folder}", f"--input={flags['data.path']}", f"--output={tmp_path}/b.csv"]
     subprocess.run(

@@ -11,8 +11,8 @@ import transformers
 
 import mscl_jax
 from mscl_jax.inference.ensemble import Ensemble
+from mscl_jax.inference.exporters.lowering import tracing
 from mscl_jax.inference.loading import load_model
-from mscl_jax.ops.onnx_graph import Graph
 from tests import helpers
 from tests.helpers.cards import card_code, run_card
 
@@ -175,7 +175,7 @@ def test_int8_is_close_and_reports_its_agreement(ensemble, reviews, tmp_path, ca
 
 
 def test_a_wrong_graph_is_not_written(ensemble, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(Graph, "tanh", lambda self, value: value)
+    monkeypatch.setitem(tracing._RULES, "tanh", tracing._RULES["copy"])
     assert export(ensemble / "1", tmp_path / "onnx") == 1
     assert "differ from the model's" in capsys.readouterr().err and not [*tmp_path.iterdir()]
 

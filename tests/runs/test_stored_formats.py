@@ -71,7 +71,8 @@ def test_a_bundle_of_each_architecture_predicts_the_same_packed_or_padded(name, 
 
     encoded = model._bundle.tokenizer.encode(release["texts"])
     ids, mask = helpers.padded(np.split(encoded.ids, encoded.starts[1:]), pad_id=1)
-    np.testing.assert_allclose(jax.jit(model._bundle.forward)(ids, mask), expected, atol=1e-5)
+    answers, _ = jax.jit(model._bundle.forward)(model._bundle.params, ids, mask)
+    np.testing.assert_allclose(np.exp(answers), expected, atol=1e-5)
 
 
 def test_a_sweep_with_the_users_objective_resumes_to_the_same_losses(release, capsys):

@@ -1,7 +1,5 @@
 """An exported graph's inputs, and the cutting of long texts, which happens within it."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from mscl_jax.data.ngram_hashing import NgramTokenizer
@@ -10,7 +8,6 @@ from mscl_jax.data.tokenizers import Tokenizer
 from mscl_jax.inference.exporters.ngram_graph import hashed_ngrams
 from mscl_jax.inference.feeds import Feed
 from mscl_jax.ops.onnx_graph import Graph, Value
-from mscl_jax.types import PyTree
 
 
 class GraphInputs:
@@ -29,25 +26,13 @@ class GraphInputs:
             self._add(most, Feed(f"code_points{suffix}", f"code_point_mask{suffix}", most))
         return hashed_ngrams(tokenizer, *self._inputs[most])
 
-    def encoding(
-        self, tokenizer: Tokenizer, encode: Callable[[PyTree, Value, Value], Value]
-    ) -> Callable[[PyTree], Value]:
-        """From an encoder's parameters to each text's vector."""
+    def windows_for(self, tokenizer: Tokenizer) -> tuple[Value, Value, list[str | int]]:
+        """Padded ids and their mask, as `Tokens.of_padded` takes them, and their axes."""
         if isinstance(tokenizer, NgramTokenizer):
-            ngrams = self.ids_for(tokenizer)
-            return lambda params: encode(params, *ngrams)
+            return *self.ids_for(tokenizer), ["batch", "width"]
         portable = tokenizer.portable()
-        ids, mask = _windows(portable, *self._tokens(portable))
-        if portable.windows == 1:
-            return lambda params: encode(params, ids.take(0, axis=1), mask.take(0, axis=1))
-        lengths = mask.astype(np.float32).sum(axis=2)
-        shares = (lengths / self.graph.maximum(lengths.sum(axis=1, keepdims=True), 1))[:, :, None]
-
-        def mean_of_windows(params: PyTree) -> Value:
-            vectors = encode(params, *(own.reshape(-1, ids.size(2)) for own in (ids, mask)))
-            return (vectors.reshape(ids.size(0), ids.size(1), -1) * shares).sum(axis=1)
-
-        return mean_of_windows
+        windows = "windows" if portable.windows > 1 else 1
+        return *_windows(portable, *self._tokens(portable)), ["batch", windows, "width"]
 
     def _tokens(self, portable: Portable) -> tuple[Value, Value]:
         if portable not in self._inputs:
@@ -81,9 +66,7 @@ def _windows(portable: Portable, ids: Value, mask: Value) -> tuple[Value, Value]
     kept = graph.minimum(given, room * portable.windows)
     longest = graph.maximum(kept.reshape(-1).max(axis=0), 1)
     starts = graph.arange((longest + room - 1) // room)[:, None] * room
-    places = (
-        graph.arange(graph.minimum(longest, room) + frame) - opening
-    )  # Within the text's share.
+    places = graph.arange(graph.minimum(longest, room) + frame) - opening  # Within the share.
     own = graph.minimum(kept - starts, room)
 
     within = starts + places

@@ -1,0 +1,1 @@
+"""From a JAX function to ONNX operations, by way of its jaxpr."""
