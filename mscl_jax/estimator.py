@@ -156,7 +156,7 @@ def _label_columns(y: Any, is_multi_label: bool) -> dict[Any, list[Any]]:
     if not columns or (len(columns) == 1 and not is_multi_label):
         return {}
     cells = (cell for column in columns.values() for cell in column)
-    are_marks = all(cell in (0, 1) for cell in cells)
+    are_marks = all(cell in (0, 1, None) or cell != cell for cell in cells)  # NaN is unknown.
     return columns if are_marks or (is_multi_label and len(columns) > 1) else {}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mscl_jax.data.python_values import texts_of
+from mscl_jax.data.texts import Text
 from mscl_jax.errors import require, unknown
 from mscl_jax.inference.explanations import MOST_WORDS, explain
 from mscl_jax.inference.label_shift import Adapting
@@ -88,7 +89,7 @@ class Model:
         """z, or a shared/private model's shared vector: [texts, features]."""
         return self._predict(texts)[1]
 
-    def _texts(self, texts: Texts) -> list[str]:
+    def _texts(self, texts: Texts) -> list[Text]:
         pair_columns = self._bundle.pair_columns
         return texts_of(texts, bool(pair_columns), pair_columns or [self._bundle.text_column])
 

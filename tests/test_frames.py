@@ -1,7 +1,5 @@
 """Frames of every library, and texts that hold the joint of a pair."""
 
-import json
-
 import datasets
 import numpy as np
 import pandas as pd
@@ -10,13 +8,14 @@ import pyarrow as pa
 import pytest
 
 import mscl_jax
-from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
-from mscl_jax.data.loading import load_examples
+from mscl_jax.data.labels import LabelSet
 from mscl_jax.data.python_values import texts_of
+from mscl_jax.data.texts import Pair
+from mscl_jax.data.tokenizers import ByteTokenizer, VocabularyTokenizer
 from mscl_jax.estimator import TextClassifier
 from tests import helpers
-from tests.data.files import rows, write
+from tests.data.files import rows
 
 SVM = {"method": "erm", "encoder.name": "ngrams", "ngrams.training": "svm", "ngrams.buckets": 4096}
 TEXTS, LABELS = map(list, zip(*(row[:2] for row in helpers.toy_rows()), strict=True))
@@ -63,9 +62,9 @@ def test_a_frame_gives_lists_of_labels_and_columns_of_marks(frame):
 @each_library
 def test_a_frame_is_read_by_a_models_columns_if_it_has_them(frame):
     data = frame({"answer": ["b"], "query": ["a"]})
-    assert texts_of(data, True) == texts_of(data, True, ["x", "y"]) == ["b\x1fa"]
+    assert texts_of(data, True) == texts_of(data, True, ["x", "y"]) == [Pair("b", "a")]
     for trained in [["query", "answer"], ["", "answer"]]:
-        assert texts_of(data, True, trained) == ["a\x1fb"]
+        assert texts_of(data, True, trained) == [Pair("a", "b")]
     assert texts_of(data, False, ["query,answer"]) == ["a\nb"]
     with pytest.raises(mscl_jax.UserError, match="no column named 'title'"):
         texts_of(data, False, ["title,answer"])
@@ -107,13 +106,23 @@ def test_a_unit_separator_in_a_single_text_is_a_space(model, tmp_path):
     for one in [model, mscl_jax.load(tmp_path / "onnx")]:
         np.testing.assert_array_equal(one.predict_proba([joined]), one.predict_proba([spaced]))
         assert one.explain([joined]) == one.explain([spaced])
-    write(tmp_path, {"a.jsonl": json.dumps({"text": joined, "label": "x"}), "b/c/de/1": joined})
-    assert rows(tmp_path / "a.jsonl")[0][0] == rows(tmp_path / "b", corpus="langid")[0][0] == spaced
+    for tokenizer in [ByteTokenizer(30), VocabularyTokenizer.of_words([spaced], 9, True, 30)]:
+        np.testing.assert_array_equal(*(tokenizer.encode([text]).ids for text in [joined, spaced]))
 
 
-def test_a_unit_separator_is_hashed_as_stored_runs_hashed_it(tmp_path):
-    read = load_examples(DataConfig(path=str(write(tmp_path, {"a.csv": "text,label\na\x1fb,x"}))))
-    assert read.digest() == Examples.of([Example("a\x1fb", "x", "a")]).digest()
+def test_pairs_and_sets_are_hashed_as_stored_runs_hashed_them():
+    typed = Example(Pair("a\x1fb", "c"), LabelSet.of("yx", "z"), "a")
+    written = Example("a b\x1fc", "\x1ez\x1fx\x1fy", "a")
+    assert Examples.of([typed]).digest() == Examples.of([written]).digest()
+
+
+def test_an_estimator_takes_nan_for_an_unknown_mark():
+    marks = np.array([[label == "good", label == "bad"] for label in LABELS], float)
+    marks[0, 0] = np.nan
+    assert TextClassifier(settings=SVM).fit(TEXTS, marks).predict(PROBES).tolist() == [
+        [1, 0],
+        [0, 1],
+    ]
 
 
 def test_a_model_reads_a_frame_by_the_columns_that_it_trained_on():

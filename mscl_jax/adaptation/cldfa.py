@@ -6,7 +6,7 @@ import numpy as np
 
 from mscl_jax.adaptation.stages import Stage, Stages
 from mscl_jax.data.examples import Example, Examples
-from mscl_jax.data.splits import text_key
+from mscl_jax.data.texts import text_key
 from mscl_jax.inference.bundle import Bundle
 from mscl_jax.objectives.unlabelled import SoftLabelRisk
 from mscl_jax.training.fitting import Fitted

@@ -15,6 +15,7 @@ from mscl_jax.data.labelled import too_large
 from mscl_jax.data.tables.limits import MAX_BYTES
 from mscl_jax.data.tables.reading import read_table
 from mscl_jax.data.tables.table import Table, TableOptions, cell_text, column_key, is_blank
+from mscl_jax.data.texts import Text
 from mscl_jax.errors import require
 from mscl_jax.runtime.storage import local_copy, locate
 
@@ -87,12 +88,12 @@ def _open(field: str, name: str, options: TableOptions) -> Table:
     return read_table(path, options)
 
 
-def _read(table: Table, texts_of: Callable[[int, list[Any]], list[str]]) -> np.ndarray:
+def _read(table: Table, texts_of: Callable[[int, list[Any]], list[Text]]) -> np.ndarray:
     rows = []
     for number, cells in table.rows():
         if not is_blank(cells):
             rows.append(texts_of(number, cells))
-            is_whole = all(text.strip() for text in rows[-1])
+            is_whole = all(str(text).strip() for text in rows[-1])
             require(is_whole, f"{table.place(number)}: a text is blank. Fill it or drop the row.")
     require(bool(rows), f"{table.name} has no rows.")
     return np.array(rows, object)

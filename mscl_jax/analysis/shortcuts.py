@@ -6,6 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from mscl_jax.data.examples import Examples
+from mscl_jax.data.texts import shortened
 from mscl_jax.inference.explanations import log_odds, without, words_of
 from mscl_jax.inference.predictor import Predictor
 
@@ -25,7 +26,7 @@ def find_shortcuts(predictor: Predictor, train: Examples) -> list[Shortcut]:
     """Ranked by the effect over all of a word's texts. There are none with a single source."""
     holders: dict[str, list[int]] = collections.defaultdict(list)
     for row, text in enumerate(train.texts if len(set(train.domains)) > 1 else []):
-        for word in words_of(text[:_READ_CHARACTERS]):
+        for word in words_of(shortened(text, _READ_CHARACTERS)):
             holders[word].append(row)
     counts = collections.Counter(train.labels)
 
@@ -54,10 +55,9 @@ def find_shortcuts(predictor: Predictor, train: Examples) -> list[Shortcut]:
     owners, rows = np.array(trials).T
     labels = np.array([excess(word)[1] for word in suspects], object)
     answers, texts = task.marks(task.encode(labels[owners])), train.texts[rows]
-    shortened = [without(text, {suspects[at]}) for at, text in zip(owners, texts, strict=True)]
+    cut = [without(text, {suspects[at]}) for at, text in zip(owners, texts, strict=True)]
     before, after = (
-        log_odds(task, predictor.predict(own).log_probabilities, answers)
-        for own in (texts, shortened)
+        log_odds(task, predictor.predict(own).log_probabilities, answers) for own in (texts, cut)
     )
     effects = np.bincount(owners, before - after) / np.bincount(owners)
 

@@ -56,6 +56,6 @@ def main(arguments: list[str]) -> None:
 
     output = locate(options.output) if options.output else workdirs[0] / "analysis"
     tables = [distance_table(analyses), *shortcut_tables(analyses)]
-    write_documents(output, "analysis", tables, make_figures(analyses))
+    write_documents(output, "analysis", tables, make_figures(analyses), is_ours=not options.output)
     print_documents(to_markdown(tables, []), output / "analysis")
     write_json(output / "analysis.json", {"runs": [vars(a) for a in analyses]}, FORMAT_VERSION)

@@ -230,6 +230,8 @@ def print_scores(scores: OverallScores) -> None:
         console.print(
             f"{count} more rows are left out, since the model has trained on their texts."
         )
+    elif count is None:
+        console.print("Unchecked: if it has trained on these texts, the scores flatter it.")
     if scores.get("saw_target_text"):
         console.print("The model adapted to each domain first, so it saw target text.")
 

@@ -12,7 +12,7 @@ from mscl_jax.commands.model_flags import (
     read_labelled,
     warn_if_unrecorded,
 )
-from mscl_jax.data.examples import count_names
+from mscl_jax.data.labels import count_names
 from mscl_jax.errors import require
 from mscl_jax.inference.evaluation import score_table
 
@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> None:
         "flatter it. Give other labelled rows.",
     )
     scores = score_table(predictor, examples[~is_trained], options.threshold)
-    scores["trained_on"] = int(is_trained.sum())
+    scores["trained_on"] = int(is_trained.sum()) or (0 if bundle.trained_on.is_whole else None)
     if options.adapt:
         scores["saw_target_text"] = True
     if options.json:

@@ -3,6 +3,7 @@
 import argparse
 import filecmp
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 from mscl_jax.commands.model_flags import add_input_flags, read_examples
 from mscl_jax.commands.runner import suggest_predicting
 from mscl_jax.data.examples import Examples
+from mscl_jax.data.texts import Text
 from mscl_jax.encoders.pretrained import TransformerSpec
 from mscl_jax.errors import UserError, require
 from mscl_jax.inference.bundle import Bundle
@@ -102,7 +104,7 @@ def _to_onnx(model: StoredModel, output: Path, options: argparse.Namespace) -> N
 
 
 def _compare(
-    rounded: OnnxModel, exact: OnnxModel, table: Examples | None, probes: list[str]
+    rounded: OnnxModel, exact: OnnxModel, table: Examples | None, probes: Sequence[Text]
 ) -> None:
     task, texts = exact.task, probes if table is None else table.texts
     both = [model.predict(texts).log_probabilities for model in (rounded, exact)]

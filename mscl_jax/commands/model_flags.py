@@ -3,10 +3,13 @@
 import argparse
 import dataclasses
 import logging
+from collections.abc import Collection
 
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.file_names import ONLY_DOMAIN
+from mscl_jax.data.label_map import parse_label_map
 from mscl_jax.data.labelled import labelled_examples
+from mscl_jax.data.names import tidy_name
 from mscl_jax.data.tables.reading import open_table
 from mscl_jax.data.tables.table import Table, TableOptions, column_key
 from mscl_jax.errors import require
@@ -89,6 +92,8 @@ def read_examples(options: argparse.Namespace, model: StoredModel, needs_labels:
         if not (needs_labels or settings.label_column or table.find("label") is not None):
             settings.label_column = "none"
         label_map = options.label_map or model.reading.get("label_map", "")
+        if label_map and not (options.label_map or settings.multi_label or settings.has_no_labels):
+            _refuse_mapped_labels(table, label_map, model.task.labels)
         examples = labelled_examples(
             [(table, ONLY_DOMAIN, "")],
             is_case_sensitive=True,
@@ -97,6 +102,17 @@ def read_examples(options: argparse.Namespace, model: StoredModel, needs_labels:
         )
     require(len(examples) > 0, f"{table.name} has no rows.")
     return examples
+
+
+def _refuse_mapped_labels(table: Table, label_map: str, known: Collection[str]) -> None:
+    at, mapping = table.column("label"), parse_label_map(label_map)
+    found = {tidy_name(cells[at]) for _, cells in table.rows()} - {""}
+    is_changed = any(mapping.get(name, name) != name for name in found)
+    require(
+        not (is_changed and found <= set(known) and found & set(mapping.values()) - mapping.keys()),
+        f"The model was trained with the label map {label_map}, and these labels look mapped "
+        "already. Give --label-map=none if they are, or else that map.",
+    )
 
 
 def _has_columns(table: Table, role: str, names: str) -> bool:

@@ -44,7 +44,7 @@ def main(arguments: list[str]) -> None:
         not _is_input(options.output, options.input), "--output is the input. Give another name."
     )
     require(
-        options.overwrite or _is_replaceable(options.output),
+        options.overwrite or _is_replaceable(options.output, options.prefix),
         f"{options.output} exists, and is not just a file of earlier predictions. Give another "
         "--output, or --overwrite to replace it.",
     )
@@ -82,11 +82,11 @@ def main(arguments: list[str]) -> None:
         _logger.info("Wrote the predictions for %d rows to %s", added.count, options.output)
 
 
-def _is_replaceable(output: str) -> bool:
+def _is_replaceable(output: str, prefix: str) -> bool:
     path = Path(output).expanduser()
     if output == "-" or not path.exists() or not path.stat().st_size:
         return True
-    return is_predictions_header(written_header(path))
+    return is_predictions_header(written_header(path), prefix)
 
 
 def _is_input(output: str, source: str) -> bool:

@@ -37,5 +37,5 @@ def main(arguments: list[str]) -> None:
     prefixes = [f"{at + 1}_" if len(studies) > 1 else "" for at in range(len(studies))]
     pictures = [p for pair in zip(studies, prefixes, strict=True) for p in make_figures(*pair)]
     output = locate(options.output) if options.output else workdir / "report"
-    write_documents(output, "report", tables, pictures)
+    write_documents(output, "report", tables, pictures, is_ours=not options.output)
     print_documents(to_markdown([t for t in tables if t.is_printed], []), output / "report")

@@ -1,5 +1,6 @@
 """Config files, shipped or the user's own, and changes to a config by a field's dotted name."""
 
+import ast
 import copy
 import functools
 from pathlib import Path
@@ -33,6 +34,8 @@ def read_config_file(name: str) -> Config:
     config = run_file(path := find_file(name, "config"), "get_config")
     if not isinstance(config, Config):
         raise UserError(f"{path} must define get_config(), returning a mscl_jax.Config.")
+    nodes = ast.walk(ast.parse(path.read_bytes()))
+    config.given |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     return config
 
 
@@ -45,6 +48,7 @@ def set_field(config: Config, field: str, value: Any) -> None:
     # 1 and 1.0 are the same run, and must compile to the same step.
     is_whole_float = type(value) is int and isinstance(getattr(section, name), float)
     setattr(section, name, float(value) if is_whole_float else value)
+    config.given |= {name}
 
 
 def configure(config: Config | str, settings: dict[str, Any]) -> Config:

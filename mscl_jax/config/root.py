@@ -65,6 +65,10 @@ class Config:
     # Your own, added to the method's.
     objectives: tuple[Objective, ...] = roles.model((), Trait.OWN)
     distil: DistilConfig = roles.section(DistilConfig)
+    # The last parts of the names of the fields that were set, if only to their defaults.
+    given: frozenset[str] = dataclasses.field(
+        default=frozenset(), compare=False, repr=False, metadata={"marks": set()}
+    )
 
     @property
     def selection_metric(self) -> str:

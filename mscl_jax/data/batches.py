@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from mscl_jax.data.augmentation import AugmentConfig, augment
-from mscl_jax.data.examples import JOINT, Examples, to_ids
+from mscl_jax.data.examples import Examples, to_ids
 from mscl_jax.data.packing import PADDING_ROW, BatchShapes, Shape, lengths_of, pack
 from mscl_jax.data.sampling import Balance, epoch_order
+from mscl_jax.data.texts import Text, map_sides
 from mscl_jax.data.tokenizers import Encoded, Tokenizer
 from mscl_jax.types import Batch, Unlabelled
 
@@ -114,15 +115,13 @@ class Batches:
             None if self._weights is None else self._weights[rows],
         )
 
-    def texts(self, step: int) -> list[str]:
+    def texts(self, step: int) -> list[Text]:
         """The update's texts as the model sees them, by place."""
         rows, rng = self.rows(step), np.random.default_rng([self._seed, step, _AUGMENTATION_STREAM])
-        return [
-            JOINT.join(augment(side, self._augmentation, rng) for side in text.split(JOINT))
-            for text in self._texts[rows[rows != PADDING_ROW]]
-        ]
+        change = functools.partial(augment, config=self._augmentation, rng=rng)
+        return [map_sides(change, text) for text in self._texts[rows[rows != PADDING_ROW]]]
 
-    def texts_at(self, origins: np.ndarray) -> list[str]:
+    def texts_at(self, origins: np.ndarray) -> list[Text]:
         by_step = {step: self.texts(step) for step in set(origins[:, 0].tolist())}
         return [by_step[step][place] for step, place in origins]
 

@@ -1,6 +1,5 @@
 """Labelled texts, held as columns."""
 
-import collections
 import dataclasses
 import hashlib
 import json
@@ -9,37 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mscl_jax.data.labels import Label
+from mscl_jax.data.texts import Text
 from mscl_jax.runtime.progress import tracked
-
-# Between the two texts of a pair, and between the labels of a set. So each is still one string,
-# to hash and to compare. It counts as white space, which no tidied name holds but as a space.
-JOINT = "\x1f"
-_UNKNOWN = "\x1e"  # In a set, before a label of which the data does not say whether it applies.
-
-
-def as_pair(first: str, second: str) -> str:
-    return JOINT.join(text.replace(JOINT, " ") for text in (first, second))
-
-
-def as_label_set(names: Iterable[str], unknown: Iterable[str] = ()) -> str:
-    given = set(names) - {""}
-    return JOINT.join(sorted(given | {_UNKNOWN + name for name in set(unknown) - given - {""}}))
-
-
-def names_in(label: str) -> list[str]:
-    """A set's labels, or a single label alone."""
-    return [name for name in label.split(JOINT) if name and not name.startswith(_UNKNOWN)]
-
-
-def unknown_in(label: str) -> list[str]:
-    return [name[1:] for name in label.split(JOINT) if name.startswith(_UNKNOWN)]
-
-
-def count_names(labels: Iterable[str]) -> collections.Counter[str]:
-    counts: collections.Counter[str] = collections.Counter()
-    for label, count in collections.Counter(labels).items():
-        counts.update(dict.fromkeys(names_in(label), count))
-    return counts
 
 
 @dataclasses.dataclass(slots=True)
@@ -53,8 +24,8 @@ class Place:
 
 
 class Example(NamedTuple):
-    text: str
-    label: str
+    text: Text
+    label: Label
     domain: str
     split: str = ""  # "train", "validation", "test", or empty when the data gives none.
     place: Place | None = None  # For messages. It is in no hash.
@@ -106,10 +77,10 @@ class Examples:
 
     def digest(self, is_ordered: bool = True) -> str:
         """A hash of every row."""
-        texts = [getattr(text, "as_read", text) for text in self.texts]  # See `SpacedText`.
-        columns = [texts, self.labels, self.domains, self.splits]
+        columns = [self.texts, self.labels, self.domains, self.splits]
         rows = zip(*columns, *[self.weights] * self.is_weighted, strict=True)
-        lines = (json.dumps(row).encode() for row in tracked(rows, "Hashing", len(self)))
+        encode = json.JSONEncoder(default=str).encode
+        lines = (encode(row).encode() for row in tracked(rows, "Hashing", len(self)))
         digest = hashlib.sha256()
         for line in lines if is_ordered else sorted(hashlib.sha256(v).digest() for v in lines):
             digest.update(line)

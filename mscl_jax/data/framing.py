@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import numpy as np
 import tokenizers
 
-from mscl_jax.data.examples import JOINT
 from mscl_jax.data.portable import Portable, framed_backend
+from mscl_jax.data.texts import Text, sides
 from mscl_jax.data.tokenizers import VocabularyTokenizer
 from mscl_jax.errors import UserError, require
 
@@ -70,13 +70,13 @@ class FramedTokenizer(VocabularyTokenizer):
         }
 
     def portable(self) -> Portable:
-        sides, frame = [is_pair for _, is_pair in self._slots], self._frame
+        order, frame = [is_pair for _, is_pair in self._slots], self._frame
         minds_space = self.word_ids(" a") != self.word_ids("a") or bool(self.word_ids(" "))
         spaces = [space * minds_space for space, _ in self._slots]
         differences = []
         if self._mask_token:
             differences.append(f"{self._mask_token} within a text is read as text, not dropped.")
-        if sides[1:] and self._room % 2:
+        if order[1:] and self._room % 2:
             differences.append("If both texts of a pair are cut, the other may keep a token more.")
         return Portable(
             framed_backend(self._backend, frame, self._mask_token),
@@ -86,20 +86,18 @@ class FramedTokenizer(VocabularyTokenizer):
             min(self.tail_length, self._room * self._windows),
             self._windows,
             tuple(spaces),
-            sides[0],
+            order[0],
             tuple(differences),
         )
 
     def for_pairs(self) -> NoReturn:
         raise UserError("A prefix and encoder.windows are for single texts, and these are pairs.")
 
-    def _contents(self, texts: Iterator[str]) -> Iterator[tuple[np.ndarray, ...]]:
+    def _contents(self, texts: Iterator[Text]) -> Iterator[tuple[np.ndarray, ...]]:
         """Each text's ids for each slot. A mask token within a text would pass for the gap."""
-        count = len(self._slots)
-        sides = (text.partition(JOINT)[::2] if count > 1 else (text,) for text in texts)
-        filled = (space + both[is_pair] for both in sides for space, is_pair in self._slots)
+        filled = (space + sides(text)[side] for text in texts for space, side in self._slots)
         encoded = (ids[ids != self.mask_id] for ids in self._encode_ends(filled, False))
-        return zip(*[encoded] * count, strict=True)
+        return zip(*[encoded] * len(self._slots), strict=True)
 
     def _framed(self, *contents: np.ndarray) -> np.ndarray:
         """One window."""
@@ -110,11 +108,11 @@ class FramedTokenizer(VocabularyTokenizer):
         starts = range(0, max(len(ids), 1), self._room)
         return np.concatenate([self._framed(ids[at : at + self._room]) for at in starts])
 
-    def _whole_ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
+    def _whole_ids(self, texts: Iterator[Text]) -> Iterator[np.ndarray]:
         for contents in self._contents(texts):
             yield self._framed(*contents) if contents[1:] else self._windowed(*contents)
 
-    def _ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
+    def _ids(self, texts: Iterator[Text]) -> Iterator[np.ndarray]:
         room = self._room * self._windows
         tail = min(self.tail_length, room)
         for ids, *others in self._contents(texts):

@@ -4,10 +4,12 @@ import collections
 import dataclasses
 import logging
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from mscl_jax.data.examples import Examples
+from mscl_jax.data.labels import Label
 from mscl_jax.data.names import tidy_name, without_decimal_comma
 from mscl_jax.errors import require, unknown
 
@@ -59,6 +61,6 @@ def map_labels(examples: Examples, text: str, needs_every_label: bool = True) ->
     return mapped
 
 
-def renamed(examples: Examples, names: Mapping[str, str]) -> Examples:
+def renamed(examples: Examples, names: Mapping[Any, Label]) -> Examples:
     labels = np.array([names.get(name, name) for name in examples.labels], object)
     return dataclasses.replace(examples, labels=labels)

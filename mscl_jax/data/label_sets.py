@@ -11,16 +11,9 @@ from typing import Any
 import numpy as np
 
 from mscl_jax.data import label_lists
-from mscl_jax.data.examples import (
-    JOINT,
-    Examples,
-    Place,
-    as_label_set,
-    count_names,
-    names_in,
-    unknown_in,
-)
+from mscl_jax.data.examples import Examples, Place
 from mscl_jax.data.label_map import parse_label_map, renamed
+from mscl_jax.data.labels import Label, LabelSet, count_names, names_in, unknown_in
 from mscl_jax.data.names import tidy_name, without_decimal_comma
 from mscl_jax.data.tables.table import Table, flags_for
 from mscl_jax.errors import UserError, require, unknown
@@ -28,7 +21,7 @@ from mscl_jax.errors import UserError, require, unknown
 _logger = logging.getLogger(__name__)
 _YES = {"1", "true", "yes", "y", "x", "wahr", "vrai", "verdadero"}
 _NO = {"", "0", "false", "no", "n", "falsch", "faux", "falso"}
-_POSITION_MARK = re.compile(r"[01]\.?|0\.\d+|true|false|null|none|nan|")
+_POSITION_MARK = re.compile(r"[01]\.?|-1\.?|0\.\d+|true|false|null|none|nan|")
 
 
 def _mark(cell: Any) -> str:
@@ -50,14 +43,16 @@ class SetColumns:
         else:
             self.columns, names = _marked_columns(table, known, taken), ["", ""]
         self._names = [tidy_name(table.header[at]) for at in self.columns] if names[1:] else []
+        # A model's labels that have no column here.
+        self._unmarked = set(known) - set(self._names) if self._names else set()
 
-    def read(self, cells: list[Any], place: Place) -> str:
-        """A list gets a leading joint, which tells `split_joined` to leave its labels whole."""
+    def read(self, cells: list[Any], place: Place) -> Label:
+        """A plain cell is left for `split_joined`."""
         if (marks := self._marks(cells)) is not None:
             return self._marked(marks, place)
         _refuse_positions(cell := cells[self.columns[0]], place)
         if (listed := label_lists.listed_labels(cell)) is not None:
-            return JOINT + as_label_set(listed)
+            return LabelSet.of(listed)
         require(
             not isinstance(cell, list | tuple | set),
             f"{place}: each label in a list must be one value: {str(cell)[:200]}.",
@@ -77,7 +72,7 @@ class SetColumns:
         rows = (self._marks(cells) or {} for _, cells in self._table.rows())
         return {name for row in rows for name, cell in row.items() if _mark(cell) in _NO - {""}}
 
-    def _marked(self, marks: dict[str, Any], place: Place) -> str:
+    def _marked(self, marks: dict[str, Any], place: Place) -> LabelSet:
         read = {name: mark for name, cell in marks.items() if (mark := _mark(cell))}
         for name, mark in read.items():
             if mark not in _YES and mark not in _NO:
@@ -86,7 +81,7 @@ class SetColumns:
                     "where a text has a label, 0 where it has not, and nothing if that is unknown."
                 )
         given = (name for name, mark in read.items() if mark in _YES)
-        return JOINT + as_label_set(given, self._denied - read.keys())
+        return LabelSet.of(given, self._denied - read.keys() | self._unmarked)
 
 
 def _refuse_positions(cell: Any, place: Place) -> None:
@@ -129,16 +124,17 @@ def _marked_columns(table: Table, known: Collection[str], taken: Collection[Any]
 def split_joined(examples: Examples, separator: str, known: Collection[str]) -> Examples:
     """From what `SetColumns.read` gives to label sets."""
     cells = set(examples.labels)
-    plain = {cell for cell in cells if not cell.startswith(JOINT)} - set(known)
+    plain = {cell for cell in cells if isinstance(cell, str)} - set(known)
     if not separator:
         separator = label_lists.guess_separator(plain, known)
         if separator:
             _logger.info("Labels are split at %r. data.label_separator changes that.", separator)
 
-    def as_set(cell: str) -> str:
-        if cell not in plain or separator in {"", "none"}:
-            return cell.removeprefix(JOINT)
-        return as_label_set(map(tidy_name, cell.split(separator)))
+    def as_set(cell: Label) -> LabelSet:
+        if isinstance(cell, LabelSet):
+            return cell
+        is_joined = cell in plain and separator not in {"", "none"}
+        return LabelSet.of(map(tidy_name, cell.split(separator)) if is_joined else [cell])
 
     return _without_unmarked(renamed(examples, {cell: as_set(cell) for cell in cells}))
 
@@ -152,8 +148,8 @@ def _without_unmarked(examples: Examples) -> Examples:
     is_kept = np.array([unknown[label] != names for label in examples.labels], bool)
     dropped = "" if is_kept.all() else f" {(~is_kept).sum()} rows have no others, and are left out."
     _logger.warning(
-        "%d marks are blank for labels that are elsewhere marked no. They count as unknown, and "
-        "enter no loss or score.%s",
+        "%d marks are blank for labels that are elsewhere marked no, or have no column. They count "
+        "as unknown, and enter no loss or score.%s",
         count, dropped,
     )  # fmt: skip
     return examples[is_kept]
@@ -169,21 +165,10 @@ def map_label_sets(examples: Examples, text: str, needs_every_label: bool) -> Ex
     lines = [f"{o!r} -> {repr(n) if n else 'dropped'}: {counts[o]}" for o, n in mapping.items()]
     _logger.warning("data.label_map keeps every row.\n  %s", "\n  ".join(lines))
     mapped = {
-        label: as_label_set(
+        label: LabelSet.of(
             (mapping.get(name, name) for name in names_in(label)),
             (mapping.get(name, name) for name in unknown_in(label)),
         )
         for label in set(examples.labels)
     }
     return renamed(examples, mapped)
-
-
-def rarest_labels(labels: np.ndarray) -> np.ndarray:
-    """Each row's rarest label, by which sets are stratified: most whole sets are too rare."""
-    if not any(JOINT in label or unknown_in(label) for label in set(labels)):
-        return labels
-    counts = count_names(labels)
-    rarest = {
-        label: min(names_in(label), key=counts.__getitem__, default="") for label in set(labels)
-    }
-    return np.array([rarest[label] for label in labels], object)

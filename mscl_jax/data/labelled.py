@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from mscl_jax.data import label_lists
-from mscl_jax.data.examples import Example, Examples, Place, names_in
+from mscl_jax.data.examples import Example, Examples, Place
 from mscl_jax.data.file_names import SPLITS
 from mscl_jax.data.label_map import map_labels, parse_label_map
 from mscl_jax.data.label_sets import SetColumns, map_label_sets, split_joined
+from mscl_jax.data.labels import names_in
 from mscl_jax.data.names import (
     SPREADSHEET_ERROR,
     first_places,
@@ -25,7 +26,14 @@ from mscl_jax.data.names import (
 from mscl_jax.data.placeholders import refuse_placeholders, without_unlabelled
 from mscl_jax.data.score_labels import refuse_scores
 from mscl_jax.data.tables.limits import MAX_BYTES
-from mscl_jax.data.tables.table import Table, TableOptions, cell_text, column_key, is_blank
+from mscl_jax.data.tables.table import (
+    Table,
+    TableOptions,
+    cell_text,
+    column_key,
+    flags_for,
+    is_blank,
+)
 from mscl_jax.data.verdicts import accepted_rows
 from mscl_jax.errors import UserError, require
 from mscl_jax.runtime.progress import tracked
@@ -137,7 +145,7 @@ class _Reader:
         for table, domain, split in parts:
             for row in self._table_rows(table, domain, split, may_lack_labels=len(parts) > 1):
                 count, size = count + 1, size + len(row.text)
-                blank_texts += not row.text.strip()
+                blank_texts += not str(row.text).strip()
                 if count > MAX_ROWS or size > MAX_BYTES:
                     raise too_large(table.name)
                 yield row
@@ -160,6 +168,10 @@ class _Reader:
             _logger.warning("%s is unlabelled (it has no label column): left out.", table.name)
             return
         domain_at, split_at = table.find("domain"), table.find("split")
+        if split_at is None and not (
+            table_split or table.options.split_column or self._known_labels
+        ):
+            _refuse_unnamed_splits(table, table.options.candidates("label", table.header))
         weight_at = table.column("weight") if table.options.weight_column else None
         used, sets = [*table.text_columns, *table.pair_columns, domain_at, weight_at], None
         if table.options.multi_label:
@@ -175,7 +187,7 @@ class _Reader:
         headings = [column_key(table.header[at]) for at in [text_at, label_at]]
         for number, cells in accepted_rows(table, [*used, *label_columns]):
             text, place = table.text(number, cells), Place(table.name, table.unit, number)
-            if not text.strip() and is_blank(cells):
+            if not str(text).strip() and is_blank(cells):
                 continue
             if table.has_header and _repeats(headings, cells[text_at], cells[label_at]):
                 _logger.warning("%s repeats the header, and is no example.", place)
@@ -203,6 +215,23 @@ class _Reader:
                 yield Example(table.text(number, cells), "", domain, "train", place)
 
 
+def _refuse_unnamed_splits(table: Table, label_columns: Collection[int]) -> None:
+    """A column such as `set` or `fold` may mark test rows, which would be trained on."""
+    used = {*table.text_columns, *label_columns, table.find("domain")}
+    found = {at: set[str]() for at in range(len(table.header)) if at not in used}
+    for _, cells in table.rows() if found else []:
+        words = {at: cell_text(cells[at]).strip().lower() for at in found}
+        found = {at: found[at] | {w} for at, w in words.items() if not w or w in SPLITS}
+        if not found:
+            return
+    for at, marks in found.items():
+        require(
+            len({SPLITS[mark] for mark in marks if mark}) < 2,
+            f"{table.name}: the column {table.header[at]!r} marks rows as {sorted(marks - {''})}. "
+            f"Name it in {flags_for('split')}, or give none there to train on all of them.",
+        )
+
+
 def _weight(cell: Any) -> float | None:
     # A comma is a decimal one, unless it could as well mark thousands.
     text = re.sub(r"^(\d+),(?!\d{3}$)(\d+)$|^(0),(\d+)$", r"\1\3.\2\4", cell_text(cell).strip())
@@ -227,7 +256,8 @@ def _fault(kind: str, name: str) -> str:
 def _without_damaged_labels(
     examples: Examples, tables: dict[str, Table], may_be_empty: bool = False
 ) -> Examples:
-    names = set(examples.labels) - ({""} if may_be_empty else set())
+    names = {label for label in examples.labels if isinstance(label, str)}
+    names -= {""} if may_be_empty else set()
     faults = {name: fault for name in names if (fault := _fault("label", name))}
     if not faults:
         return examples

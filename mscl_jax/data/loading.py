@@ -4,7 +4,6 @@ import collections
 import itertools
 import logging
 import os
-from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 from mscl_jax.data.config import DataConfig, comma_separated
@@ -19,7 +18,6 @@ from mscl_jax.data.label_map import map_labels
 from mscl_jax.data.labelled import Part, labelled_examples, too_large
 from mscl_jax.data.language_documents import indexed_folders, read_documents
 from mscl_jax.data.saved_datasets import is_saved_dataset, saved_files
-from mscl_jax.data.single_texts import as_single
 from mscl_jax.data.tables.limits import MAX_BYTES
 from mscl_jax.data.tables.reading import read_table
 from mscl_jax.data.tables.table import Table, cell_text, flags_for
@@ -56,7 +54,7 @@ def load_examples(config: DataConfig) -> Examples:
         examples = _load_corpus(CORPORA[config.corpus], source, config.include_title)
         return map_labels(examples, config.label_map)
     if config.corpus == "langid" and source.is_dir() and not has_tables:
-        examples = _as_single_texts(read_documents(source))
+        examples = Examples.of(read_documents(source))
         require(len(examples) > 0, f"{source} has no documents.")
         return map_labels(examples, config.label_map)
     if source.is_dir() and not has_tables and (indexed := indexed_folders(source)):
@@ -182,11 +180,7 @@ def _load_corpus(corpus: Corpus, source: Path, include_title: bool) -> Examples:
             _logger.warning(
                 "%s has %d texts here and %d as published.", domain, sizes[domain], published
             )
-    return _as_single_texts(
+    return Examples.of(
         Example(f"{title}\n{text}" if include_title and title else text, label, domain, split)
         for _, text, label, domain, title, split in documents
     )
-
-
-def _as_single_texts(rows: Iterable[Example]) -> Examples:
-    return Examples.of(row._replace(text=as_single(row.text)) for row in rows)

@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from mscl_jax.data.examples import JOINT
+from mscl_jax.data.texts import Text, sides
 from mscl_jax.data.tokenizers import Encoded, Tokenizer
 
 # A saved model depends on these constants, and on every step of the hash.
 STEP, MIX, OTHER_SIDE = np.uint32(0x9E3779B1), np.uint32(0x85EBCA6B), np.uint32(1 << 24)
+JOINT = "\x1f"  # Between the texts of a tidied pair, which have no white space but spaces.
 _CHUNK_CHARACTERS = 2**16  # So that the arrays stay in the processor's cache.
 
 
@@ -40,15 +41,15 @@ class NgramTokenizer(Tokenizer):
     def limit(self) -> str:
         return f"It reads at most {self._max_characters} characters of a text, half from each end."
 
-    def share_truncated(self, texts: Iterable[str]) -> float:
+    def share_truncated(self, texts: Iterable[Text]) -> float:
         return float(np.mean([len(text) > self._max_characters for text in texts]))
 
-    def encode(self, texts: Iterable[str]) -> Encoded:
+    def encode(self, texts: Iterable[Text]) -> Encoded:
         none = np.zeros(0, np.int32)
         ids, lengths = map(np.concatenate, zip((none, none), *self.chunks(texts), strict=True))
         return Encoded(ids, np.cumsum(lengths, dtype=np.int64) - lengths, lengths)
 
-    def chunks(self, texts: Iterable[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def chunks(self, texts: Iterable[Text]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For a few texts at a time: their ids end to end, and how many each has."""
         chunk, size = [], 0
         for text in texts:
@@ -59,15 +60,14 @@ class NgramTokenizer(Tokenizer):
         if chunk:
             yield self._hash(chunk)
 
-    def tidied(self, text: str) -> str:
+    def tidied(self, text: Text) -> str:
         """With one space around every word. Lower case and composing can change a length."""
-        sides = text.split(JOINT, 1)
-        half = self._max_characters // 2 // len(sides)
+        half = self._max_characters // 2 // len(sides(text))
 
         def ends(side: str) -> str:
             return f"{side[:half]} {side[len(side) - half :]}" if len(side) > 2 * half else side
 
-        plain = (unicodedata.normalize("NFC", ends(side).lower()) for side in sides)
+        plain = (unicodedata.normalize("NFC", ends(side).lower()) for side in sides(text))
         return JOINT.join(f" {ends(' '.join(side.split()))} " for side in plain)
 
     def _hash(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +93,7 @@ class NgramTokenizer(Tokenizer):
         is_id = ids.ravel() >= 0
         return ids.ravel()[is_id], np.add.reduceat(is_id, starts * ids.shape[1], dtype=np.int32)
 
-    def _whole_ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
+    def _whole_ids(self, texts: Iterator[Text]) -> Iterator[np.ndarray]:
         parts = (np.split(ids, lengths.cumsum()[:-1]) for ids, lengths in self.chunks(texts))
         return itertools.chain.from_iterable(parts)
 

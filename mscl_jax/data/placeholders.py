@@ -26,7 +26,7 @@ _PERHAPS_NO_LABEL = re.compile(
     re.IGNORECASE,
 )
 # Too seldom real to be trained on unasked, and too often to be left out unasked.
-_LIKELY_NO_LABEL = re.compile(r"n/a|tbd|\\n|\.+|_+|[\u2013\u2014]|<unk>", re.IGNORECASE)
+_LIKELY_NO_LABEL = re.compile(r"n/a|null|tbd|\\n|\.+|_+|[\u2013\u2014]|<unk>", re.IGNORECASE)
 _HELD_OUT = {"validation", "test"}
 
 Group = tuple[str, str, str]  # A table, and one domain and split in it.
@@ -34,18 +34,19 @@ Group = tuple[str, str, str]  # A table, and one domain and split in it.
 
 def without_unlabelled(examples: Examples, real: Collection[str]) -> Examples:
     """A domain that is left with training rows alone is split anew, to have validation rows."""
-    names = set(examples.labels)
+    written = list(map(str, examples.labels))
+    names = set(written)
     if not any(_NO_LABEL.fullmatch(name) or _PERHAPS_NO_LABEL.fullmatch(name) for name in names):
         return examples
     tables = (place.table for place in examples.places)
     groups = list(zip(tables, examples.domains, examples.splits, strict=True))
     labels: dict[Group, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for group, label in zip(groups, examples.labels, strict=True):
+    for group, label in zip(groups, written, strict=True):
         labels[group][label] += 1
     unlabelled = {(group, name) for group, name in _find_unlabelled(labels) if name not in real}
     _report(unlabelled, labels)
 
-    rows = zip(groups, examples.labels, strict=True)
+    rows = zip(groups, written, strict=True)
     kept = examples[np.array([row not in unlabelled for row in rows], bool)]
     bereft = {domain for (_, domain, split), _ in unlabelled if split in _HELD_OUT}
     bereft -= set(kept.domains[(kept.splits == "validation") | (kept.splits == "test")])

@@ -9,6 +9,7 @@ import numpy as np
 
 from mscl_jax.data.tables.class_names import class_names, with_names
 from mscl_jax.data.tables.table import Row, Table, TableOptions
+from mscl_jax.data.texts import Text
 from mscl_jax.errors import UserError, require
 
 
@@ -102,7 +103,7 @@ def pair_columns(pairs: Any) -> dict[str, list[Any]]:
     return {name: [row[side] for row in rows] for side, name in enumerate(["text", "pair"])}
 
 
-def texts_of(data: Any, are_pairs: bool = False, trained_columns: Sequence[str] = ()) -> list[str]:
+def texts_of(data: Any, are_pairs: bool = False, trained_columns: Sequence[str] = ()) -> list[Text]:
     """`trained_columns` are a model's text column, or its two. A frame with any is read by name."""
     text_column, pair_column = [*trained_columns, "", ""][:2]
     options = TableOptions(pair_column=pair_column, trained_text_column=text_column)

@@ -3,7 +3,7 @@
 import logging
 
 from mscl_jax.data.config import DataConfig
-from mscl_jax.data.examples import count_names, names_in
+from mscl_jax.data.labels import count_names, names_in
 from mscl_jax.data.splits import Splits
 from mscl_jax.errors import require
 

@@ -2,16 +2,16 @@
 
 import collections
 import dataclasses
-import hashlib
 import logging
 from collections.abc import Container
 
 import numpy as np
 
 from mscl_jax.data.config import DataConfig
-from mscl_jax.data.examples import Examples, count_names
-from mscl_jax.data.label_sets import rarest_labels
+from mscl_jax.data.examples import Examples
+from mscl_jax.data.labels import count_names, rarest_labels
 from mscl_jax.data.protocols import choose_domains
+from mscl_jax.data.texts import copy_key, text_key
 from mscl_jax.errors import require, unknown
 from mscl_jax.runtime.progress import tracked
 from mscl_jax.task_spec import TaskSpec
@@ -47,12 +47,12 @@ class Splits:
     def unseen(self, learned: Container[bytes] = ()) -> "Splits":
         """Without the held-out rows whose texts the model will have met.
 
-        `learned` has the `text_key` of each text that it knows besides, through another model.
+        `learned` has the `copy_key` of each text that it knows besides, through another model.
         """
-        met = set(map(text_key, self.train.texts))
+        met = set(map(copy_key, self.train.texts))
         parts, seen_texts = {}, dict(self.seen_texts)
         for name in _SCORED_PARTS:
-            rows, keys = getattr(self, name), list(map(text_key, getattr(self, name).texts))
+            rows, keys = getattr(self, name), list(map(copy_key, getattr(self, name).texts))
             is_seen = np.array([key in met or key in learned for key in keys], bool)
             if name == "validation":
                 is_seen &= self.version >= 3
@@ -89,7 +89,8 @@ def make_splits(
     validation = _sample(validation, size, "validation ", keeps_labels)
     require(
         len(set(train.labels)) > 1,
-        f"Training needs two labels or more, and has {sorted(count_names(train.labels))}.",
+        f"Training needs two labels or more, and every row has {sorted(count_names(train.labels))}."
+        + " A list must name its labels, and not mark each with 1 or 0." * config.multi_label,
     )
     require(
         len(validation) > 0,
@@ -225,11 +226,6 @@ def _leave_out(
     require(bool(others), f"Leaving {name} out for validation leaves no source to train on.")
     unused = source_test + validation[validation.domains != name]
     return train.in_domains(others), usable.in_domains([name]), unused
-
-
-def text_key(text: str, salt: str = "") -> bytes:
-    normal = " ".join(text.casefold().split())
-    return hashlib.sha256((salt + normal).encode(errors="surrogatepass")).digest()
 
 
 def _strata(examples: Examples, rows: np.ndarray, salt: str = "") -> Strata:

@@ -1,12 +1,14 @@
 """What a user should know of the data before training on it."""
 
 import collections
+import operator
 from typing import Any, TypedDict
 
 import numpy as np
 
-from mscl_jax.data.examples import count_names, names_in
-from mscl_jax.data.splits import SeenCounts, Splits, text_key
+from mscl_jax.data.labels import Label, count_names, names_in
+from mscl_jax.data.splits import SeenCounts, Splits
+from mscl_jax.data.texts import Text, text_key
 from mscl_jax.data.tokenizers import Tokenizer
 from mscl_jax.errors import listed
 from mscl_jax.runtime.progress import tracked
@@ -40,7 +42,7 @@ def summarise(splits: Splits, tokenizer: Tokenizer) -> Summary:
     }
     domains: dict[str, Any] = {}
     # For each distinct text, the first part, domain, label and place that it was seen with.
-    first: dict[bytes, tuple[str, str, str, Any]] = {}
+    first: dict[bytes, tuple[str, str, Label, Any]] = {}
     conflicts: list[Conflict] = []
     repeats = dict.fromkeys(["all", "across_splits", "across_domains", "with_another_label"], 0)
     for part, examples in parts.items():
@@ -57,7 +59,7 @@ def summarise(splits: Splits, tokenizer: Tokenizer) -> Summary:
                 here = part, domain, label, place or domain
                 if (earlier := first.setdefault(text_key(text), here)) is here:
                     continue
-                differences = [True, *map(str.__ne__, earlier[:3], here[:3])]
+                differences = [True, *map(operator.ne, earlier[:3], here[:3])]
                 for name, differs in zip(repeats, differences, strict=True):
                     repeats[name] += differs
                 if earlier[2] != label and len(conflicts) < _MOST_CONFLICTS:
@@ -82,12 +84,12 @@ def describe_seen(counts: SeenCounts) -> list[str]:
     ]
 
 
-def _conflict(text: str, *rows: tuple[str, Any]) -> Conflict:
+def _conflict(text: Text, *rows: tuple[Label, Any]) -> Conflict:
     def valid(value: Any) -> str:
         return str(value).encode(errors="replace").decode()  # It may hold undecodable bytes.
 
     return {
-        "text": valid(" ".join(text[:_QUOTED_CHARACTERS].split())),
+        "text": valid(" ".join(str(text)[:_QUOTED_CHARACTERS].split())),
         "labels": [", ".join(names_in(label)) for label, _ in rows],
         "places": [valid(place) for _, place in rows],
     }

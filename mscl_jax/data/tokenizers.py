@@ -12,8 +12,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import tokenizers
 
-from mscl_jax.data.examples import JOINT
 from mscl_jax.data.portable import Portable, byte_backend, reading_as_text
+from mscl_jax.data.texts import Text, sides, spaced
 from mscl_jax.errors import UserError, require
 from mscl_jax.runtime.progress import tracked
 
@@ -39,7 +39,7 @@ class Tokenizer(abc.ABC):
     max_length: int
     tail_length: int = 0  # Of a text that is too long, so many tokens come from its end.
     _closing_tokens: int = 0  # Special ones, which end even a text that is cut.
-    _known: dict[str, np.ndarray] | None = None
+    _known: dict[Text, np.ndarray] | None = None
 
     def __init_subclass__(cls) -> None:
         if kind := vars(cls).get("kind"):
@@ -49,7 +49,7 @@ class Tokenizer(abc.ABC):
         """From now on, tokenizes none of the first `MOST_REMEMBERED` texts twice."""
         self._known = self._known or {}
 
-    def encode(self, texts: Iterable[str]) -> Encoded:
+    def encode(self, texts: Iterable[Text]) -> Encoded:
         """Each text's ids, cut to `max_length`."""
         if self._known is None:
             total = len(texts) if isinstance(texts, Sized) else None
@@ -64,10 +64,10 @@ class Tokenizer(abc.ABC):
         ids = np.concatenate([np.zeros(0, np.int32), *rows], dtype=np.int32)
         return Encoded(ids, np.cumsum(lengths, dtype=np.int64) - lengths, lengths)
 
-    def share_truncated(self, texts: Iterable[str]) -> float:
+    def share_truncated(self, texts: Iterable[Text]) -> float:
         return float(np.mean([len(ids) > self.max_length for ids in self._whole_ids(iter(texts))]))
 
-    def share_unknown(self, texts: Iterable[str]) -> float:
+    def share_unknown(self, texts: Iterable[Text]) -> float:
         """Of the texts' tokens."""
         return 0.0
 
@@ -86,7 +86,7 @@ class Tokenizer(abc.ABC):
         """What `load` takes besides the folder."""
         return {"max_length": self.max_length, "tail_length": self.tail_length}
 
-    def _ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
+    def _ids(self, texts: Iterator[Text]) -> Iterator[np.ndarray]:
         tail = max(self.tail_length, self._closing_tokens)
         for ids in self._whole_ids(texts):
             if len(ids) > self.max_length:
@@ -94,7 +94,7 @@ class Tokenizer(abc.ABC):
             yield ids
 
     @abc.abstractmethod
-    def _whole_ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]: ...
+    def _whole_ids(self, texts: Iterator[Text]) -> Iterator[np.ndarray]: ...
 
     @abc.abstractmethod
     def save(self, folder: Path) -> None: ...
@@ -120,7 +120,7 @@ class VocabularyTokenizer(Tokenizer):
 
     @classmethod
     def of_words(
-        cls, texts: Iterable[str], vocab_size: int, folds_case: bool, *lengths: int
+        cls, texts: Iterable[Text], vocab_size: int, folds_case: bool, *lengths: int
     ) -> Self:
         """Words and punctuation. Those beyond the commonest share one id."""
         backend = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token=_UNKNOWN_WORD))
@@ -141,7 +141,11 @@ class VocabularyTokenizer(Tokenizer):
         closing = self._closing_tokens
         opening = len(self._backend.encode("").ids) - closing
         tail = max(self.tail_length - closing, 0)
-        return Portable(self._backend.to_str(), self.max_length, opening, closing, tail)
+        portable = Portable(self._backend.to_str(), self.max_length, opening, closing, tail)
+        if isinstance(self._backend.model, tokenizers.models.WordLevel):
+            note = "Its tokenizer.json lists words of the training texts, names among them."
+            return dataclasses.replace(portable, differences=(note,))
+        return portable
 
     def for_pairs(self) -> "PairTokenizer":
         return PairTokenizer(self._backend, self.max_length, self.tail_length)
@@ -160,17 +164,19 @@ class VocabularyTokenizer(Tokenizer):
         name = model.get("unk_token")
         return self._backend.token_to_id(name) if name else model.get("unk_id")
 
-    def share_unknown(self, texts: Iterable[str]) -> float:
+    def share_unknown(self, texts: Iterable[Text]) -> float:
         ids = np.concatenate([*self._encode_ends(iter(texts), False)])
         return float((ids == self.unknown_id).sum() / max(len(ids), 1))
 
-    def _whole_ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
+    def _whole_ids(self, texts: Iterator[Text]) -> Iterator[np.ndarray]:
         return self._encode_ends(texts, adds_special_tokens=True)
 
-    def _encode_ends(self, texts: Iterator[str], adds_special_tokens: bool) -> Iterator[np.ndarray]:
+    def _encode_ends(
+        self, texts: Iterator[Text], adds_special_tokens: bool
+    ) -> Iterator[np.ndarray]:
         # Tokenizing the middle of a whole book would only take time and memory.
         reach = MOST_CHARACTERS_PER_TOKEN * self.max_length
-        ends = (f"{t[:reach]} {t[-reach:]}" if len(t) > 2 * reach else t for t in texts)
+        ends = (f"{t[:reach]} {t[-reach:]}" if len(t) > 2 * reach else t for t in map(str, texts))
         while chunk := list(itertools.islice(map(valid_unicode, ends), _CHUNK_TEXTS)):
             for encoding in self._backend.encode_batch_fast(chunk, False, adds_special_tokens):
                 yield np.array(encoding.ids, np.int32)
@@ -211,16 +217,16 @@ class PairTokenizer(VocabularyTokenizer):
         )
         return Portable(backend.to_str(), self.max_length, prefixes=("", ""))
 
-    def _encodings(self, texts: Iterator[str]) -> Iterator[tokenizers.Encoding]:
+    def _encodings(self, texts: Iterator[Text]) -> Iterator[tokenizers.Encoding]:
         reach = MOST_CHARACTERS_PER_TOKEN * self.max_length
-        pairs = (tuple(valid_unicode(s[:reach]) for s in t.partition(JOINT)[::2]) for t in texts)
+        pairs = (tuple(valid_unicode(s[:reach]) for s in sides(t)) for t in texts)
         while chunk := list(itertools.islice(pairs, _CHUNK_TEXTS)):
             yield from self._backend.encode_batch_fast(chunk)
 
-    def _whole_ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
+    def _whole_ids(self, texts: Iterator[Text]) -> Iterator[np.ndarray]:
         return (np.array(encoding.ids, np.int32) for encoding in self._encodings(texts))
 
-    def _ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
+    def _ids(self, texts: Iterator[Text]) -> Iterator[np.ndarray]:
         # The library's own truncation would also build every pairing of the parts cut off.
         for encoding in self._encodings(texts):
             ids = np.array(encoding.ids, np.int32)
@@ -246,8 +252,9 @@ class ByteTokenizer(Tokenizer):
     def portable(self) -> Portable:
         return Portable(byte_backend(self._folds_case), self.max_length, tail=self.tail_length)
 
-    def _whole_ids(self, texts: Iterator[str]) -> Iterator[np.ndarray]:
-        for text in map(str.lower, texts) if self._folds_case else texts:
+    def _whole_ids(self, texts: Iterator[Text]) -> Iterator[np.ndarray]:
+        for text in (spaced(str(given)) for given in texts):
+            text = text.lower() if self._folds_case else text
             try:
                 # Restores the bytes of a document that was not UTF-8.
                 content = text.encode(errors="surrogateescape")
@@ -263,6 +270,6 @@ class ByteTokenizer(Tokenizer):
         return cls(**settings)
 
 
-def valid_unicode(text: str) -> str:
+def valid_unicode(text: Text) -> str:
     """JSON escapes and undecodable files can leave lone surrogates, which `tokenizers` refuses."""
-    return text.encode(errors="replace").decode()
+    return spaced(str(text)).encode(errors="replace").decode()

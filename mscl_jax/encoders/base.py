@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mscl_jax.data.texts import Text
 from mscl_jax.data.tokenizers import ByteTokenizer, Tokenizer
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.compute import Compute
@@ -77,7 +78,7 @@ class EncoderSpec:
         """The shape, from the settings alone. Where the texts decide a size, the largest."""
         return cls(dropout=request.config.dropout)
 
-    def load(self, request: EncoderRequest, training_texts: Iterable[str]) -> EncoderSource:
+    def load(self, request: EncoderRequest, training_texts: Iterable[Text]) -> EncoderSource:
         """Adds a tokenizer and any starting weights. By default it reads bytes, and has none."""
         config = request.config
         return EncoderSource(self, ByteTokenizer(config.max_length, config.tail_length))

@@ -10,6 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from mscl_jax.data.texts import Text
 from mscl_jax.data.tokenizers import ByteTokenizer, VocabularyTokenizer
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec, padded
 from mscl_jax.encoders.config import Case, Pooling
@@ -48,7 +49,7 @@ class CnnSpec(EncoderSpec):
             dropout=config.dropout,
         )
 
-    def load(self, request: EncoderRequest, training_texts: Iterable[str]) -> EncoderSource:
+    def load(self, request: EncoderRequest, training_texts: Iterable[Text]) -> EncoderSource:
         cnn, lengths = request.cnn, (request.config.max_length, request.config.tail_length)
         if request.config.name == "byte_cnn":
             return EncoderSource(self, ByteTokenizer(*lengths, folds_case=cnn.case == Case.FOLD))

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from mscl_jax.data.ngram_hashing import NgramTokenizer
+from mscl_jax.data.texts import Text
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
 from mscl_jax.types import Array, Tokens
 
@@ -30,7 +31,7 @@ class NgramSpec(EncoderSpec):
         ngrams = request.ngrams
         return cls(ngrams.buckets, ngrams.embedding_size, dropout=request.config.dropout)
 
-    def load(self, request: EncoderRequest, training_texts: Iterable[str]) -> EncoderSource:
+    def load(self, request: EncoderRequest, training_texts: Iterable[Text]) -> EncoderSource:
         ngrams = request.ngrams
         tokenizer = NgramTokenizer(*ngrams.parsed_lengths(), self.buckets, ngrams.max_characters)
         return EncoderSource(self, tokenizer)

@@ -13,6 +13,7 @@ from flax import traverse_util
 from tokenizers import normalizers
 
 from mscl_jax.data.framing import FramedTokenizer
+from mscl_jax.data.texts import Text
 from mscl_jax.data.tokenizers import VocabularyTokenizer
 from mscl_jax.encoders import checkpoint_files, sentence_models
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
@@ -204,7 +205,7 @@ class TransformerSpec(EncoderSpec):
         )
         return spec
 
-    def load(self, request: EncoderRequest, training_texts: Iterable[str] = ()) -> EncoderSource:
+    def load(self, request: EncoderRequest, training_texts: Iterable[Text] = ()) -> EncoderSource:
         # Every file comes from one commit, even if the branch moves meanwhile.
         commit = checkpoint_files.commit_of(request.config.checkpoint)
         config = dataclasses.replace(request.config, revision=commit)

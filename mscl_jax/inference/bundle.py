@@ -15,6 +15,7 @@ from jax.sharding import Mesh
 
 from mscl_jax.architectures import ARCHITECTURES, Architecture
 from mscl_jax.architectures.config import DomainChoice, ModelConfig
+from mscl_jax.data.texts import Text
 from mscl_jax.data.tokenizers import TOKENIZERS, Tokenizer
 from mscl_jax.encoders.base import spec_from_json
 from mscl_jax.encoders.compute import Compute
@@ -50,7 +51,7 @@ class Bundle(stored.StoredModel):
     def with_task(self, task: Task) -> Self:
         return dataclasses.replace(self, model=self.model.clone(task=task))
 
-    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+    def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
         prediction, choice = self._run(texts), self.model.config.domain_choice
         candidates, features = np.asarray(prediction.logits), np.asarray(prediction.features)
         if self.candidate is not None or len(candidates) == 1:
@@ -63,7 +64,7 @@ class Bundle(stored.StoredModel):
         by_part = dict(zip(self.task.domains, self._calibrated(candidates), strict=True))
         return Predicted(by_rule[choice], features, by_rule, by_part)
 
-    def settled_on(self, chunks: Iterable[list[str]]) -> Self:
+    def settled_on(self, chunks: Iterable[list[Text]]) -> Self:
         if self.model.config.domain_choice != DomainChoice.PER_SET or self.candidate is not None:
             return self
         sums = [self.task.entropies(self._run(texts).logits).sum(axis=1) for texts in chunks]
@@ -97,7 +98,7 @@ class Bundle(stored.StoredModel):
     def reach(self, text: str) -> tuple[int, int]:
         return reach_of(self.tokenizer, text)
 
-    def _run(self, texts: Iterable[str]) -> Prediction:
+    def _run(self, texts: Iterable[Text]) -> Prediction:
         encoded = self.tokenizer.encode(texts)
         return run_model(self.model, self.params, encoded, self.tokenizer.max_length)
 

@@ -22,6 +22,7 @@ METRIC_WORDS = {
     "positive_f1": "F1 of the positive label",
 }
 _MOST_NAMES = 200
+_UNCHECKED = "These may flatter it: it learned from a model whose texts are not on record."
 
 
 class Grouping(enum.StrEnum):
@@ -130,7 +131,7 @@ def write_card(
         "# A text classifier, made with mscl_jax",
         f"It gives each text {how_many} of these labels: {names(task.labels)}.",
         *([f"It has learned from texts of these source domains: {names(named)}."] if named else []),
-        "## Scores on unseen domains",
+        "## Scores on " + ("held-out" if evidence.may_know_targets else "unseen") + " domains",
         *_scores(evidence),
         "## Limits",
         "\n".join(f"- {markdown.escaped(line)}" for line in [*limits, calibration, others]),
@@ -164,5 +165,5 @@ def _scores(evidence: Evidence) -> list[str]:
         if evidence.saw_target_text:
             parts.append("It saw texts of these domains, without their labels.")
         if evidence.may_know_targets:
-            parts.append("It learned from a model whose texts are not on record, and may be these.")
+            parts.insert(0, _UNCHECKED)
     return parts or ["None has been recorded. `mscl evaluate` scores it on a labelled table."]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from mscl_jax.data.texts import Text
 from mscl_jax.errors import listed, require
 from mscl_jax.inference.predictor import Predicted
 from mscl_jax.inference.reach import farthest
@@ -49,6 +50,17 @@ class Ensemble(StoredModel):
                 and bool(member.pair_columns) == bool(first.pair_columns),
                 f"Models 1 and {number} differ in reading pairs, or in giving several labels.",
             )
+            columns = {member.text_column, first.text_column}
+            require(
+                len(columns) == 1 or not any("," in names for names in columns),
+                f"Models 1 and {number} join different columns into a text, and the members of "
+                "an ensemble get the same one. Train them with the same data.text_column.",
+            )
+        common = [
+            pair
+            for pair in first.reading.items()
+            if all(pair in m.reading.items() for m in members)
+        ]
         domains = sorted({domain for member in members for domain in member.task.domains})
         task = dataclasses.replace(first.task, domains=tuple(domains), thresholds=())
         shares = tuple(weight / sum(weights) for weight in weights)
@@ -58,7 +70,7 @@ class Ensemble(StoredModel):
             shares,
             pair_columns=first.pair_columns,
             text_column=first.text_column,
-            reading=first.reading,
+            reading=dict(common),
             known_words=first.known_words,
             training_record=TrainingRecord.joined(member.trained_on for member in members),
         )
@@ -78,7 +90,7 @@ class Ensemble(StoredModel):
     def _with(self, members: Iterable[StoredModel]) -> Self:
         return dataclasses.replace(self, members=tuple(members))
 
-    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+    def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
         texts, sets = list(texts), list(sets)
         each = [member.predict(texts, sets) for member in self.members]
         features = np.concatenate([own.features for own in each], axis=1)
@@ -97,7 +109,7 @@ class Ensemble(StoredModel):
         )
         return self._calibrated(task.log_probabilities(logits))
 
-    def settled_on(self, chunks: Iterable[list[str]]) -> Self:
+    def settled_on(self, chunks: Iterable[list[Text]]) -> Self:
         return self._with(member.settled_on(chunks) for member in self.members)
 
     @property

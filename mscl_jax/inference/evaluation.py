@@ -28,7 +28,7 @@ class OverallScores(Scores):
     set_cuts: NotRequired[list[float]]  # with these cuts for prediction sets.
     saw_target_text: NotRequired[bool]
     splits: NotRequired[dict[str, Scores]]  # Of a table that marks its rows as train or test.
-    trained_on: NotRequired[int]  # The rows that are left out for that reason.
+    trained_on: NotRequired[int | None]  # The rows left out for that reason; None if unknown.
 
 
 def _predict(predictor: Predictor, examples: Examples) -> np.ndarray:

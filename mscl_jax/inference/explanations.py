@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from mscl_jax.data.examples import JOINT
+from mscl_jax.data.texts import Pair, Text, map_sides
 from mscl_jax.inference.predictor import Predictor
 from mscl_jax.inference.stored import StoredModel
 from mscl_jax.tasks.base import Task
@@ -34,16 +34,18 @@ def _word_pattern() -> re.Pattern[str]:
     return re.compile(f"[{_SIGNS}]|{run}|{letter}+(?:['\u2019]{letter}+)*|[\U0001f300-\U0001faff]")
 
 
-def words_of(text: str) -> dict[str, str]:
+def words_of(text: Text) -> dict[str, str]:
     """Each distinct word in lower case, in order, with its first spelling."""
     words: dict[str, str] = {}
-    for word in _word_pattern().findall(text):
+    for word in _word_pattern().findall(str(text)):
         words.setdefault(word.lower(), word)
     return words
 
 
-def without(text: str, words: Collection[str]) -> str:
+def without(text: Text, words: Collection[str]) -> Text:
     """Deletes every occurrence of the lower-case `words`."""
+    if isinstance(text, Pair):
+        return map_sides(lambda side: str(without(side, words)), text)
     marked = _word_pattern().sub(lambda word: "\0" if word[0].lower() in words else word[0], text)
     return re.sub("^(?:\0 ?)+| ?\0", "", marked) if "\0" in marked else text
 
@@ -62,19 +64,19 @@ def answers_of(task: Task, log_probabilities: np.ndarray) -> np.ndarray:
     return np.array([[label in own for label in task.labels] for own in given])
 
 
-def part_read(model: StoredModel, text: str) -> str:
+def part_read(model: StoredModel, text: Text) -> Text:
     """Without the middle or the end of a long text, which the model never gets to."""
 
     def ends(side: str) -> str:
         head, tail = model.reach(side)
         return f"{side[:head]} {side[len(side) - tail :]}" if len(side) > head + tail else side
 
-    return JOINT.join(map(ends, text.split(JOINT))) if model.pair_columns else ends(text)
+    return map_sides(ends, text)
 
 
 def explain(
     model: StoredModel,
-    texts: Sequence[str],
+    texts: Sequence[Text],
     most: int = MOST_WORDS,
     predictor: Predictor | None = None,
 ) -> list[list[tuple[str, float]]]:
@@ -93,7 +95,7 @@ def explain(
 
 
 def _explain_chunk(
-    predictor: Predictor, texts: Sequence[str], most: int
+    predictor: Predictor, texts: Sequence[Text], most: int
 ) -> list[list[tuple[str, float]]]:
     task, spellings = predictor.task, list(map(words_of, texts))
     whole = predictor.predict(texts).log_probabilities

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from mscl_jax.data.texts import Text
 from mscl_jax.errors import Damaged
 from mscl_jax.inference import stored
 from mscl_jax.inference.feeds import GRAPH, LABELS, Feed, serving_lines, serving_notes
@@ -73,7 +74,7 @@ class OnnxModel(stored.StoredModel):
         return dataclasses.replace(self)  # Without its sessions, which cannot be sent.
 
     @functools.cached_property
-    def _readers(self) -> list[Callable[[list[str]], list[list[int]]]]:
+    def _readers(self) -> list[Callable[[list[Text]], list[list[int]]]]:
         try:
             return [feed.opened(self.folder) for feed in self.feeds]
         except (OSError, ValueError) as error:
@@ -98,7 +99,7 @@ class OnnxModel(stored.StoredModel):
     def _damaged(self, error: Exception) -> Damaged:
         return Damaged(f"{self.folder} is incomplete or damaged ({error}). Copy it again.")
 
-    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+    def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
         texts, session = list(texts), self._session
         encoded = list(zip(self.feeds, [read(texts) for read in self._readers], strict=True))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import tokenizers
 
-from mscl_jax.data.examples import JOINT
 from mscl_jax.data.ngram_hashing import NgramTokenizer
+from mscl_jax.data.texts import Text, sides
 from mscl_jax.data.tokenizers import MOST_CHARACTERS_PER_TOKEN, valid_unicode
 from mscl_jax.inference.cards import example_texts
 from mscl_jax.tasks.base import Task
@@ -27,7 +27,7 @@ class Feed:
     prefixes: Sequence[str] = ("",)
     is_swapped: bool = False  # A pair's second text is tokenized first.
 
-    def opened(self, folder: Path) -> Callable[[list[str]], list[list[int]]]:
+    def opened(self, folder: Path) -> Callable[[list[Text]], list[list[int]]]:
         if not self.tokenizer:
             tidied = NgramTokenizer([1], [], 2, self.most_read).tidied
             return lambda texts: [list(map(ord, tidied(text))) for text in texts]
@@ -35,14 +35,13 @@ class Feed:
         backend.no_padding()
         return lambda texts: [e.ids for e in backend.encode_batch_fast([*map(self._given, texts)])]
 
-    def _given(self, text: str) -> str | tuple[str, ...]:
+    def _given(self, given: Text) -> str | tuple[str, ...]:
         # Tokenizing the middle of a whole book would only take time and memory.
-        reach, text = MOST_CHARACTERS_PER_TOKEN * self.most_read, valid_unicode(text)
+        reach = MOST_CHARACTERS_PER_TOKEN * self.most_read
         if self.prefixes[1:]:
-            sides = zip(
-                self.prefixes, text.partition(JOINT)[:: -2 if self.is_swapped else 2], strict=True
-            )
-            return tuple(prefix + side[:reach] for prefix, side in sides)
+            both = zip(self.prefixes, sides(given)[:: -1 if self.is_swapped else 1], strict=True)
+            return tuple(prefix + valid_unicode(side[:reach]) for prefix, side in both)
+        text = valid_unicode(given)
         return self.prefixes[0] + (f"{text[:reach]} {text[-reach:]}" if text[2 * reach :] else text)
 
     def lines(self, are_pairs: bool) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mscl_jax.data.examples import Examples, to_ids
 from mscl_jax.data.ngram_hashing import NgramTokenizer
+from mscl_jax.data.texts import Text
 from mscl_jax.runtime.files import read_arrays
 
 _FILE = "known_words.npz"
@@ -35,7 +36,7 @@ class KnownWords:
         shares = own / np.maximum(np.bincount(domains, minlength=len(names)), 1)
         return cls(holders > 0, float(np.quantile(shares, 0.9)))  # A tiny domain may be odd.
 
-    def warning_for(self, texts: Iterable[str]) -> str | None:
+    def warning_for(self, texts: Iterable[Text]) -> str | None:
         ids = _WORDS.encode(texts).ids
         limit = min(2 * self.usual + _MARGIN, (1 + self.usual) / 2)
         if len(ids) < _LEAST_WORDS or (share := 1 - self.is_known[ids].mean()) <= limit:

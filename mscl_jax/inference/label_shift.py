@@ -11,6 +11,7 @@ from typing import Self, TypedDict
 
 import numpy as np
 
+from mscl_jax.data.texts import Text
 from mscl_jax.errors import require
 from mscl_jax.inference.predictor import Predicted, Predictor
 from mscl_jax.tasks.base import Task
@@ -102,14 +103,14 @@ class Adapting:
     def task(self) -> Task:
         return self.inner.task
 
-    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+    def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
         predicted = self.inner.predict(texts, sets := list(sets))
         logits = predicted.log_probabilities.copy()
         for rows in sets or [np.arange(len(logits))]:
             logits[rows] += self._shift_for(logits[rows]) if self.shift is None else self.shift
         return Predicted(self.task.log_probabilities(logits), predicted.features)
 
-    def settled_on(self, chunks: Iterable[list[str]]) -> Self:
+    def settled_on(self, chunks: Iterable[list[Text]]) -> Self:
         if self.shift is not None:
             return self
         inner = self.inner.settled_on(chunks)

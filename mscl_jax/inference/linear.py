@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from mscl_jax.data.ngram_hashing import NgramTokenizer
+from mscl_jax.data.texts import Text
 from mscl_jax.inference import stored
 from mscl_jax.inference.predictor import Predicted
 from mscl_jax.inference.reach import reach_of
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 _LEVELS = 255
 
 
-def count_rows(tokenizer: NgramTokenizer, texts: Iterable[str]) -> Iterator["csr_array"]:
+def count_rows(tokenizer: NgramTokenizer, texts: Iterable[Text]) -> Iterator["csr_array"]:
     """[texts, buckets], a few texts at a time."""
     from scipy.sparse import csr_array
 
@@ -98,7 +99,7 @@ class LinearModel(stored.StoredModel):
     def with_task(self, task: Task) -> Self:
         return dataclasses.replace(self, own_task=task)
 
-    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+    def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
         logits = np.concatenate([self._logits(rows) for rows in count_rows(self.tokenizer, texts)])
         return Predicted(self._calibrated(self.task.log_probabilities(logits)), logits)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mscl_jax.data.examples import names_in
+from mscl_jax.data.labels import names_in
 from mscl_jax.errors import require
 from mscl_jax.tasks.base import Task
 

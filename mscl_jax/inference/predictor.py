@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from mscl_jax.data.texts import Text
 from mscl_jax.tasks.base import Task
 
 
@@ -22,10 +23,10 @@ class Predictor(Protocol):
     @property
     def task(self) -> Task: ...
 
-    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+    def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
         """For one text or more. They are one set, unless `sets` lists each set's rows."""
 
-    def settled_on(self, chunks: Iterable[list[str]]) -> "Predictor":
+    def settled_on(self, chunks: Iterable[list[Text]]) -> "Predictor":
         """One that predicts these chunks, one by one, as this would predict them all at once.
 
         It may go through `chunks` more than once.

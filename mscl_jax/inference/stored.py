@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import dataclasses
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -11,6 +12,7 @@ import numpy as np
 import safetensors.numpy
 
 from mscl_jax.data.config import DataConfig
+from mscl_jax.data.texts import Text
 from mscl_jax.errors import Damaged, UserError, require
 from mscl_jax.inference import cards
 from mscl_jax.inference.known_words import KnownWords
@@ -67,9 +69,9 @@ class StoredModel(abc.ABC):
         """For the same classes, with other names or thresholds."""
 
     @abc.abstractmethod
-    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted: ...
+    def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted: ...
 
-    def settled_on(self, chunks: Iterable[list[str]]) -> Self:
+    def settled_on(self, chunks: Iterable[list[Text]]) -> Self:
         return self
 
     @property
@@ -133,7 +135,6 @@ class StoredModel(abc.ABC):
             "reading": self.reading,
             "profile": self.profile,
             "set_cuts": self.set_cuts,
-            "has_training_record": self.training_record is not None,
         }
         with replacing(folder) as scratch:
             scratch.mkdir()
@@ -168,7 +169,7 @@ class StoredModel(abc.ABC):
                 profile=description.get("profile"),
                 set_cuts=tuple(description.get("set_cuts", ())),
                 known_words=KnownWords.load(folder),
-                training_record=_record_in(folder, description),
+                training_record=TrainingRecord.load(folder),
                 evidence=cards.read_evidence(folder, task.domains),
             )
 
@@ -182,14 +183,10 @@ def reading_of(data: DataConfig) -> dict[str, Any]:
     }
 
 
-def _record_in(folder: Path, description: Description) -> TrainingRecord | None:
-    return TrainingRecord.load(folder) if description.get("has_training_record") else None
-
-
 def read_training_record(folder: Path, description: Description) -> TrainingRecord:
     """Without loading the model."""
     missing = TrainingRecord.missing(description.get("source_domains", ()))
-    return _record_in(folder, description) or missing
+    return TrainingRecord.load(folder) or missing
 
 
 def read_description(place: Location) -> tuple[Path, Description]:
@@ -201,7 +198,13 @@ def read_description(place: Location) -> tuple[Path, Description]:
         f"{place} has no {DESCRIPTION}. Give the model/ folder of a finished run.",
     )
     folder = local_copy(place)
-    return folder, {"kind": "network"} | read_json(folder / DESCRIPTION, FORMAT_VERSION)
+    description = {"kind": "network"} | read_json(folder / DESCRIPTION, FORMAT_VERSION)
+    if "reading" not in description and place.name == "model":
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            # Before format 6, only the run around a model knew how its table was read.
+            data = json.loads((place.parent / "config.json").read_bytes())["config"]["data"]
+            description["reading"] = {name: data[name] for name in _REMEMBERED if data.get(name)}
+    return folder, description
 
 
 @contextlib.contextmanager

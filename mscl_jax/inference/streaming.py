@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mscl_jax.data.tables.table import Table
+from mscl_jax.data.texts import Text, shortened
 from mscl_jax.errors import require
 from mscl_jax.inference.explanations import explain
 from mscl_jax.inference.prediction_sets import sets_of
@@ -20,10 +21,10 @@ _CHUNK_ROWS, _CHUNK_CHARACTERS = 8192, 2**24
 _COMPARED_TEXTS, _COMPARED_CHARACTERS = 2000, 1000  # With the sources' words.
 
 
-def is_predictions_header(header: list[str]) -> bool:
+def is_predictions_header(header: list[str], prefix: str) -> bool:
     """Whether it ends with the columns that `Predictions` adds, and none of a user's follow."""
     extras = "probability_.*|embedding|best_guess|prediction_set|evidence"
-    added = rf"\n(.*)prediction\n\1confidence(\n\1({extras}))*\Z"
+    added = rf"\n({re.escape(prefix)}|)prediction\n\1confidence(\n\1({extras}))*\Z"
     return bool(re.search(added, "\n".join(header)))
 
 
@@ -54,18 +55,19 @@ class Predictions:
 
     def rows(self) -> Iterator[list[Any]]:
         predictor, stride, self.count = self.predictor.settled_on(self), 1, 0
-        sample: list[str] = []  # Evenly spread over the rows so far.
+        sample: list[Text] = []  # Evenly spread over the rows so far.
         for rows, texts in self._chunks():
             for row, *added in zip(rows, *self._columns(predictor, texts), strict=True):
                 yield [*row, *added]
-            sample += [own[:_COMPARED_CHARACTERS] for own in texts[-self.count % stride :: stride]]
+            spread = texts[-self.count % stride :: stride]
+            sample += [shortened(text, _COMPARED_CHARACTERS) for text in spread]
             self.count += len(texts)
             while len(sample) > _COMPARED_TEXTS:
                 sample, stride = sample[::2], 2 * stride
         if (known := self.model.known_words) and (warning := known.warning_for(sample)):
             logging.getLogger(__name__).warning(warning)
 
-    def _columns(self, predictor: Predictor, texts: list[str]) -> Iterator[Any]:
+    def _columns(self, predictor: Predictor, texts: list[Text]) -> Iterator[Any]:
         task, predicted = predictor.task, predictor.predict(texts)
         answers, confidence = task.decide(predicted.log_probabilities, self.threshold)
         yield from [answers, _rounded(confidence)]
@@ -81,11 +83,11 @@ class Predictions:
             found = explain(self.model, texts, predictor=predictor)
             yield [[word for word, _ in words] for words in found]
 
-    def __iter__(self) -> Iterator[list[str]]:
+    def __iter__(self) -> Iterator[list[Text]]:
         """The texts, in chunks, from the start each time."""
         return (texts for _, texts in self._chunks())
 
-    def _chunks(self) -> Iterator[tuple[list[list[Any]], list[str]]]:
+    def _chunks(self) -> Iterator[tuple[list[list[Any]], list[Text]]]:
         remaining = self.table.rows()
         while True:
             rows, texts, size = [], [], 0

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from mscl_jax.data.examples import Examples
-from mscl_jax.data.splits import text_key
+from mscl_jax.data.texts import Text, copy_key
 from mscl_jax.runtime.files import read_arrays, write_arrays
 
 FILE = "trained_on.npz"
@@ -21,7 +21,7 @@ def _short_keys(keys: Iterable[bytes]) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class TrainingRecord:
-    """A text is known by a hash, which ignores its case and spacing."""
+    """A text is known by its `copy_key`."""
 
     keys: np.ndarray  # Sorted.
     domains: tuple[str, ...]
@@ -29,7 +29,7 @@ class TrainingRecord:
 
     @classmethod
     def of(cls, examples: Examples) -> Self:
-        keys = np.unique(_short_keys(map(text_key, examples.texts)))
+        keys = np.unique(_short_keys(map(copy_key, examples.texts)))
         return cls(keys, tuple(sorted(set(examples.domains))))
 
     @classmethod
@@ -46,13 +46,13 @@ class TrainingRecord:
         )
 
     def __contains__(self, key: object) -> bool:
-        """For a `text_key`."""
+        """For a `copy_key`."""
         assert isinstance(key, bytes)
         at = self.keys.searchsorted(short := _short_keys([key])[0])
         return bool(at < len(self.keys) and self.keys[at] == short)
 
-    def holds(self, texts: Iterable[str]) -> np.ndarray:
-        return np.isin(_short_keys(map(text_key, texts)), self.keys)
+    def holds(self, texts: Iterable[Text]) -> np.ndarray:
+        return np.isin(_short_keys(map(copy_key, texts)), self.keys)
 
     def save(self, folder: Path) -> None:
         write_arrays(
@@ -63,6 +63,8 @@ class TrainingRecord:
         )
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path) -> Self | None:
+        if not (folder / FILE).exists():
+            return None
         keys, domains, is_whole = read_arrays(folder / FILE, "keys", "domains", "is_whole")
         return cls(keys, tuple(domains.tolist()), bool(is_whole))

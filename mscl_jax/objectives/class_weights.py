@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mscl_jax.data.examples import count_names
+from mscl_jax.data.labels import Label, count_names
 from mscl_jax.errors import UserError, require, unknown
 from mscl_jax.task_spec import TaskSpec
 
 
-def class_weights(setting: str, task: TaskSpec, labels: Iterable[str]) -> np.ndarray:
+def class_weights(setting: str, task: TaskSpec, labels: Iterable[Label]) -> np.ndarray:
     """Scaled to a mean of 1 over the training `labels`, so the other losses keep their share."""
     counter = count_names(labels)
     counts = np.array([counter[label] for label in task.labels])

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from mscl_jax.config.root import Config
 from mscl_jax.data.config import DataConfig
-from mscl_jax.data.examples import Examples, count_names
+from mscl_jax.data.examples import Examples
 from mscl_jax.data.label_map import parse_label_map
+from mscl_jax.data.labels import count_names
 from mscl_jax.errors import UserError, require
 from mscl_jax.inference.stored import Description, read_description, read_training_record
 from mscl_jax.inference.training_record import TrainingRecord

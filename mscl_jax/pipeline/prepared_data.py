@@ -6,8 +6,9 @@ from pathlib import Path
 from mscl_jax.adaptation.texts import TargetTexts, load_target_texts
 from mscl_jax.config.root import Config
 from mscl_jax.config.train import SelectionMetric
-from mscl_jax.data.examples import Examples, count_names
+from mscl_jax.data.examples import Examples
 from mscl_jax.data.globs import fixed_folder, is_glob
+from mscl_jax.data.labels import count_names
 from mscl_jax.data.split_checks import check_splits
 from mscl_jax.data.splits import SPLIT_VERSION, Splits, make_splits
 from mscl_jax.errors import require

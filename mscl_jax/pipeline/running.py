@@ -6,7 +6,8 @@ import logging
 from collections.abc import Callable
 
 from mscl_jax.config.root import Config, flatten
-from mscl_jax.data.examples import Examples, count_names
+from mscl_jax.data.examples import Examples
+from mscl_jax.data.labels import count_names
 from mscl_jax.encoders.base import EncoderSource
 from mscl_jax.inference.cards import Evidence
 from mscl_jax.inference.known_words import KnownWords
@@ -68,6 +69,11 @@ def run(
         run_folder.note_kept_defaults(folder, config, record)
     if finished := hosts.on_primary(lambda: run_folder.read_results(folder)):
         _logger.info("%s has finished already.", folder)
+        if splits.seen_texts and "seen_texts" not in finished:
+            _logger.warning(
+                "Its scores count texts that it trained on. Delete its results.json, and rerun to "
+                "score it without them."
+            )
         return finished
 
     start = None

@@ -8,8 +8,9 @@ import logging
 import numpy as np
 
 from mscl_jax.adaptation.texts import read_texts
-from mscl_jax.data.examples import Example, Examples, as_label_set
-from mscl_jax.data.splits import text_key
+from mscl_jax.data.examples import Example, Examples
+from mscl_jax.data.labels import LabelSet
+from mscl_jax.data.texts import Text, copy_key
 from mscl_jax.errors import Damaged, listed, require
 from mscl_jax.inference.loading import load_model
 from mscl_jax.inference.stored import StoredModel
@@ -54,13 +55,13 @@ class Lesson:
         taught[:] = np.where(task.is_known(given), (taught + task.marks(given)) / 2, taught)
 
         guesses = task.decide(np.log(answers[len(known) :]))[0]
-        labels = [as_label_set(own) if task.is_multi_label else own for own in guesses]
+        labels = [LabelSet.of(own) if task.is_multi_label else own for own in guesses]
         rows = (
             Example(text, label, known.domains[0]) for text, label in zip(more, labels, strict=True)
         )
-        targets = set(map(text_key, splits.targets.texts))
+        targets = set(map(copy_key, splits.targets.texts))
         has_target_text = teacher.evidence.saw_target_text or any(
-            text_key(t) in targets for t in more
+            copy_key(t) in targets for t in more
         )
         knows_target = not set(splits.targets.domains).isdisjoint(teacher.trained_on.domains)
         return cls(known + Examples.of(rows), answers, has_target_text or knows_target)
@@ -76,12 +77,12 @@ class Lesson:
         return dataclasses.replace(self.examples, weights=self.examples.weights * margins)
 
 
-def _unlabelled(setup: Setup, data: PreparedData) -> list[str]:
+def _unlabelled(setup: Setup, data: PreparedData) -> list[Text]:
     if not (name := setup.config.distil.unlabelled):
         return []
     texts = read_texts("distil.unlabelled", name, setup.config.data)
-    held_out = set(map(text_key, (data.splits.validation + data.splits.source_test).texts))
-    kept = [text for text in texts if text_key(text) not in held_out]
+    held_out = set(map(copy_key, (data.splits.validation + data.splits.source_test).texts))
+    kept = [text for text in texts if copy_key(text) not in held_out]
     if left_out := len(texts) - len(kept):
         _logger.info(
             "%d unlabelled texts are held-out rows of the sources too, and are left out.", left_out
@@ -89,7 +90,7 @@ def _unlabelled(setup: Setup, data: PreparedData) -> list[str]:
     return kept
 
 
-def _answers(teacher: StoredModel, texts: list[str], setup: Setup, identity: str) -> np.ndarray:
+def _answers(teacher: StoredModel, texts: list[Text], setup: Setup, identity: str) -> np.ndarray:
     """Kept on disk, so that a resumed run or another student does not ask again."""
     precision = Precision(setup.prediction_compute.dtype)
     chunks = [texts[start : start + _CHUNK_TEXTS] for start in range(0, len(texts), _CHUNK_TEXTS)]

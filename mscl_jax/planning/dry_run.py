@@ -3,7 +3,7 @@
 import numpy as np
 
 from mscl_jax.config.train import Tuning
-from mscl_jax.data.examples import count_names
+from mscl_jax.data.labels import count_names
 from mscl_jax.pipeline.continuing import continued
 from mscl_jax.pipeline.inputs import Inputs
 from mscl_jax.pipeline.prepared_data import PreparedData

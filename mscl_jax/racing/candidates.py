@@ -11,7 +11,8 @@ import numpy as np
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
 from mscl_jax.config.train import Tuning
-from mscl_jax.data.examples import Examples, count_names
+from mscl_jax.data.examples import Examples
+from mscl_jax.data.labels import count_names
 from mscl_jax.errors import require
 from mscl_jax.methods import is_fitted_at_once, sees_target_text
 from mscl_jax.racing.request import Request
@@ -76,7 +77,7 @@ class Candidate:
 def is_english(rows: Examples) -> bool:
     sample, english = rows[np.arange(min(len(rows), _SAMPLED_TEXTS))], 0
     for part in sample.by_domain().values():
-        text = " ".join(own[:1000] for own in part.texts).lower()
+        text = " ".join(str(text)[:1000] for text in part.texts).lower()
         words = max(len(text.split()), len(text) // 10, 1)  # Not every script has spaces.
         english += len(part) * (len(_ENGLISH_WORDS.findall(text)) / words >= _LEAST_ENGLISH_SHARE)
     return english >= 0.9 * len(sample)

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+from collections.abc import Container
 
 import numpy as np
 
-from mscl_jax.data.examples import Examples, as_label_set, count_names, names_in, unknown_in
-from mscl_jax.data.label_sets import rarest_labels
-from mscl_jax.data.splits import Splits, text_key
+from mscl_jax.data.examples import Examples
+from mscl_jax.data.labels import Label, LabelSet, count_names, names_in, rarest_labels
+from mscl_jax.data.splits import Splits
+from mscl_jax.data.texts import copy_key, text_key
 from mscl_jax.errors import UserError
 from mscl_jax.inference.cards import Grouping
 from mscl_jax.tasks.base import Task, metric_of
@@ -70,26 +72,23 @@ class Sources:
         labels, is_trained = self.rows.labels.copy(), self.rows.splits == "train"
         for fold in range(self.fold_count):
             known = count_names(self.rows.labels[is_trained & (self.folds != fold)])
-            own = labels[self.folds == fold]
-            kept = {
-                label: as_label_set((n for n in names_in(label) if n in known), unknown_in(label))
-                for label in set(own)
-            }
-            labels[self.folds == fold] = [kept[label] for label in own]
+            left_out = labels[self.folds == fold]
+            kept = {label: _among(label, known) for label in set(left_out)}
+            labels[self.folds == fold] = [kept[label] for label in left_out]
         return labels
 
     @functools.cached_property
     def is_copied(self) -> np.ndarray:
         """The rows whose text another fold has too, so that it is never really left out."""
-        _, texts = np.unique([text_key(text) for text in self.rows.texts], return_inverse=True)
+        _, texts = np.unique([copy_key(text) for text in self.rows.texts], return_inverse=True)
         pairs = np.unique(texts * self.fold_count + self.folds)
         return np.bincount(pairs // self.fold_count)[texts] > 1
 
     def _can_be_judged(self) -> bool:
         if self.fold_count < 2 or self.is_copied.mean() > 0.9:
             return False
-        is_trained, is_lost = self.rows.splits == "train", self._learnable_labels == ""
-        is_lost &= self.rows.labels != ""
+        is_trained, is_lost = self.rows.splits == "train", ~self._learnable_labels.astype(bool)
+        is_lost &= self.rows.labels.astype(bool)
         return all(
             len(set(self.rows.labels[is_trained & (self.folds != fold)])) > 1
             and (self.folds != fold).mean() > 0.1
@@ -100,7 +99,7 @@ class Sources:
     @functools.cached_property
     def judged_at(self) -> np.ndarray:
         """The rows that candidates are scored on, each while its fold is left out."""
-        is_fair = (self._learnable_labels != "") | self.task.is_multi_label
+        is_fair = self._learnable_labels.astype(bool) | self.task.is_multi_label
         most = min(_MOST_JUDGED, max(_MOST_JUDGED_CELLS // len(self.task.labels), 1000))
         return np.flatnonzero(is_fair & ~self.is_copied)[:most]
 
@@ -144,6 +143,11 @@ class Sources:
         return float(np.mean(list(self.scores(logits, metric, at).values())))
 
 
+def _among(label: Label, known: Container[str]) -> Label:
+    names = [name for name in names_in(label) if name in known]
+    return LabelSet.of(names, label.unknown) if isinstance(label, LabelSet) else "".join(names)
+
+
 def _in_fair_order(rows: Examples) -> Examples:
     """Each label's first training row leads. Then each domain, label and split keeps its share."""
     rows = rows[np.argsort([text_key(text, "race ").hex() for text in rows.texts], kind="stable")]
@@ -170,7 +174,7 @@ def _clusters(rows: Examples) -> list[int]:
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.preprocessing import normalize
 
-    texts = [text[:_CLUSTERED_CHARACTERS] for text in rows.texts]
+    texts = [str(text)[:_CLUSTERED_CHARACTERS] for text in rows.texts]
     words = TfidfVectorizer(sublinear_tf=True, min_df=2, max_features=_CLUSTERED_WORDS)
     try:
         counts = words.fit(texts[:_CLUSTERED_TEXTS]).transform(texts)

@@ -51,6 +51,7 @@ class Race:
         for entry in self.entries:
             if entry.rows:  # From the journal. A trial whose answers are lost is made again.
                 entry.logits = self.left_out_logits(entry, entry.settings, entry.rows)
+                entry.score = self.judge.sources.score(entry.logits, self.judge.metric)
         if self.standing():
             self._choose()
         scouted = max(_SCOUTED_ROWS, _SCOUTED_PER_LABEL * len(self.judge.sources.task.labels))

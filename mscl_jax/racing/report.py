@@ -1,19 +1,22 @@
 """A race's `report.html`, which has no script and quotes no row, and the table that does."""
 
 import collections
+import itertools
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mscl_jax.data.examples import JOINT, Examples, names_in, unknown_in
+from mscl_jax.data.examples import Examples
+from mscl_jax.data.labels import names_in, unknown_in
 from mscl_jax.data.tables.writing import write_table
+from mscl_jax.data.texts import sides
 from mscl_jax.inference.cards import METRIC_WORDS, Grouping
 from mscl_jax.racing.candidates import BASELINE
-from mscl_jax.racing.folder import REPORT, SUSPECTS
+from mscl_jax.racing.folder import REPORT, SUSPECTS, TRIALS
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.verdict import RaceResults, Winner
-from mscl_jax.runtime.files import write_bytes
+from mscl_jax.runtime.files import checksum, write_bytes
 from mscl_jax.tasks.base import Task, metric_of
 
 _ANSWERED_SHARES = np.arange(10, 101, 5)
@@ -57,11 +60,25 @@ def write_report(folder: Path, results: RaceResults, winner: Winner, sources: So
         matrix=_matrix(task, truth, given),
         confusions=_confusions(truth, given),
         suspects=len(suspects),
-        suspects_file=SUSPECTS,
+        suspects_file=_write_suspects(folder, suspects).name,
         subject=Grouping(results["grouping"]).subject,
     )
-    write_table(str(folder / SUSPECTS), _SUSPECT_COLUMNS, suspects, raw=False)
     write_bytes(folder / REPORT, page.encode(errors="replace"))
+
+
+def _write_suspects(folder: Path, suspects: list[list[Any]]) -> Path:
+    """Never over a table that someone has edited since it was written."""
+    record, path, numbers = (
+        folder / TRIALS / "suspects.sha256",
+        folder / SUSPECTS,
+        itertools.count(2),
+    )
+    written = record.read_bytes() if record.exists() else b""
+    while path.exists() and checksum(path).encode() != written:
+        path = path.with_stem(f"{Path(SUSPECTS).stem}_{next(numbers)}")
+    write_table(str(path), _SUSPECT_COLUMNS, suspects, raw=False)
+    write_bytes(record, checksum(path).encode())
+    return path
 
 
 def _answering_curve(confidence: np.ndarray, is_right: np.ndarray) -> list[dict[str, float]]:
@@ -98,7 +115,7 @@ def _suspects(
     doubted = np.flatnonzero(~is_right & (confidence >= _SUSPECT_CONFIDENCE))
     suspects = []
     for row in doubted[np.argsort(-confidence[doubted], kind="stable")]:
-        text, place = rows.texts[row].replace(JOINT, "\n"), rows.places[row]
+        text, place = "\n".join(sides(rows.texts[row])), rows.places[row]
         suspects.append([
             *([Path(place.table).name, place.number] if place else ["", ""]),
             rows.domains[row],

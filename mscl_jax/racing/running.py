@@ -96,7 +96,11 @@ def run_race(
     entries = [*map(Entry, [candidates.baseline(request, sources.rows), *rivals])]
     with locked(workdir):
         folder.claim(workdir, request, fingerprint, field)
-        if finished := folder.finished_results(workdir, request.budget):
+        finished = folder.finished_results(workdir, request.budget)
+        # A race that has no count of its copies scored them, and is scored again.
+        if finished and (
+            "seen_texts" in finished or not (splits.seen_texts or any(sources.is_copied))
+        ):
             _logger.info("%s has finished already. A larger budget goes on from there.", workdir)
             return finished
         return _Session(request, workdir, splits, sources, entries, observer, started).run()

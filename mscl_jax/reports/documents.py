@@ -9,22 +9,20 @@ from mscl_jax.runtime.storage import Location
 
 
 def write_documents(
-    folder: Location, name: str, tables: list[Table], pictures: list[Picture]
+    folder: Location, name: str, tables: list[Table], pictures: list[Picture], is_ours: bool
 ) -> None:
+    """Unless the folder `is_ours`, it replaces only what it has written before."""
     texts = {
         "md": formats.to_markdown(tables, pictures),
         "tex": formats.to_latex(tables, pictures),
         "csv": formats.to_csv(tables),
         "html": formats.to_html(tables, pictures),
     }
+    files = {f"{name}.{suffix}": text.encode(errors="replace") for suffix, text in texts.items()}
     # Ours come as a set, so a lone one is somebody else's.
-    found = [path for suffix in texts if (path := folder / f"{name}.{suffix}").exists()]
-    require(
-        len(found) in {0, len(texts)} or folder.name == name,
-        f"{', '.join(map(str, found))} would be replaced. Give another --output.",
-    )
-    for suffix, text in texts.items():
-        write_bytes(folder / f"{name}.{suffix}", text.encode(errors="replace"))
-    for picture in pictures:
-        write_bytes(folder / f"{picture.name}.png", picture.png)
-        write_bytes(folder / f"{picture.name}.pdf", picture.pdf)
+    is_ours |= all((folder / file).exists() for file in files)
+    files |= {f"{p.name}.{kind}": getattr(p, kind) for p in pictures for kind in ["png", "pdf"]}
+    found = [str(folder / file) for file in [*files, f"{name}.json"] if (folder / file).exists()]
+    require(is_ours or not found, f"{', '.join(found)} would be replaced. Give another --output.")
+    for file, content in files.items():
+        write_bytes(folder / file, content)

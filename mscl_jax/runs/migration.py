@@ -98,7 +98,9 @@ def former_defaults(config: Config, version: int) -> Settings:
     return {
         name: former
         for name, (last_version, former) in _FORMER_DEFAULTS.items()
-        if version <= last_version and ours[name] == usual[name]
+        if version <= last_version
+        and ours[name] == usual[name]
+        and name.rpartition(".")[2] not in config.given
     }
 
 

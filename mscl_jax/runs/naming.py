@@ -10,7 +10,14 @@ from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
 from mscl_jax.errors import UserError
 from mscl_jax.runs import run_folder
-from mscl_jax.runs.migration import StoredConfig, identity, lasting_key, plain_settings
+from mscl_jax.runs.migration import (
+    Settings,
+    StoredConfig,
+    former_defaults,
+    identity,
+    lasting_key,
+    plain_settings,
+)
 from mscl_jax.runtime.storage import Location
 
 HASH_PATTERN = "[0-9a-f]" * 12
@@ -48,13 +55,18 @@ class RunNames:
             for name in self._by_key.get(lasting_key(plain_settings(config)), [])
             if not self._stored[name].differences(config)
         ]
-        named, taken = dict[int, tuple[str, Config]](), set[str]()
+        named, taken, common = dict[int, tuple[str, Config]](), set[str](), Settings()
         # The closest first: a sweep may have both values of a field whose default has changed.
         for _, at, name, kept in sorted(matches, key=lambda match: match[:3]):
             if at not in named and name not in taken:
                 named[at] = name, configure(configs[at], kept)
                 taken.add(name)
-        return [named.get(at, (config_hash(config), config)) for at, config in enumerate(configs)]
+                common |= kept
+        # A seed that is added to an old sweep must be comparable with the others.
+        for at in set(range(len(configs))) - named.keys():
+            shared = former_defaults(configs[at], 1).items() & common.items()
+            named[at] = config_hash(config := configure(configs[at], dict(shared))), config
+        return [named[at] for at in range(len(configs))]
 
     def name_of(self, config: Config) -> str:
         return self.assign([config])[0][0]

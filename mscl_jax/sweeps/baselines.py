@@ -10,8 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from mscl_jax.config.root import Config
-from mscl_jax.data.examples import JOINT, Examples
+from mscl_jax.data.examples import Examples
 from mscl_jax.data.splits import Splits
+from mscl_jax.data.texts import Pair, Text, sides
 from mscl_jax.encoders.base import reads_characters
 from mscl_jax.inference.predictor import Predicted
 from mscl_jax.runs.results import Scored, scored
@@ -44,11 +45,11 @@ def _features(config: Config) -> Any:
         return tfidf(**grams)
 
     def side(number: int) -> Any:
-        return tfidf(preprocessor=lambda pair: pair.split(JOINT)[number].lower(), **grams)
+        return tfidf(preprocessor=lambda pair: sides(pair)[number].lower(), **grams)
 
-    def overlap(pair: str) -> list[str]:
+    def overlap(pair: Pair) -> list[str]:
         """The second text's words, each marked by whether the first has it too."""
-        first, second = (re.findall(r"\w+", text) for text in pair.lower().split(JOINT))
+        first, second = (re.findall(r"\w+", text.lower()) for text in sides(pair))
         return [name for word in second for name in [f"{word in first}", f"{word in first} {word}"]]
 
     return make_union(side(0), side(1), tfidf(analyzer=overlap))
@@ -71,7 +72,7 @@ def _linear_baseline(
 
     scorers = list(map(scorer, targets.T))
 
-    def logits(texts: list[str]) -> np.ndarray:
+    def logits(texts: list[Text]) -> np.ndarray:
         given = features.transform(texts)
         return np.stack([score(given) for score in scorers], axis=1)
 
@@ -95,11 +96,11 @@ class _Baseline:
     """A `Predictor`."""
 
     task: Task
-    logits: Callable[[list[str]], np.ndarray]
+    logits: Callable[[list[Text]], np.ndarray]
 
-    def predict(self, texts: Iterable[str], sets: Iterable[np.ndarray] = ()) -> Predicted:
+    def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
         logits = self.logits(list(texts))
         return Predicted(self.task.log_probabilities(logits), logits)
 
-    def settled_on(self, chunks: Iterable[list[str]]) -> Self:
+    def settled_on(self, chunks: Iterable[list[Text]]) -> Self:
         return self

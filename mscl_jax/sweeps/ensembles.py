@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from jax.sharding import Mesh
 
-from mscl_jax.data.examples import Examples, count_names
+from mscl_jax.data.examples import Examples
+from mscl_jax.data.labels import count_names
 from mscl_jax.data.splits import SPLIT_VERSION, Splits
 from mscl_jax.errors import require
 from mscl_jax.inference.cards import Evidence

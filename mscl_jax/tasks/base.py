@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict
 
 import numpy as np
 
+from mscl_jax.data.labels import Label
 from mscl_jax.task_spec import TaskSpec
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class Task(TaskSpec, abc.ABC):
     thresholds: tuple[float, ...] = dataclasses.field(default=(), compare=False)
 
     @abc.abstractmethod
-    def encode(self, labels: Iterable[str]) -> np.ndarray:
+    def encode(self, labels: Iterable[Label]) -> np.ndarray:
         """The targets that a loss takes."""
 
     @staticmethod

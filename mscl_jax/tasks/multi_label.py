@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from mscl_jax.data.examples import count_names, names_in, to_ids, unknown_in
+from mscl_jax.data.examples import to_ids
+from mscl_jax.data.labels import Label, count_names, names_in, unknown_in
 from mscl_jax.errors import unknown
 from mscl_jax.task_spec import TaskSpec
 from mscl_jax.tasks.base import Scores, Task, calibration_error
@@ -33,7 +34,7 @@ class MultiLabel(Task):
             raise unknown("data.positive_label", positive_label, names.labels)
         return cls(names.labels, names.domains, positive_label or None)
 
-    def encode(self, labels: Iterable[str]) -> np.ndarray:
+    def encode(self, labels: Iterable[Label]) -> np.ndarray:
         """1 where a text has the label, 0 where it has not, and -1 where that is unknown."""
         return _indicators(list(labels), self.labels)
 
@@ -131,7 +132,7 @@ class MultiLabel(Task):
         return scores
 
 
-def _indicators(labels: Sequence[str] | np.ndarray, names: Sequence[str]) -> np.ndarray:
+def _indicators(labels: Sequence[Label] | np.ndarray, names: Sequence[str]) -> np.ndarray:
     marks, listed = np.zeros((len(labels), len(names)), np.int8), set(names)
     unknown = [[name for name in unknown_in(label) if name in listed] for label in labels]
     for mark, sets in [(1, list(map(names_in, labels))), (-1, unknown)]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from mscl_jax.data.examples import to_ids
+from mscl_jax.data.labels import Label
 from mscl_jax.errors import unknown
 from mscl_jax.task_spec import TaskSpec
 from mscl_jax.tasks.base import Scores, Task, calibration_error
@@ -27,8 +28,8 @@ class SingleLabel(Task):
         later = names.labels[1] if len(names.labels) == 2 else None
         return cls(names.labels, names.domains, positive_label or later)
 
-    def encode(self, labels: Iterable[str]) -> np.ndarray:
-        return to_ids(labels, self.labels)
+    def encode(self, labels: Iterable[Label]) -> np.ndarray:
+        return to_ids(map(str, labels), self.labels)
 
     @staticmethod
     def row_losses(

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
+from mscl_jax.data.texts import Text
 from mscl_jax.data.tokenizers import Tokenizer
 from mscl_jax.encoders.base import EncoderSource, EncoderSpec, padded
 from mscl_jax.encoders.pretrained import TransformerSpec
@@ -48,7 +49,7 @@ def stand_in(encoder: EncoderSource, setup: Setup, file_hashes: dict[str, str]) 
     )
 
 
-def vectors_of(stand_in: EncoderSource, texts: Iterable[str]) -> np.ndarray:
+def vectors_of(stand_in: EncoderSource, texts: Iterable[Text]) -> np.ndarray:
     bits = stand_in.tokenizer.encode(texts).ids
     return bits.view(np.float32).reshape(-1, stand_in.tokenizer.max_length)
 
@@ -98,7 +99,7 @@ class _VectorTokenizer(Tokenizer):
     def __init__(self, tokenizer: Tokenizer, cache: VectorCache, size: int) -> None:
         self._tokenizer, self._cache, self.max_length = tokenizer, cache, size
 
-    def _whole_ids(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
+    def _whole_ids(self, texts: Iterable[Text]) -> Iterator[np.ndarray]:
         vectors = self._cache.vectors(self._tokenizer.encode(list(texts)))
         return (vector.view("<i4") for vector in vectors)
 

@@ -8,7 +8,7 @@ import transformers
 from sklearn.linear_model import LogisticRegression
 
 import mscl_jax
-from mscl_jax.data.examples import as_pair
+from mscl_jax.data.texts import Pair
 from mscl_jax.encoders.base import EncoderRequest, configure_encoder
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import EncoderConfig, Pooling
@@ -123,7 +123,7 @@ def test_only_the_text_is_cut_and_it_cannot_add_a_gap(masked_bert):
     long = "[MASK] the novel is " + "very " * 500 + "poor"
     assert spelt(source, long) == "[CLS] my the novel is poor was [MASK] [SEP]"
     pairs = load(masked_bert, "{pair} {mask} {text}", max_length=8)
-    cut = spelt(pairs, as_pair("a drill is very fine", "the doll"))
+    cut = spelt(pairs, Pair("a drill is very fine", "the doll"))
     assert cut == "[CLS] the doll [MASK] a drill is [SEP]"
 
 

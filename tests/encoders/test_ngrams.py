@@ -11,8 +11,8 @@ from sklearn.svm import LinearSVC
 
 import mscl_jax
 from mscl_jax.data import ngram_hashing
-from mscl_jax.data.examples import as_pair
 from mscl_jax.data.ngram_hashing import NgramTokenizer
+from mscl_jax.data.texts import Pair
 from tests import helpers
 from tests.helpers import train
 
@@ -45,13 +45,13 @@ def test_equal_n_grams_and_no_others_share_an_id(texts):
 
 def test_a_texts_ids_depend_on_nothing_else(monkeypatch):
     tokenizer = NgramTokenizer([2, 5], [1, 3], 1000, 20)
-    texts = ["", "İ" * 50, as_pair("a b", "c"), "x\udc80", "Cafe\u0301  au lait", "café au lait"]
+    texts = ["", "İ" * 50, Pair("a b", "c"), "x\udc80", "Cafe\u0301  au lait", "café au lait"]
     together = each(tokenizer, texts)
     assert together == [each(tokenizer, [text])[0] for text in texts]
     assert together[-1] == together[-2] and max(map(len, together)) <= tokenizer.max_length
     monkeypatch.setattr(ngram_hashing, "_CHUNK_CHARACTERS", 9)
     assert each(tokenizer, texts) == together
-    first, second = each(tokenizer, [as_pair("yes", "no"), as_pair("no", "yes")])
+    first, second = each(tokenizer, [Pair("yes", "no"), Pair("no", "yes")])
     assert not set(first) <= set(second)
 
 

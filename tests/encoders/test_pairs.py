@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mscl_jax
-from mscl_jax.data.examples import as_pair
+from mscl_jax.data.texts import Pair
 from mscl_jax.encoders import pretrained
 from mscl_jax.estimator import TextClassifier
 from tests import helpers
@@ -33,7 +33,7 @@ def tokenizers(request, tiny_bert):
 def test_the_longer_text_is_cut_as_transformers_cuts_it(first, second, tokenizers):
     ours, theirs = tokenizers
     expected = theirs(first, second, truncation="longest_first", max_length=ours.max_length)
-    assert ours.encode([as_pair(first, second)]).ids.tolist() == expected["input_ids"]
+    assert ours.encode([Pair(first, second)]).ids.tolist() == expected["input_ids"]
 
 
 @pytest.mark.hub
@@ -46,7 +46,7 @@ def test_real_encoders_get_their_own_separators_and_segments(name):
         ("Why?", "No."),
     ]
     source, params = pair_source(name, 16), helpers.load_transformer(name)[2]
-    ids = [source.tokenizer.encode([as_pair(*pair)]).ids.tolist() for pair in pairs]
+    ids = [source.tokenizer.encode([Pair(*pair)]).ids.tolist() for pair in pairs]
     found = source.spec.build().apply({"params": params}, helpers.packed(ids))
     inputs = transformers.AutoTokenizer.from_pretrained(name)(
         pairs, truncation=True, max_length=16, padding=True, return_tensors="pt"

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mscl_jax
+from mscl_jax.data.texts import Pair
 from mscl_jax.inference.explanations import explain, part_read, without, words_of
 from mscl_jax.inference.predictor import Predicted
 from mscl_jax.tasks.multi_label import MultiLabel
@@ -60,7 +61,8 @@ def test_the_strongest_words_are_found_in_a_long_text_with_few_passes(task):
 def test_a_deleted_word_is_gone_and_a_pair_stays_a_pair(text, data):
     if words := list(words_of(text)):
         shorter = without(text, {data.draw(st.sampled_from(words))})
-        assert len(shorter) < len(text) and shorter.count("\x1f") == text.count("\x1f")
+        assert len(shorter) < len(text)
+        assert without(Pair(text, text), set(words)) == Pair(*[without(text, set(words))] * 2)
     assert without(text, set()) == text and not words_of(without(text, set(words)))
 
 

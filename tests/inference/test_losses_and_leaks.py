@@ -39,7 +39,11 @@ def test_predict_replaces_its_own_output_and_nothing_else(name, run, reviews, tm
     assert helpers.command("predict", *flags) == 2 and "--overwrite" in capsys.readouterr().err
     assert (tmp_path / name).read_bytes() == reviews.read_bytes()
     assert helpers.command("predict", *flags, "--overwrite", "--prefix=x_", "--probabilities") == 0
-    assert helpers.command("predict", *flags) == helpers.command("predict", *flags) == 0
+    assert helpers.command("predict", *flags, "--prefix=x_") == 0
+    assert helpers.command("predict", *flags) == 2  # They may be a doctor_prediction and the like.
+    assert (
+        helpers.command("predict", *flags, "--overwrite") == helpers.command("predict", *flags) == 0
+    )
 
 
 def test_predictions_that_a_person_has_added_to_are_kept(run, reviews, tmp_path):
@@ -54,6 +58,7 @@ def test_predictions_that_a_person_has_added_to_are_kept(run, reviews, tmp_path)
 
 @pytest.mark.parametrize(("command", "name"), [("train", "config.json"), ("report", "report.md")])
 def test_another_programs_file_is_not_replaced(command, name, run, reviews, tmp_path):
+    (tmp_path := tmp_path / command).mkdir()
     (tmp_path / name).write_text('{"model_type": "bert"}')
     flags = {
         "train": helpers.train_arguments(tmp_path, helpers.SVM | {"data.path": reviews}, "custom"),

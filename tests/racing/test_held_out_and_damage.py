@@ -94,3 +94,12 @@ def test_damaged_files_are_made_again(pattern, how, raced, tmp_path):
     assert helpers.results(folder)["estimate"] == helpers.results(raced)["estimate"]
     ours, theirs = (mscl_jax.load(f).predict_proba([ROWS[0][0]]) for f in [folder, raced])
     np.testing.assert_array_equal(ours, theirs)
+
+
+def test_notes_on_the_suspect_rows_outlive_a_longer_race(raced, tmp_path):
+    folder = shutil.copytree(raced, tmp_path / "race")
+    (folder / "suspect_rows.csv").write_text("my notes")
+    for hours in [2, 3]:
+        assert auto(folder, ROWS, f"--budget={hours}h") == 0
+    assert (folder / "suspect_rows.csv").read_text() == "my notes"
+    assert len(list(folder.glob("suspect_rows*"))) == 2

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mscl_jax
+from mscl_jax.commands.sweep import parse_request
 from mscl_jax.config.root import Config, flatten
 from mscl_jax.runs.migration import StoredConfig, plain_settings, stored_form
 from mscl_jax.runs.naming import RunNames, config_hash
@@ -110,3 +111,16 @@ def test_a_new_default_gives_a_new_hash_and_an_old_run_goes_to_its_closest_reque
     assert old.assign([masked]) == [("old", unmasked)]
     recent = RunNames({"recent": StoredConfig.of(stored_form(unmasked))})
     assert recent.name_of(masked) == config_hash(masked)
+
+
+def test_a_setting_that_is_given_is_never_taken_for_a_default(expected, capsys):
+    run = expected["runs"]["compact_table"]
+    flags = [*run["arguments"], f"--workdir={run['folder']}", "--config.scl.mask_copies=true"]
+    assert helpers.command("train", *flags) == 2
+    assert "scl.mask_copies was False" in capsys.readouterr().err
+
+
+def test_a_seed_that_joins_an_old_sweep_gets_its_settings(expected):
+    runs = parse_request("study.py", [], ["seed=0,7"], []).expand(Path("sweep"))
+    assert {run.config.seed for run in runs} == {0, 7}
+    assert not any(run.config.scl.mask_copies for run in runs)

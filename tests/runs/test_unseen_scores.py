@@ -1,6 +1,8 @@
 """No text that a model has learned from enters a score, a choice or a calibration."""
 
 import json
+import shutil
+import unicodedata
 
 import numpy as np
 import pytest
@@ -8,7 +10,9 @@ import pytest
 import mscl_jax
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
-from mscl_jax.data.splits import make_splits, text_key
+from mscl_jax.data.splits import make_splits
+from mscl_jax.data.texts import text_key
+from mscl_jax.inference.training_record import TrainingRecord
 from tests import helpers
 
 ROWS = helpers.memorable_rows()
@@ -190,3 +194,59 @@ def test_a_teachers_damaged_answers_are_asked_for_again(trained, tmp_path, monke
         (cached,) = tmp_path.glob("cache/teachers/*")
         helpers.zero_the_middle(cached)
     assert checksums[0] == checksums[1]
+
+
+@pytest.mark.parametrize("change", ["{}.", '"{}"', "\ufeff{}\u200b", "{}\u2026"])
+def test_a_copy_is_known_through_what_saving_it_may_add(change):
+    text, record = (
+        "Caf\u00e9 at 5",
+        TrainingRecord.of(Examples.of([Example("caf\u00e9 at 5", "", "")])),
+    )
+    copies = [change.format(unicodedata.normalize(form, text)) for form in ["NFC", "NFD"]]
+    assert record.holds([*copies, "Cafe at 6", f"{text} :("]).tolist() == [True, True, False, False]
+
+
+def test_a_model_without_its_record_predicts_and_marks_its_scores(trained, tmp_path):
+    model = shutil.copytree(trained / "model", tmp_path / "model")
+    (model / "trained_on.npz").unlink()
+    assert helpers.evaluate(model, trained.parent / "run.csv")["trained_on"] is None
+    assert train(tmp_path / "student", ROWS, distil__teacher=model, data__target="a") == 0
+    assert "Scores on unseen" not in (tmp_path / "student/model/README.md").read_text()
+
+
+@pytest.mark.parametrize(("setting", "status"), [("", 2), ("set", 0), ("none", 0)])
+def test_test_rows_under_another_heading_are_not_trained_on_unasked(setting, status, tmp_path):
+    header = [*HEADER[:3], "set"]
+    assert train(tmp_path / "run", marked(), header, data__split_column=setting) == status
+
+
+def test_a_label_map_is_not_applied_twice_and_an_old_run_lends_its_own(tmp_path, capsys):
+    def numbered(*numbers):
+        return [[text, numbers[label == "good"], d] for text, label, d in helpers.toy_rows()]
+
+    run = tmp_path / "run"
+    assert train(run, numbered(1, 2), data__label_map="1:0,2:1") == 0
+    table = helpers.write_csv(tmp_path / "mapped.csv", numbered(0, 1))
+    assert helpers.command("evaluate", f"--model={run}", f"--input={table}") == 2
+    assert "--label-map=none" in capsys.readouterr().err
+    stored = json.loads((run / "model/model.json").read_text())
+    del stored["reading"]
+    (run / "model/model.json").write_text(json.dumps(stored))
+    assert helpers.evaluate(run, tmp_path / "run.csv")["accuracy"] > 0.9
+
+
+def test_models_that_read_other_columns_make_no_ensemble(trained, tmp_path):
+    assert train(tmp_path / "run", ROWS, data__text_column="domain,text") == 0
+    models = ["--model", trained, tmp_path / "run"]
+    assert helpers.command("ensemble", *models, f"--output={tmp_path}/both") == 2
+
+
+def test_a_label_without_a_column_is_unknown_and_not_denied(tmp_path):
+    rows = [
+        [t, int(y == "good"), int(y == "bad"), int("very" in t)] for t, y, _ in helpers.toy_rows()
+    ]
+    header = ["text", "good", "bad", "very"]
+    assert train(tmp_path / "run", rows, header, data__multi_label=True) == 0
+    table = helpers.write_csv(tmp_path / "t.csv", [row[:3] for row in rows], header[:3])
+    scores = helpers.evaluate(tmp_path / "run", table)
+    assert scores["unknown_marks"] == scores["n"] and scores["accuracy"] > 0.9

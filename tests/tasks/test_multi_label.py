@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import mscl_jax
 from mscl_jax.data.config import DataConfig
-from mscl_jax.data.examples import as_label_set, names_in
+from mscl_jax.data.labels import LabelSet, names_in
 from mscl_jax.data.loading import load_examples
 from mscl_jax.errors import UserError
 from mscl_jax.estimator import TextClassifier
@@ -27,7 +27,7 @@ SETS = [["spa", "wi-fi"], [], ["wi-fi"], ["pool", "spa"], ["spa", "pool"], ["poo
 def random_rows(seed, count=200):
     rng = np.random.default_rng(seed)
     truth = rng.random((count, 3)) < [0.4, 0.3, 0.05]
-    labels = np.array([as_label_set(np.array(TASK.labels)[row]) for row in truth], object)
+    labels = np.array([LabelSet.of(np.array(TASK.labels)[row]) for row in truth], object)
     return truth, labels, (2 * truth - 2 + rng.normal(size=truth.shape)).astype(np.float32)
 
 

@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import mscl_jax
 from mscl_jax.data.config import DataConfig
-from mscl_jax.data.examples import as_label_set, names_in, unknown_in
+from mscl_jax.data.labels import LabelSet, names_in, unknown_in
 from mscl_jax.data.loading import load_examples
 from mscl_jax.ops.contrastive import _likeness
 from mscl_jax.tasks.multi_label import MultiLabel
@@ -20,7 +20,7 @@ TASK = MultiLabel(("a", "b", "c"), ())
 
 def as_sets(marks):
     names = np.array(TASK.labels)
-    return np.array([as_label_set(names[row == 1], names[row == -1]) for row in marks], object)
+    return np.array([LabelSet.of(names[row == 1], names[row == -1]) for row in marks], object)
 
 
 def read(path):

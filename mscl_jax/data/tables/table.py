@@ -9,10 +9,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from mscl_jax.data.examples import as_pair
-from mscl_jax.data.single_texts import as_single
 from mscl_jax.data.tables import limits
 from mscl_jax.data.tables.damage import Damage, flag_names
+from mscl_jax.data.texts import Pair, Text
 from mscl_jax.errors import UserError, require
 
 Row = tuple[int, list[Any]]  # Its line or row number, and its cells.
@@ -136,12 +135,12 @@ class Table:
         require(not {*found} & {*self.text_columns}, f"{self.name}: a pair needs two columns.")
         return found
 
-    def text(self, number: int, cells: list[Any]) -> str:
+    def text(self, number: int, cells: list[Any]) -> Text:
         """A row's text, or its pair of texts."""
         first = self._joined_text(number, cells)
         if not self.pair_columns:
-            return as_single(first)
-        return as_pair(first, self._text_of(number, cells[self.pair_columns[0]]))
+            return first
+        return Pair(first, self._text_of(number, cells[self.pair_columns[0]]))
 
     def _joined_text(self, number: int, cells: list[Any]) -> str:
         """Several columns are joined as a title is to its review."""

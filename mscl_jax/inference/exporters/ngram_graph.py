@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mscl_jax.data import ngram_hashing
-from mscl_jax.data.examples import JOINT
+from mscl_jax.data.ngram_hashing import JOINT
 from mscl_jax.ops.onnx_graph import Value
 
 

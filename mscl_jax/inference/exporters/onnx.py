@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mscl_jax.data.examples import as_pair
+from mscl_jax.data.texts import Pair, Text
 from mscl_jax.errors import RunError
 from mscl_jax.inference.exported import LARGE_WEIGHTS, OnnxModel
 from mscl_jax.inference.exporters.graph_inputs import GraphInputs
@@ -70,12 +70,12 @@ def _differences(inputs: GraphInputs, is_quantized: bool) -> list[str]:
     return notes
 
 
-def probe_texts(are_pairs: bool) -> list[str]:
+def probe_texts(are_pairs: bool) -> Sequence[Text]:
     pairs = zip(_PROBES, [*_PROBES[3:], *_PROBES[2::-1]], strict=True)
-    return [as_pair(*pair) for pair in pairs] if are_pairs else _PROBES
+    return [Pair(*pair) for pair in pairs] if are_pairs else _PROBES
 
 
-def checked_gap(exported: OnnxModel, model: StoredModel, texts: Sequence[str]) -> float:
+def checked_gap(exported: OnnxModel, model: StoredModel, texts: Sequence[Text]) -> float:
     """The largest difference between their probabilities. `model` is ready, in float32."""
     theirs, ours = (np.exp(own.predict(texts).log_probabilities) for own in (exported, model))
     if not (gap := float(abs(theirs - ours).max())) <= TOLERANCE:
