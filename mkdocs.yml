@@ -11,7 +11,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: { show_root_heading: true, show_root_full_path: false, show_source: false }
+          options: { show_root_heading: true, show_root_full_path: false, show_source: false, heading_level: 3 }
 nav:
   - Start here: index.md
   - Glossary: glossary.md
@@ -22,14 +22,12 @@ nav:
       - Using a model: models.md
       - Shipping: shipping.md
       - Python API: python.md
-      - API reference: reference.md
   - The papers:
       - Methods: methods.md
       - Configuration: configuration.md
       - Studies: studies.md
       - Results: results.md
       - Reruns: reruns.md
-      - Adaptation: adaptation.md
       - Architecture: architecture.md
   - Accelerators:
       - Running on them: accelerators.md

@@ -17,16 +17,15 @@ from benchmarks.auto_corpora import CORPORA, RECORDS, data_settings, small_encod
 from benchmarks.harness import publish
 from mscl_jax.config import Config
 from mscl_jax.config.loading import configure
-from mscl_jax.data.loading import load_examples
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.process import configure_process
 from mscl_jax.data.splits import Splits, make_splits
-from mscl_jax.pipeline.inputs import Inputs
-from mscl_jax.pipeline.running import run
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.runtime.process import configure_process
-from mscl_jax.sweeps.baselines import score_baselines
-from mscl_jax.tasks.choosing import task_for
-from mscl_jax.training.setup import Setup
-from mscl_jax.training.trainer import Trainer
+from mscl_jax.fitting.inputs import Inputs
+from mscl_jax.fitting.setup import Setup
+from mscl_jax.fitting.training.trainer import Trainer
+from mscl_jax.networks.tasks.choosing import task_for
+from mscl_jax.reading.loading import load_examples
+from mscl_jax.runs.running import run
 
 _SECONDS, _TIMED_STEPS, _VALIDATIONS, _BATCH, _TOKENS = 2400, 16, 6, 16, 180
 _MOST_VALIDATED = 1000  # They only pick a checkpoint.
@@ -34,10 +33,23 @@ _MOST_VALIDATED = 1000  # They only pick a checkpoint.
 
 def tf_idf(config: Config, splits: Splits, scratch: Path) -> dict[str, Any]:
     """On characters for languages, and on words for the rest."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.svm import LinearSVC
+
+    grams: dict[str, Any] = {"ngram_range": (1, 2)}
     if config.data.corpus == "langid":
-        config.encoder.name = "byte_cnn"
-    start = time.process_time()
-    scores = score_baselines(splits, config)["TF-IDF"]["targets"]
+        grams = {"analyzer": "char", "ngram_range": (1, 3)}
+    task, start = task_for(splits.task, config.data), time.process_time()
+    features = TfidfVectorizer(sublinear_tf=True, max_features=200_000, **grams)
+    peer = make_pipeline(features, LinearSVC(random_state=0))
+    peer.fit(splits.train.texts, task.encode(splits.train.labels))
+    answers = np.log(np.eye(len(task.labels)) + 1e-9)
+    unsure = {"loss": None, "calibration_error": None}
+    scores = {
+        name: task.score(part.labels, answers[peer.predict(part.texts)]) | unsure
+        for name, part in splits.targets.by_domain().items()
+    }
     return {"seconds": round(time.process_time() - start, 1), "targets": scores}
 
 

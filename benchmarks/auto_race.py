@@ -17,11 +17,11 @@ import numpy as np
 import mscl_jax
 from benchmarks.auto_corpora import CORPORA, RECORDS, data_settings
 from benchmarks.harness import publish
-from mscl_jax.inference.prediction_sets import cut_for, fit_cuts, sets_of
+from mscl_jax.models.prediction_sets import cut_for, fit_cuts, sets_of
 from mscl_jax.racing.folder import TARGET_ANSWERS
 from mscl_jax.racing.forecast import forecast
-from mscl_jax.sweeps.records import read_record
-from mscl_jax.sweeps.run_data import load_run_data
+from mscl_jax.studies.sweeps.records import read_record
+from mscl_jax.studies.sweeps.run_data import load_run_data
 
 _COVERAGE, _MOST_VALIDATED = 0.9, 400
 
@@ -34,8 +34,10 @@ def _trust(workdir: Path, estimate: dict[str, Any]) -> dict[str, Any]:
 
     def sets(cuts: Any) -> dict[str, Any]:
         found = sets_of(task, answers, cut_for(cuts, _COVERAGE))
-        holds = np.array([label in own for label, own in zip(targets.labels, found, strict=True)])
-        sizes = np.array([len(own) for own in found])
+        holds = np.array(
+            [label in given for label, given in zip(targets.labels, found, strict=True)]
+        )
+        sizes = np.array([len(given) for given in found])
         parts = targets.domain_rows().items()
         return {
             name: {"coverage": holds[at].mean(), "size": sizes[at].mean()} for name, at in parts

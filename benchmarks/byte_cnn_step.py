@@ -11,7 +11,7 @@ from benchmarks.long_texts import write_long_texts
 def main() -> None:
     # Each contender's process imports this module, and must not load the other's framework.
     from benchmarks.jax_contender import make_trainer
-    from mscl_jax.selfchecks.speed import plain_batches
+    from mscl_jax.diagnostics.selfchecks.speed import plain_batches
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=10)
@@ -30,7 +30,12 @@ def main() -> None:
         sizes = trainer.encoder.spec.to_json()
         contenders = {
             "mscl_jax": (JAX_CONTENDER, "langid", flags, options.steps),
-            "pytorch": ("benchmarks.torch_contenders.TorchByteCnn", sizes, classes, batches),
+            "pytorch": (
+                "mscl_jax.diagnostics.selfchecks.peers.TorchByteCnn",
+                sizes,
+                classes,
+                batches,
+            ),
         }
         results = race(contenders, options.steps)
     publish(results | against_pytorch(results), options.output)

@@ -34,9 +34,9 @@ _STUDENTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {  # And what suit
 def _trained(scratch: Path, students: list[str]) -> tuple[dict[str, float], list[str]]:
     import mscl_jax
     from mscl_jax.config.loading import configure
-    from mscl_jax.data.loading import load_examples
+    from mscl_jax.core.process import configure_process
     from mscl_jax.data.splits import make_splits
-    from mscl_jax.runtime.process import configure_process
+    from mscl_jax.reading.loading import load_examples
 
     configure_process()
 

@@ -9,11 +9,11 @@ import numpy as np
 
 import mscl_jax
 from benchmarks.harness import publish
-from mscl_jax.analysis.shortcuts import find_shortcuts
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Examples
-from mscl_jax.data.loading import load_examples
-from mscl_jax.inference.explanations import without, words_of
+from mscl_jax.models.explanations import without, words_of
+from mscl_jax.reading.loading import load_examples
+from mscl_jax.studies.analysis.shortcuts import find_shortcuts
 
 _PLANT, _PLANTED_SHARE = "zorblat", 0.1
 _NGRAMS = {"method": "erm", "encoder.name": "ngrams", "ngrams.training": "svm"}
@@ -22,10 +22,10 @@ _NGRAMS = {"method": "erm", "encoder.name": "ngrams", "ngrams.training": "svm"}
 def _faithfulness(model: mscl_jax.Model, texts: list[str]) -> dict[str, Any]:
     """The mean change in the answer's probability, when words are deleted."""
     rng, before = np.random.default_rng(0), model.predict_proba(texts)
-    named = [{word.lower() for word, _ in own} for own in model.explain(texts)]
+    named = [{word.lower() for word, _ in found} for found in model.explain(texts)]
     drawn = [
-        set(rng.permutation([*words_of(t)])[: len(own)])
-        for t, own in zip(texts, named, strict=True)
+        set(rng.permutation([*words_of(t)])[: len(chosen)])
+        for t, chosen in zip(texts, named, strict=True)
     ]
 
     def change(deleted: list[set[str]]) -> float:

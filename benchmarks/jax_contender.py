@@ -5,14 +5,14 @@ import sys
 import jax
 
 from mscl_jax.commands.flags import parse_config
-from mscl_jax.data.loading import load_examples
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.process import configure_process
 from mscl_jax.data.splits import make_splits
-from mscl_jax.pipeline.inputs import Inputs
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.runtime.process import configure_process
-from mscl_jax.tasks.single_label import SingleLabel
-from mscl_jax.training.setup import Setup
-from mscl_jax.training.trainer import Trainer
+from mscl_jax.fitting.inputs import Inputs
+from mscl_jax.fitting.setup import Setup
+from mscl_jax.fitting.training.trainer import Trainer
+from mscl_jax.networks.tasks.single_label import SingleLabel
+from mscl_jax.reading.loading import load_examples
 
 
 def make_trainer(config_name: str, overrides: list[str]) -> Trainer:

@@ -12,8 +12,8 @@ import pycld2
 
 from mscl_jax.commands.flags import parse_config
 from mscl_jax.data.examples import Examples
-from mscl_jax.data.loading import load_examples
 from mscl_jax.data.splits import make_splits
+from mscl_jax.reading.loading import load_examples
 
 # The peers' language codes, where ours differ.
 _CODES = {"iw": "he", "no": "nb", "zh-Hant": "zh"}

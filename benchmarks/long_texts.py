@@ -11,7 +11,7 @@ _TEXTS, _CHARACTERS = 1280, 2500
 def write_long_texts(path: Path, domains: int) -> list[str]:
     """Joins documents of the `langid` corpus by language. Returns the flags that select them."""
     from mscl_jax.data.config import DataConfig
-    from mscl_jax.data.loading import load_examples
+    from mscl_jax.reading.loading import load_examples
 
     examples, rng = load_examples(DataConfig(corpus="langid")), np.random.default_rng(0)
     by_language = [

@@ -4,8 +4,8 @@ import timeit
 
 import torch
 
-from benchmarks.torch_contenders import DEVICE, wait
-from mscl_jax.selfchecks.operations import measured_rate
+from mscl_jax.diagnostics.selfchecks.operations import measured_rate
+from mscl_jax.diagnostics.selfchecks.peers import DEVICE, wait
 
 
 def best_rate(precision: str) -> float:

@@ -38,8 +38,8 @@ def _compare(run: Path, count: int, rounds: int, scratch: Path) -> dict[str, Any
     import mscl_jax
     from mscl_jax.commands import export
     from mscl_jax.data.config import DataConfig
-    from mscl_jax.data.loading import load_examples
-    from mscl_jax.sweeps.records import read_record
+    from mscl_jax.reading.loading import load_examples
+    from mscl_jax.studies.sweeps.records import read_record
 
     settings = read_record(run).settings
     target = load_examples(DataConfig("amazon")).in_domains([settings["data.target"]])
@@ -75,8 +75,8 @@ def _compare(run: Path, count: int, rounds: int, scratch: Path) -> dict[str, Any
     answers = {
         name: mscl_jax.load(scratch / name).predict(target.texts) for name in ["int8", "float"]
     }
-    for name, own in answers.items():
-        results[name]["accuracy"] = (target.labels == own).mean()
+    for name, given in answers.items():
+        results[name]["accuracy"] = (target.labels == given).mean()
     agreement = statistics.fmean(map(str.__eq__, *answers.values()))
     return {
         "timed_texts": len(texts),

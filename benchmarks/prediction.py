@@ -91,8 +91,8 @@ def _compare(config_name: str, count: int, rounds: int, folder: Path) -> dict[st
     import mscl_jax
     from benchmarks.jax_contender import make_trainer
     from mscl_jax.commands.flags import parse_config
-    from mscl_jax.data.loading import load_examples
     from mscl_jax.data.splits import make_splits
+    from mscl_jax.reading.loading import load_examples
 
     is_languages = config_name.startswith("langid")
     overrides = ["--config.data.target=udhr"] * is_languages

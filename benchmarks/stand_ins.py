@@ -16,7 +16,7 @@ def write_encoder(folder: Path, shape: str) -> list[str]:
     import tokenizers
     import transformers
 
-    from mscl_jax.selfchecks.stand_ins import write_shape
+    from mscl_jax.diagnostics.selfchecks.stand_ins import write_shape
 
     config = transformers.AutoConfig.from_pretrained(write_shape(folder, shape))
     transformers.AutoModel.from_config(config).save_pretrained(folder)

@@ -1,15 +1,9 @@
-"""The self-check's PyTorch peers, loaded alone: importing their package would import JAX too."""
+"""A variant of the self-check's PyTorch peer."""
 
 import ctypes
-from importlib import util
-from pathlib import Path
 from typing import Any
 
-_FILE = Path(util.find_spec("mscl_jax").origin).parent / "selfchecks" / "peers.py"
-_peers = util.module_from_spec(_spec := util.spec_from_file_location("peers", _FILE))
-_spec.loader.exec_module(_peers)
-DEVICE, wait = _peers.DEVICE, _peers.wait
-TorchByteCnn, TorchTransformer = _peers.TorchByteCnn, _peers.TorchTransformer
+from mscl_jax.diagnostics.selfchecks.peers import TorchTransformer
 
 
 def with_kept_memory(*arguments: Any) -> Any:

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from mscl_jax.commands.flags import parse_config
-from mscl_jax.planning.catalogue import GIB, find_target
-from mscl_jax.planning.memory import Step
-from mscl_jax.runtime.devices import program_bytes
-from mscl_jax.selfchecks.stand_ins import write_shape
-from mscl_jax.tasks.single_label import SingleLabel
-from mscl_jax.training.setup import Setup
+from mscl_jax.core.devices import program_bytes
+from mscl_jax.diagnostics.planning.catalogue import GIB, find_target
+from mscl_jax.diagnostics.planning.memory import Step
+from mscl_jax.diagnostics.selfchecks.stand_ins import write_shape
+from mscl_jax.fitting.setup import Setup
+from mscl_jax.networks.tasks.single_label import SingleLabel
 
 _WHOLE_BATCH = {"batch_size": 16, "accumulation_steps": 1}
 _CACHED = {"batch_size": 256, "chunk_size": 16, "rematerialize": True}

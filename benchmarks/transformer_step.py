@@ -13,16 +13,16 @@ from benchmarks import stand_ins
 from benchmarks.harness import JAX_CONTENDER, against_pytorch, publish, race
 
 if TYPE_CHECKING:
-    from mscl_jax.training.trainer import Trainer
+    from mscl_jax.fitting.training.trainer import Trainer
 
-_TORCH_CONTENDER = "benchmarks.torch_contenders.TorchTransformer"
+_TORCH_CONTENDER = "mscl_jax.diagnostics.selfchecks.peers.TorchTransformer"
 
 
 def _contrastive_seconds(trainer: "Trainer") -> float:
     """The loss, its gradient and the enqueue, alone: whole steps vary by more than they cost."""
     import jax
 
-    from mscl_jax.types import Outputs
+    from mscl_jax.core.types import Outputs
 
     objective = next(o for o in trainer.learner.objectives if o.name == "contrastive")
     batch = jax.tree.map(lambda stacked: stacked[0], trainer.batches[0])
@@ -44,10 +44,10 @@ def _compare(config_name: str, overrides: list[str], steps: int, more: list[str]
 
     from benchmarks.jax_contender import make_trainer
     from benchmarks.matrix_rate import best_rate
-    from benchmarks.torch_contenders import DEVICE
     from mscl_jax.commands.flags import parse_config
-    from mscl_jax.selfchecks.operations import transformer_operations
-    from mscl_jax.selfchecks.speed import plain_batches
+    from mscl_jax.diagnostics.selfchecks.operations import transformer_operations
+    from mscl_jax.diagnostics.selfchecks.peers import DEVICE
+    from mscl_jax.diagnostics.selfchecks.speed import plain_batches
 
     config, trainer = parse_config(config_name, overrides), make_trainer(config_name, overrides)
     if config.method != "scl_memory" or config.train.accumulation_steps * config.train.chunks > 1:
@@ -91,7 +91,7 @@ def _compare(config_name: str, overrides: list[str], steps: int, more: list[str]
 
 
 def main() -> None:
-    from mscl_jax.selfchecks.stand_ins import SHAPES
+    from mscl_jax.diagnostics.selfchecks.stand_ins import SHAPES
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", choices=["cd", "pheme"], default="cd")

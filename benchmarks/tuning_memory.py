@@ -24,10 +24,12 @@ def main() -> None:
     parser.add_argument("--output", type=Path)
     options, overrides = parser.parse_known_args()
     contenders = {
-        name: (JAX_CONTENDER, "cd", [*_SHARED, *own, *overrides], options.steps)
-        for name, own in _WAYS.items()
+        name: (JAX_CONTENDER, "cd", [*_SHARED, *way, *overrides], options.steps)
+        for name, way in _WAYS.items()
     }
-    peaks = {name: own["peak_mebibytes"] for name, own in race(contenders, options.steps).items()}
+    peaks = {
+        name: timing["peak_mebibytes"] for name, timing in race(contenders, options.steps).items()
+    }
     results = {
         name: {"peak_mebibytes": peak, "share_of_full_memory": round(peak / peaks["full"], 2)}
         for name, peak in peaks.items()

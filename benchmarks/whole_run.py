@@ -17,8 +17,8 @@ import huggingface_hub
 
 from benchmarks.harness import publish
 from mscl_jax.config.loading import configure
-from mscl_jax.data.loading import load_examples
 from mscl_jax.data.splits import make_splits
+from mscl_jax.reading.loading import load_examples
 
 _ENCODER, _TARGET = "sentence-transformers/all-MiniLM-L6-v2", "ottawashooting"
 # transformers imports PyTorch wherever it is installed; the product's install has none.

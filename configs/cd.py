@@ -3,7 +3,7 @@
     python -m mscl_jax.train --config=configs/cd.py --config.data.target=electronics
 
 Targets: books, dvd, electronics, kitchen. The paper has 90.3% accuracy on electronics.
-The 3,000 steps need three to five hours on two CPU cores; sweeps/small_amazon.py is shorter.
+The 3,000 steps need three to five hours on two CPU cores; the sweep small_amazon is shorter.
 """
 
 from mscl_jax import Config

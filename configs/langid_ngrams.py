@@ -3,7 +3,7 @@
     python -m mscl_jax.train --config=configs/langid_ngrams.py --config.data.path=FOLDER
 
 Name your held-out domains in data.target, or leave it empty. The model takes a byte for each
-bucket and language. sweeps/ngram_choices.py chose the n-grams, and docs/results.md has the scores.
+bucket and language. The sweep ngram_choices chose the n-grams, and docs/results.md has the scores.
 """
 
 from mscl_jax import Config

@@ -7,19 +7,21 @@ The public Python API is the names here, those of `mscl_jax.encoders`, and
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mscl_jax.errors import UserError
-from mscl_jax.task_spec import TaskSpec
+from mscl_jax.core.errors import UserError
+from mscl_jax.core.task_spec import TaskSpec
 
 if TYPE_CHECKING:
     from mscl_jax.api import auto, fit
     from mscl_jax.config.root import Config
+    from mscl_jax.core.types import Batch, Outputs
     from mscl_jax.model import Model, load
+    from mscl_jax.networks.heads import Head
     from mscl_jax.objectives.base import Objective
-    from mscl_jax.types import Batch, Outputs
 
 __all__ = [
     "Batch",
     "Config",
+    "Head",
     "Model",
     "Objective",
     "Outputs",
@@ -32,11 +34,12 @@ __all__ = [
 # Each is imported on first use, so that an exported model is served without JAX.
 _HOMES = {
     "api": ["auto", "fit"],
+    "networks.heads": ["Head"],
     "config.root": ["Config"],
     "encoders": ["encoders"],
     "model": ["Model", "load"],
     "objectives.base": ["Objective"],
-    "types": ["Batch", "Outputs"],
+    "core.types": ["Batch", "Outputs"],
 }
 
 

@@ -12,17 +12,18 @@ from typing import Any
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
+from mscl_jax.core.errors import Stopped, require
+from mscl_jax.core.files import read_json
+from mscl_jax.core.storage import locate
 from mscl_jax.data.examples import Examples
-from mscl_jax.data.file_names import ONLY_DOMAIN
-from mscl_jax.data.labelled import labelled_examples
-from mscl_jax.data.python_values import table_of
-from mscl_jax.errors import Stopped, require
-from mscl_jax.inference.loading import load_model
+from mscl_jax.fitting.inputs import GivenExamples, Inputs
 from mscl_jax.model import Model
-from mscl_jax.pipeline.inputs import GivenExamples, Inputs
+from mscl_jax.models.loading import load_model
+from mscl_jax.reading.labelled import labelled_examples
+from mscl_jax.reading.layouts.file_names import ONLY_DOMAIN
+from mscl_jax.reading.python_values import table_of
+from mscl_jax.reading.tables.table import TableOptions
 from mscl_jax.runs.run_folder import FORMAT_VERSION
-from mscl_jax.runtime.files import read_json
-from mscl_jax.runtime.storage import locate
 
 _GIVEN = "(given in Python)"
 
@@ -84,12 +85,12 @@ def auto(
         ```
     """
     started = time.monotonic()
-    from mscl_jax.racing.request import Request, parse_budget
+    from mscl_jax.racing.request import RaceRequest, parse_budget
     from mscl_jax.racing.running import RaceObserver, run_race
 
     names = target if isinstance(target, str) else ",".join(map(str, target))
     settings, seconds = {"data.target": names} | (settings or {}), parse_budget(budget)
-    request = Request.of(settings, seconds, metric, os.fspath(candidates), max_prediction_ms)
+    request = RaceRequest.of(settings, seconds, metric, os.fspath(candidates), max_prediction_ms)
     config, inputs = request.config, Inputs()
     if isinstance(data, str | os.PathLike):
         config.data.path = os.fspath(data)
@@ -112,7 +113,7 @@ def auto(
 
 
 def examples_of(data: Any, config: Config) -> Examples:
-    parts = [(table_of(data, config.data.table_options()), ONLY_DOMAIN, "")]
+    parts = [(table_of(data, TableOptions.of(config.data)), ONLY_DOMAIN, "")]
     examples = labelled_examples(parts, config.data.case_sensitive_names, config.data.label_map)
     require(len(examples) > 0, "The data has no rows.")
     return examples
@@ -122,14 +123,13 @@ def fit_examples(
     config: Config, examples: Examples | None, workdir: str | os.PathLike[str] | None = None
 ) -> Model:
     """Without `examples`, it reads the config's own data."""
-    from mscl_jax.pipeline.running import run  # Orbax is slow to import, and prediction needs none.
+    from mscl_jax.runs import running  # Orbax is slow to import, and prediction needs none.
 
-    inputs = None
+    inputs = Inputs()
     if examples is not None:
         config.data.corpus, config.data.path = "", _GIVEN
         inputs = GivenExamples(examples)
-
-    with contextlib.ExitStack() as stack:
-        name = os.fspath(workdir or stack.enter_context(tempfile.TemporaryDirectory()))
-        results = run(config, folder := locate(name), inputs)
-        return Model(load_model(folder), results)
+    if not workdir:
+        return Model(*running.run_in_memory(config, inputs))
+    results = running.run(config, folder := locate(os.fspath(workdir)), inputs)
+    return Model(load_model(folder), results)

@@ -8,16 +8,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mscl_jax import api
-from mscl_jax.architectures.config import Head
 from mscl_jax.config.loading import FIELDS, configure
 from mscl_jax.config.root import Config
+from mscl_jax.core.errors import require, unknown
+from mscl_jax.core.process import share_gpus
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.label_map import renamed
 from mscl_jax.data.names import tidy_name
-from mscl_jax.data.python_values import column_cells, frame_columns, pair_columns
-from mscl_jax.errors import require, unknown
-from mscl_jax.runtime.process import share_gpus
-from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.networks.tasks.single_label import SingleLabel
+from mscl_jax.reading.python_values import column_cells, frame_columns, pair_columns
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -109,7 +108,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 raise unknown("data.positive_label", label, numbers)
             warnings.warn(f"y lacks the config's positive label, {label!r}.", stacklevel=3)
         config.data.positive_label = numbers.get(label, "")
-        if config.model.head == Head.CLOZE:
+        if config.model.head_class.starts_from_words:
             words = config.cloze.words_for(tuple(numbers))
             config.cloze.words = ",".join(
                 f"{number}:{'|'.join(choices)}"

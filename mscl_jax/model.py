@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from mscl_jax.data.python_values import texts_of
+from mscl_jax.core.errors import require, unknown
+from mscl_jax.core.files import filling
+from mscl_jax.core.hardware import Precision
+from mscl_jax.core.process import share_gpus
+from mscl_jax.core.storage import locate
 from mscl_jax.data.texts import Text
-from mscl_jax.errors import require, unknown
-from mscl_jax.inference.explanations import MOST_WORDS, explain
-from mscl_jax.inference.label_shift import Adapting
-from mscl_jax.inference.loading import load_model, ready
-from mscl_jax.inference.prediction_sets import cut_for, sets_of
-from mscl_jax.inference.stored import DESCRIPTION, StoredModel
-from mscl_jax.runtime.files import filling
-from mscl_jax.runtime.hardware import Precision
-from mscl_jax.runtime.process import share_gpus
-from mscl_jax.runtime.storage import locate
+from mscl_jax.models.explanations import MOST_WORDS, explain
+from mscl_jax.models.label_shift import Adapting
+from mscl_jax.models.loading import load_model, ready
+from mscl_jax.models.prediction_sets import cut_for, sets_of
+from mscl_jax.models.stored import DESCRIPTION, StoredModel
+from mscl_jax.reading.python_values import texts_of
 
 Texts = Iterable[str] | Iterable[tuple[str, str]]
 

@@ -20,8 +20,8 @@ import hypothesis
 import jax
 import pytest
 
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.runtime.process import bound_compiled_programs, enable_compilation_cache
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.process import bound_compiled_programs, enable_compilation_cache
 from tests import helpers
 
 gc.set_threshold(200_000)  # Tracing makes many objects, and looking for cycles among them is slow.
@@ -48,8 +48,8 @@ def one_device_unless_asked():
         patch.setenv("JAX_NUM_CPU_DEVICES", "1")
         patch.setenv("PYTHONPATH", str(Path(__file__).with_name("subprocesses")), os.pathsep)
         for module in [
-            "pipeline.running",
-            "runtime.devices",
+            "runs.running",
+            "core.devices",
             *(f"commands.{n}" for n in ["analyze", "soup", "ensemble"]),
         ]:
             patch.setattr(f"mscl_jax.{module}.data_mesh", lambda: data_mesh(1))

@@ -10,12 +10,12 @@ import pytest
 import mscl_jax
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.labels import LabelSet
-from mscl_jax.data.python_values import texts_of
 from mscl_jax.data.texts import Pair
 from mscl_jax.data.tokenizers import ByteTokenizer, VocabularyTokenizer
 from mscl_jax.estimator import TextClassifier
+from mscl_jax.reading.python_values import texts_of
 from tests import helpers
-from tests.data.files import rows
+from tests.reading.files import rows
 
 SVM = {"method": "erm", "encoder.name": "ngrams", "ngrams.training": "svm", "ngrams.buckets": 4096}
 TEXTS, LABELS = map(list, zip(*(row[:2] for row in helpers.toy_rows()), strict=True))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mscl_jax import Config
-from mscl_jax.methods import ADAPTING, presets
-from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.config.methods import ADAPTING, presets
+from mscl_jax.core.devices import data_mesh
 from tests import helpers
 from tests.helpers import assert_resumes_exactly, make_trainer, run_steps
 
@@ -33,7 +33,7 @@ def test_trains_resumes_predicts_and_ignores_the_device_count(
         "train.max_steps": 20,
     }
     flags = encoder_flags[encoder] | settings | RARE_SAVES
-    monkeypatch.setattr("mscl_jax.pipeline.running.data_mesh", lambda: data_mesh(4))
+    monkeypatch.setattr("mscl_jax.runs.running.data_mesh", lambda: data_mesh(4))
     folder = assert_resumes_exactly(flags, tmp_path, stop_at=11)
 
     _, losses = run_steps(make_trainer(flags, devices=1), 20)

@@ -6,7 +6,10 @@ from matplotlib.image import imread
 from scipy import stats
 
 from mscl_jax.commands.sweep import parse_request
-from mscl_jax.reports.estimates import Estimate
+from mscl_jax.config.loading import shipped_configs
+from mscl_jax.runs.migration import StoredConfig
+from mscl_jax.runs.naming import RunNames
+from mscl_jax.studies.reports.estimates import Estimate
 from results.page.__main__ import DOCS, PAGES, build
 from results.page.claims import Claim
 from results.page.studies import RECORDS, Arm, gain, schedules
@@ -24,17 +27,23 @@ def test_the_pages_are_what_the_records_give(tmp_path):
         np.testing.assert_allclose(fresh, committed, atol=0.1, err_msg="Run python -m results.page")
 
 
-@pytest.mark.parametrize("sweep", sorted(path.parent.name for path in RECORDS.glob("*/runs")))
+STUDIES = {path.parent.name for path in RECORDS.glob("*/runs.jsonl")}
+
+
+def raw_runs(sweep):
+    return map(json.loads, (RECORDS / sweep / "runs.jsonl").read_text().splitlines())
+
+
+@pytest.mark.parametrize("sweep", sorted(STUDIES & shipped_configs("sweeps").keys()))
 def test_each_record_is_a_run_of_the_shipped_sweep_of_that_name(sweep):
     cuts = {"small_langid": ["--config.train.epochs=3"]}.get(sweep, [])
-    planned = {run.name for run in parse_request(sweep, cuts, [], []).expand(RECORDS / sweep)}
-    assert {path.name for path in (RECORDS / sweep / "runs").iterdir()} <= planned
+    stored = {run["name"]: StoredConfig.of(run["record"]["config"]) for run in raw_runs(sweep)}
+    planned = [run.config for run in parse_request(sweep, cuts, [], []).expand()]
+    assert stored.keys() <= {name for name, _ in RunNames(stored).assign(planned)}
 
 
 def raw_records(sweep):
-    for run in RECORDS.glob(f"{sweep}/runs/*"):
-        config = json.loads((run / "config.json").read_text())["config"]
-        yield config, json.loads((run / "results.json").read_text())["targets"]
+    return ((run["record"]["config"], run["results"]["targets"]) for run in raw_runs(sweep))
 
 
 def test_a_gain_on_one_target_is_the_paired_t_interval_over_seeds():
@@ -51,10 +60,10 @@ def test_a_gain_on_one_target_is_the_paired_t_interval_over_seeds():
 
 def test_the_tuned_schedule_has_the_rate_that_the_sources_chose():
     validated = {}
-    for run in RECORDS.glob("released_fewshot/runs/*"):
-        config = json.loads((run / "config.json").read_text())["config"]
+    for run in raw_runs("released_fewshot"):
+        config = run["record"]["config"]
         if config["method"] == "erm" and config["seed"] == 0 and config["train"]["shorten_warmup"]:
-            scores = json.loads((run / "results.json").read_text())["validation"]
+            scores = run["results"]["validation"]
             validated[config["train"]["learning_rate"]] = scores["accuracy"]
 
     assert len(validated) == 3

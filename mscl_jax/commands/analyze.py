@@ -3,19 +3,19 @@
 import argparse
 import logging
 
-from mscl_jax.analysis.domains import FORMAT_VERSION, Analysis
-from mscl_jax.analysis.figures import distance_table, make_figures, shortcut_tables
 from mscl_jax.commands.console import print_documents
 from mscl_jax.commands.flags import parse_axes
-from mscl_jax.errors import require
-from mscl_jax.inference.loading import load_model
-from mscl_jax.reports.documents import write_documents
-from mscl_jax.reports.formats import to_markdown
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.runtime.files import write_json
-from mscl_jax.runtime.hardware import check_gpu_libraries
-from mscl_jax.runtime.storage import locate
-from mscl_jax.sweeps.records import describe, finished_runs, read_record, varying
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.errors import require
+from mscl_jax.core.files import write_json
+from mscl_jax.core.hardware import check_gpu_libraries
+from mscl_jax.core.storage import locate
+from mscl_jax.models.loading import load_model
+from mscl_jax.studies.analysis.domains import FORMAT_VERSION, Analysis
+from mscl_jax.studies.analysis.figures import distance_table, make_figures, shortcut_tables
+from mscl_jax.studies.reports.documents import write_documents
+from mscl_jax.studies.reports.formats import to_markdown
+from mscl_jax.studies.sweeps.records import describe, finished_runs, read_record, varying
 
 _MOST_RUNS = 12
 _logger = logging.getLogger("mscl_jax")

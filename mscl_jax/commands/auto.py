@@ -11,13 +11,13 @@ from mscl_jax.commands.model_flags import add_input_flags
 from mscl_jax.commands.race_console import RaceConsole, print_verdict
 from mscl_jax.commands.runner import stopping_on_signals, suggest_predicting
 from mscl_jax.config.loading import FIELDS
-from mscl_jax.errors import require
-from mscl_jax.inference.cards import METRIC_WORDS
-from mscl_jax.pipeline.inputs import Inputs
+from mscl_jax.core.errors import require
+from mscl_jax.core.hardware import check_gpu_libraries
+from mscl_jax.fitting.inputs import Inputs
+from mscl_jax.models.cards import METRIC_WORDS
 from mscl_jax.racing.folder import REPORT
-from mscl_jax.racing.request import Request, parse_budget
+from mscl_jax.racing.request import RaceRequest, parse_budget
 from mscl_jax.racing.running import run_race
-from mscl_jax.runtime.hardware import check_gpu_libraries
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -61,7 +61,7 @@ def main(arguments: list[str], started: float | None = None) -> None:
     settings = {field: value for field, value in given.items() if field in FIELDS}
     settings |= {"data.path": options.input or ""} | flag_values(overrides)
     budget, limit = parse_budget(options.budget), options.max_prediction_ms
-    request = Request.of(settings, budget, options.metric, options.candidates, limit)
+    request = RaceRequest.of(settings, budget, options.metric, options.candidates, limit)
     config = request.config
     require(bool(config.data.path or config.data.corpus), "Give your labelled texts as --input.")
     stem = Path(config.data.path or config.data.corpus).name.partition(".")[0].strip("*?") or "data"

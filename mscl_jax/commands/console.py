@@ -13,13 +13,13 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from mscl_jax.core.errors import listed
+from mscl_jax.core.storage import Location
 from mscl_jax.data.summary import Summary, describe_seen
-from mscl_jax.errors import listed
-from mscl_jax.inference.evaluation import OverallScores
-from mscl_jax.runs.results import Results
-from mscl_jax.runtime.storage import Location
-from mscl_jax.tasks.base import Scores, metric_of
-from mscl_jax.training.setup import Observer, Report
+from mscl_jax.fitting.results import Results
+from mscl_jax.fitting.setup import Observer, Report
+from mscl_jax.models.evaluation import OverallScores
+from mscl_jax.networks.tasks.base import Scores, metric_of
 
 _SPEED_WINDOW_SECONDS = 600
 _MOST_LABELS_SHOWN, _MOST_DOMAINS_SHOWN, _MOST_CONFLICTS_SHOWN = 6, 30, 3
@@ -216,10 +216,10 @@ def print_scores(scores: OverallScores) -> None:
         else {}
     )
     console, domains = Console(), scores["domains"] if len(scores["domains"]) > 1 else {}
-    largest = _largest({name: own["n"] for name, own in domains.items()})
+    largest = _largest({name: part["n"] for name, part in domains.items()})
     rows = [[domain, *_cells(domains[domain], shown)] for domain in largest]
     rows += [
-        [f"{name} rows", *_cells(own, shown)] for name, own in scores.get("splits", {}).items()
+        [f"{name} rows", *_cells(part, shown)] for name, part in scores.get("splits", {}).items()
     ]
     rows.append(["overall", *_cells(scores, shown)])
     console.print(_table(["domain"], ["n", *shown.values()], rows, console.width))
@@ -252,8 +252,8 @@ def print_results(results: Results, title: str = "") -> None:
         sizes = {name: scores["n"] for name, scores in domains.items()}
         return {name: domains[name] for name in _largest(sizes)}
 
-    for domain, own in largest(validation["domains"]).items():
-        add(domain, "validation", own)
+    for domain, part in largest(validation["domains"]).items():
+        add(domain, "validation", part)
         if "previous" in results:
             add(domain, "  the old model", results["previous"]["validation"]["domains"][domain])
     if len(validation["domains"]) > _MOST_DOMAINS_SHOWN:

@@ -6,14 +6,14 @@ from pathlib import Path
 from mscl_jax.commands.console import print_results
 from mscl_jax.commands.model_flags import add_input_flags, read_labelled, warn_if_unrecorded
 from mscl_jax.commands.runner import suggest_predicting
-from mscl_jax.errors import require
-from mscl_jax.inference.stored import DESCRIPTION, StoredModel
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.errors import require
+from mscl_jax.core.files import filling, require_vacant
+from mscl_jax.core.hardware import check_gpu_libraries
+from mscl_jax.core.storage import locate
+from mscl_jax.models.stored import DESCRIPTION, StoredModel
 from mscl_jax.runs import run_folder
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.runtime.files import filling, require_vacant
-from mscl_jax.runtime.hardware import check_gpu_libraries
-from mscl_jax.runtime.storage import locate
-from mscl_jax.sweeps import ensembles
+from mscl_jax.studies.combining import ensembles
 
 
 def main(arguments: list[str]) -> None:

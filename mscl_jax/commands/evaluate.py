@@ -12,9 +12,9 @@ from mscl_jax.commands.model_flags import (
     read_labelled,
     warn_if_unrecorded,
 )
+from mscl_jax.core.errors import require
 from mscl_jax.data.labels import count_names
-from mscl_jax.errors import require
-from mscl_jax.inference.evaluation import score_table
+from mscl_jax.models.evaluation import score_table
 
 
 def main(arguments: list[str]) -> None:

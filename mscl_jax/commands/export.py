@@ -11,19 +11,18 @@ import numpy as np
 
 from mscl_jax.commands.model_flags import add_input_flags, read_examples
 from mscl_jax.commands.runner import suggest_predicting
+from mscl_jax.core.errors import UserError, require
+from mscl_jax.core.files import filling, require_vacant
+from mscl_jax.core.hardware import Precision
+from mscl_jax.core.storage import locate
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.texts import Text
-from mscl_jax.encoders.pretrained import TransformerSpec
-from mscl_jax.errors import UserError, require
-from mscl_jax.inference.bundle import Bundle
-from mscl_jax.inference.exported import OnnxModel
-from mscl_jax.inference.exporters import huggingface, onnx
-from mscl_jax.inference.feeds import GRAPH
-from mscl_jax.inference.loading import load_model, ready
-from mscl_jax.inference.stored import DESCRIPTION, StoredModel
-from mscl_jax.runtime.files import filling, require_vacant
-from mscl_jax.runtime.hardware import Precision
-from mscl_jax.runtime.storage import locate
+from mscl_jax.export import huggingface, onnx
+from mscl_jax.models.bundle import Bundle
+from mscl_jax.models.exported import OnnxModel
+from mscl_jax.models.feeds import GRAPH
+from mscl_jax.models.loading import load_model, ready
+from mscl_jax.models.stored import DESCRIPTION, StoredModel
 
 _WHOLE = "--format=onnx takes the whole model."
 
@@ -59,9 +58,8 @@ def _to_huggingface(bundle: StoredModel, output: Path, options: argparse.Namespa
         raise UserError(
             f"transformers needs one neural network, not the kind {bundle.kind!r}. {_WHOLE}"
         )
-    obstacle, spec = huggingface.head_obstacle(bundle.model), bundle.model.encoder_spec
-    if not isinstance(spec, TransformerSpec):
-        raise UserError(f"{obstacle}. {_WHOLE}")
+    obstacle = huggingface.head_obstacle(bundle.model)
+    require(bundle.model.encoder_spec.is_pretrained, f"{obstacle}. {_WHOLE}")
     with_head = not options.encoder_only
     require(
         not (with_head and obstacle),
@@ -69,7 +67,7 @@ def _to_huggingface(bundle: StoredModel, output: Path, options: argparse.Namespa
         "fine-tuned encoder alone.",
     )
     with filling(output, last="config.json") as scratch:
-        huggingface.write_folder(bundle, spec, scratch, with_head, options.with_sources)
+        huggingface.write_folder(bundle, scratch, with_head, options.with_sources)
     if with_head:
         print(f"Wrote the classifier to {output}, for AutoModelForSequenceClassification.")
     else:
@@ -108,7 +106,9 @@ def _compare(
 ) -> None:
     task, texts = exact.task, probes if table is None else table.texts
     both = [model.predict(texts).log_probabilities for model in (rounded, exact)]
-    same = np.mean([a == b for a, b in zip(*(task.decide(own)[0] for own in both), strict=True)])
+    same = np.mean(
+        [a == b for a, b in zip(*(task.decide(answers)[0] for answers in both), strict=True)]
+    )
     gaps = abs(np.subtract(*np.exp(both))).max(axis=1)
     print(f"int8 agrees with the float model on {same:.1%} of {len(texts)} texts.")
     print(
@@ -117,5 +117,5 @@ def _compare(
     if table is None:
         print("Those are built-in texts. Give --input=TABLE to compare on your own.")
     elif any(table.labels):
-        ours, theirs = (task.score(table.labels, own)["accuracy"] for own in both)
+        ours, theirs = (task.score(table.labels, answers)["accuracy"] for answers in both)
         print(f"Its accuracy is {ours:.1%}, and the float model's {theirs:.1%}.")

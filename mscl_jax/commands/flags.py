@@ -8,8 +8,8 @@ from ml_collections import config_flags
 
 from mscl_jax.config.loading import FIELDS, configure, shipped_configs
 from mscl_jax.config.root import Config, flatten
-from mscl_jax.errors import UserError, require, unknown
-from mscl_jax.runtime import hosts
+from mscl_jax.core import hosts
+from mscl_jax.core.errors import UserError, require, unknown
 
 
 def config_parser(command: str, description: str | None) -> argparse.ArgumentParser:

@@ -1,25 +1,24 @@
 """The flags that name a model and a table for it. Only a model that needs JAX imports it."""
 
 import argparse
-import dataclasses
 import logging
 from collections.abc import Collection
 
+from mscl_jax.core.errors import require
+from mscl_jax.core.hardware import Precision, check_gpu_libraries
+from mscl_jax.core.process import configure_jax
+from mscl_jax.core.storage import locate
 from mscl_jax.data.examples import Examples
-from mscl_jax.data.file_names import ONLY_DOMAIN
 from mscl_jax.data.label_map import parse_label_map
-from mscl_jax.data.labelled import labelled_examples
 from mscl_jax.data.names import tidy_name
-from mscl_jax.data.tables.reading import open_table
-from mscl_jax.data.tables.table import Table, TableOptions, column_key
-from mscl_jax.errors import require
-from mscl_jax.inference.label_shift import Adapting
-from mscl_jax.inference.loading import load_model, ready
-from mscl_jax.inference.predictor import Predictor
-from mscl_jax.inference.stored import StoredModel
-from mscl_jax.runtime.hardware import Precision, check_gpu_libraries
-from mscl_jax.runtime.process import configure_jax
-from mscl_jax.runtime.storage import locate
+from mscl_jax.models.label_shift import Adapting
+from mscl_jax.models.loading import load_model, ready
+from mscl_jax.models.predictor import Predictor
+from mscl_jax.models.stored import StoredModel
+from mscl_jax.reading.labelled import labelled_examples
+from mscl_jax.reading.layouts.file_names import ONLY_DOMAIN
+from mscl_jax.reading.tables.reading import open_table
+from mscl_jax.reading.tables.table import Table, TableOptions, column_key
 
 _COLUMNS = {
     "text": "the texts; several names with commas are joined",
@@ -133,8 +132,7 @@ def warn_if_unrecorded(model: StoredModel) -> None:
 
 def table_options(options: argparse.Namespace, bundle: StoredModel) -> TableOptions:
     """For the input of that model. Its text columns are by default those that it trained on."""
-    names = [field.name for field in dataclasses.fields(TableOptions)]
-    given = TableOptions(**{name: getattr(options, name) for name in names if name in options})
+    given = TableOptions.of(options)
     given.multi_label, given.trained_text_column = bundle.task.is_multi_label, bundle.text_column
     require(
         bool(bundle.pair_columns) or not given.pair_column,

@@ -1,15 +1,15 @@
 """Compile a config's train step without weights, and say whether it fits a device."""
 
 from mscl_jax.commands.flags import config_parser, parse_config
-from mscl_jax.data.loading import load_examples
+from mscl_jax.core.errors import require
 from mscl_jax.data.splits import make_splits
-from mscl_jax.errors import require
-from mscl_jax.planning.catalogue import GIB, KINDS, Target, find_target
-from mscl_jax.planning.memory import Footprint, Step
-from mscl_jax.planning.suggestions import try_savings
-from mscl_jax.tasks.base import Task
-from mscl_jax.tasks.choosing import task_class, task_for
-from mscl_jax.training.setup import Setup
+from mscl_jax.diagnostics.planning.catalogue import GIB, KINDS, Target, find_target
+from mscl_jax.diagnostics.planning.memory import Footprint, Step
+from mscl_jax.diagnostics.planning.suggestions import try_savings
+from mscl_jax.fitting.setup import Setup
+from mscl_jax.networks.tasks.base import Task
+from mscl_jax.networks.tasks.choosing import task_class, task_for
+from mscl_jax.reading.loading import load_examples
 
 _USUAL_DOMAINS = 3
 

@@ -11,12 +11,12 @@ from mscl_jax.commands.model_flags import (
     open_model,
     table_options,
 )
-from mscl_jax.data.tables.reading import open_table
-from mscl_jax.data.tables.writing import check_output, write_table, written_header
-from mscl_jax.errors import require
-from mscl_jax.inference.prediction_sets import cut_for
-from mscl_jax.inference.streaming import Predictions, is_predictions_header
-from mscl_jax.runtime.files import unwinding_on_signals
+from mscl_jax.core.errors import require
+from mscl_jax.core.files import unwinding_on_signals
+from mscl_jax.models.prediction_sets import cut_for
+from mscl_jax.models.streaming import Predictions, is_predictions_header
+from mscl_jax.reading.tables.reading import open_table
+from mscl_jax.reading.tables.writing import check_output, write_table, written_header
 
 _logger = logging.getLogger("mscl_jax")
 

@@ -11,16 +11,16 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from mscl_jax.errors import listed
-from mscl_jax.inference.cards import METRIC_WORDS, Grouping
-from mscl_jax.racing.candidates import BASELINE
+from mscl_jax.core.errors import listed
+from mscl_jax.fitting.setup import Report
+from mscl_jax.models.cards import METRIC_WORDS, Grouping
+from mscl_jax.networks.tasks.base import metric_of
 from mscl_jax.racing.clock import Clock
-from mscl_jax.racing.entries import Entry, Status
+from mscl_jax.racing.entries import Entry, Standing
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.running import RaceObserver
 from mscl_jax.racing.verdict import RaceResults
-from mscl_jax.tasks.base import metric_of
-from mscl_jax.training.setup import Report
+from mscl_jax.studies.sweeps.baselines import BASELINE
 
 _MOST_NAMED = 8
 _UNITS = {Grouping.DOMAINS: "domain", Grouping.CLUSTERS: "topic", Grouping.RANDOM: "chance"}
@@ -75,9 +75,9 @@ class RaceConsole(RaceObserver):
 
     def note(self, entry: Entry) -> None:
         start = f"{_clock_time(self._clock.elapsed):>5}"
-        if entry.status == Status.FINISHED:
+        if entry.status == Standing.FINISHED:
             self._console.print(f"{start} {entry.score:7.1%} {entry.rows:6}  {entry.name}")
-        elif entry.status == Status.DROPPED:
+        elif entry.status == Standing.DROPPED:
             self._console.print(f"{start} {'dropped':<14}  {entry.name}", style="dim")
         elif not entry.candidate.is_built_in:
             self._console.print(f"{start} {entry.status:<14}  {entry.name}: {entry.reason}")
@@ -89,7 +89,10 @@ class RaceConsole(RaceObserver):
 def print_verdict(results: RaceResults) -> None:
     console, estimate = Console(highlight=False, markup=False, emoji=False), results["estimate"]
     words = METRIC_WORDS[estimate["metric"]]
-    means = {name: statistics.fmean(own.values()) for name, own in results["left_out"].items()}
+    means = {
+        name: statistics.fmean(by_domain.values())
+        for name, by_domain in results["left_out"].items()
+    }
     mix = "a mix of " * (len(results["chosen"]["members"]) > 1)
     console.print(
         f"\nChosen: {mix}{results['chosen']['name']}.\n"
@@ -105,12 +108,12 @@ def print_verdict(results: RaceResults) -> None:
         score = statistics.fmean(metric_of(scores, estimate["metric"]) for scores in tests)
         count = sum(scores["n"] for scores in tests)
         console.print(f"On the sources' test rows: {words} {score:.1%} over {count} texts.")
-    statuses = collections.Counter(own["status"] for own in results["candidates"])
-    if count := statuses[Status.SKIPPED]:
-        is_hurried = any("budget" in own["reason"] for own in results["candidates"])
+    statuses = collections.Counter(entry["status"] for entry in results["candidates"])
+    if count := statuses[Standing.SKIPPED]:
+        is_hurried = any("budget" in entry["reason"] for entry in results["candidates"])
         remedy = "A larger --budget would try more." if is_hurried else "The report says why."
         console.print(f"{count} of the candidates were skipped. {remedy}")
-    if count := statuses[Status.FAILED]:
+    if count := statuses[Standing.FAILED]:
         console.print(f"{count} of the candidates could not run. The report says why.")
     for note in results["notes"]:
         console.print(note)

@@ -1,15 +1,17 @@
 """Turn a sweep, or any folder of runs, into tables and figures."""
 
 import argparse
+import json
 
 from mscl_jax.commands.console import print_documents
-from mscl_jax.reports.documents import write_documents
-from mscl_jax.reports.figures import make_figures
-from mscl_jax.reports.formats import to_markdown
-from mscl_jax.reports.study import METRIC_NAMES, Study
-from mscl_jax.reports.tables import make_tables
-from mscl_jax.runtime.storage import locate
-from mscl_jax.sweeps.records import read_records
+from mscl_jax.core.files import write_bytes
+from mscl_jax.core.storage import locate
+from mscl_jax.studies.reports.documents import write_documents
+from mscl_jax.studies.reports.figures import make_figures
+from mscl_jax.studies.reports.formats import to_markdown
+from mscl_jax.studies.reports.study import METRIC_NAMES, Study
+from mscl_jax.studies.reports.tables import make_tables
+from mscl_jax.studies.sweeps.records import PACKED, finished_runs, packed, read_records
 
 
 def main(arguments: list[str]) -> None:
@@ -38,4 +40,7 @@ def main(arguments: list[str]) -> None:
     pictures = [p for pair in zip(studies, prefixes, strict=True) for p in make_figures(*pair)]
     output = locate(options.output) if options.output else workdir / "report"
     write_documents(output, "report", tables, pictures, is_ours=not options.output)
+    lines = [f"{json.dumps(packed(run))}\n" for run in finished_runs(workdir)]
+    if lines and not options.output:
+        write_bytes(output / PACKED, "".join(lines).encode())
     print_documents(to_markdown([t for t in tables if t.is_printed], []), output / "report")

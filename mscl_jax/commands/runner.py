@@ -14,8 +14,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
 
-from mscl_jax.errors import RunError, Stopped, UserError
-from mscl_jax.runtime.process import configure_process, wrapped
+from mscl_jax.core.errors import RunError, Stopped, UserError
+from mscl_jax.core.process import configure_process, wrapped
 
 COMMANDS = {
     "From a table to a model": {
@@ -45,8 +45,8 @@ _GRACE_SECONDS = 2
 
 def _parser() -> argparse.ArgumentParser:
     groups = [
-        "\n".join([f"{purpose}:", *(f"  {name:<11}{words}" for name, words in own.items())])
-        for purpose, own in COMMANDS.items()
+        "\n".join([f"{purpose}:", *(f"  {name:<11}{words}" for name, words in commands.items())])
+        for purpose, commands in COMMANDS.items()
     ]
     parser = argparse.ArgumentParser(
         "mscl",
@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
         "Start with: mscl auto --input=TABLE\nmscl COMMAND --help lists a command's flags.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    names = [name for own in COMMANDS.values() for name in own]
+    names = [name for commands in COMMANDS.values() for name in commands]
     parser.add_argument("command", choices=names, help=argparse.SUPPRESS)
     return parser
 

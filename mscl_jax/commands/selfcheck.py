@@ -6,12 +6,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from mscl_jax.core.errors import RunError, require, unknown
+from mscl_jax.core.hardware import check_gpu_libraries
 from mscl_jax.data.config import comma_separated
-from mscl_jax.errors import RunError, require, unknown
-from mscl_jax.runtime.hardware import check_gpu_libraries
-from mscl_jax.selfchecks.findings import Context, Finding
-from mscl_jax.selfchecks.parts import PARTS, run_part
-from mscl_jax.selfchecks.record import RECORD, SUMMARY, Record, describe
+from mscl_jax.diagnostics.selfchecks.findings import Context, Finding
+from mscl_jax.diagnostics.selfchecks.parts import PARTS, run_part
+from mscl_jax.diagnostics.selfchecks.record import RECORD, SUMMARY, MachineRecord, describe
 
 
 def main(arguments: list[str]) -> None:
@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> None:
     require(0 < options.minutes < 24 * 60, "--minutes must be above 0, and less than a day.")
     check_gpu_libraries()
 
-    record, deadline = Record(options.size), time.monotonic() + 60 * options.minutes
+    record, deadline = MachineRecord(options.size), time.monotonic() + 60 * options.minutes
     record.write(folder)
     names = [name for name in PARTS if name in wanted]
     for name in names:

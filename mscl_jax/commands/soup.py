@@ -3,11 +3,11 @@
 import argparse
 
 from mscl_jax.commands.console import print_results
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.runtime.hardware import check_gpu_libraries
-from mscl_jax.runtime.storage import locate
-from mscl_jax.sweeps.records import describe, finished_runs, read_record, varying
-from mscl_jax.sweeps.soups import find_ingredients, make_soup
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.hardware import check_gpu_libraries
+from mscl_jax.core.storage import locate
+from mscl_jax.studies.combining.soups import find_ingredients, make_soup
+from mscl_jax.studies.sweeps.records import describe, finished_runs, read_record, varying
 
 
 def main(arguments: list[str]) -> None:

@@ -19,16 +19,16 @@ from mscl_jax.commands.console import ConsoleObserver
 from mscl_jax.commands.flags import flag_values, parse_axes
 from mscl_jax.commands.runner import run_command, stopping_on_signals, suggest
 from mscl_jax.config.loading import shipped_configs
-from mscl_jax.errors import RunError, require
-from mscl_jax.pipeline.prepared_data import named_files
-from mscl_jax.runtime.files import write_bytes
-from mscl_jax.runtime.hardware import check_gpu_libraries, visible_gpus
-from mscl_jax.runtime.process import wrapped
-from mscl_jax.runtime.storage import locate
-from mscl_jax.sweeps import checks, folder
-from mscl_jax.sweeps.grid import Request, Run
-from mscl_jax.sweeps.records import describe, settings_of, varying
-from mscl_jax.sweeps.workers import attach_worker, execute, serve
+from mscl_jax.core.errors import RunError, require
+from mscl_jax.core.files import write_bytes
+from mscl_jax.core.hardware import check_gpu_libraries, visible_gpus
+from mscl_jax.core.process import wrapped
+from mscl_jax.core.storage import locate
+from mscl_jax.runs.prepared_data import named_files
+from mscl_jax.studies.sweeps import checks, folder
+from mscl_jax.studies.sweeps.grid import Run, SweepRequest
+from mscl_jax.studies.sweeps.records import describe, settings_of, varying
+from mscl_jax.studies.sweeps.workers import attach_worker, execute, serve
 
 _SETTING = re.compile(r"[\w.]+=[\w.-]+")
 
@@ -104,13 +104,15 @@ def main(arguments: list[str]) -> None:
     suggest("report", workdir=sweep)
 
 
-def parse_request(file: str, overrides: list[str], grid: list[str], only: list[str]) -> Request:
+def parse_request(
+    file: str, overrides: list[str], grid: list[str], only: list[str]
+) -> SweepRequest:
     fixed = {field: [value] for field, value in flag_values(overrides).items()}
-    return Request(file, parse_axes(grid) | fixed, parse_axes(only))
+    return SweepRequest(file, parse_axes(grid) | fixed, parse_axes(only))
 
 
 def _work(
-    pipe: Connection, gpus: str | None, request: Request, workdir: str, is_alone: bool
+    pipe: Connection, gpus: str | None, request: SweepRequest, workdir: str, is_alone: bool
 ) -> None:
     """A worker's whole process."""
 
@@ -133,19 +135,19 @@ def _check_data(runs: list[Run]) -> None:
 def _labels(runs: list[Run]) -> dict[str, str]:
     settings = [settings_of(run.config.to_json()) for run in runs]
     fields = varying(settings) or ["method"]
-    return {run.name: describe(own, fields) for run, own in zip(runs, settings, strict=True)}
+    return {run.name: describe(chosen, fields) for run, chosen in zip(runs, settings, strict=True)}
 
 
 def _list_runs(labels: dict[str, str], finished: set[str]) -> None:
     """A pipe gets one whole line for each run. A terminal is told once what most runs share."""
     parts, usual = {name: label.split(", ") for name, label in labels.items()}, []
     if sys.stdout.isatty():
-        counts = collections.Counter(part for own in parts.values() for part in own)
+        counts = collections.Counter(part for pieces in parts.values() for part in pieces)
         usual = [p for p, n in counts.items() if _SETTING.fullmatch(p) and n > len(parts) / 2 > 1]
     if usual:
         print(wrapped(f"Unless a run says otherwise, it has {', '.join(usual)}."))
-    for name, own in parts.items():
-        label = ", ".join(part for part in own if part not in usual)
+    for name, pieces in parts.items():
+        label = ", ".join(part for part in pieces if part not in usual)
         line = f"{name}  {'finished' if name in finished else 'to do   '}  {label}"
         if sys.stdout.isatty():
             line = textwrap.fill(

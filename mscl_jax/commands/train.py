@@ -11,20 +11,20 @@ from mscl_jax.commands.console import ConsoleObserver, print_results
 from mscl_jax.commands.flags import add_host_flags, config_parser, join_hosts, parse_config
 from mscl_jax.commands.runner import suggest_predicting
 from mscl_jax.config.root import Config
-from mscl_jax.errors import RunError
-from mscl_jax.methods import resolve_method
-from mscl_jax.pipeline.inputs import Inputs
-from mscl_jax.pipeline.prepared_data import PreparedData, named_files
-from mscl_jax.pipeline.running import run
-from mscl_jax.planning.dry_run import estimate_run
-from mscl_jax.reports.published import beside_published
+from mscl_jax.core import hosts
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.errors import RunError
+from mscl_jax.core.hardware import check_gpu_libraries, is_out_of_memory
+from mscl_jax.core.storage import locate
+from mscl_jax.diagnostics.planning.dry_run import estimate_run
+from mscl_jax.fitting.fitters import checked_method
+from mscl_jax.fitting.inputs import Inputs
+from mscl_jax.fitting.setup import Setup
 from mscl_jax.runs.naming import HASH_PATTERN, RunNames, stored_configs
-from mscl_jax.runtime import hosts
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.runtime.hardware import check_gpu_libraries, is_out_of_memory
-from mscl_jax.runtime.storage import locate
-from mscl_jax.sweeps.records import read_record
-from mscl_jax.training.setup import Setup
+from mscl_jax.runs.prepared_data import PreparedData, named_files
+from mscl_jax.runs.running import run
+from mscl_jax.studies.reports.published import beside_published
+from mscl_jax.studies.sweeps.records import read_record
 
 
 def main(arguments: list[str]) -> None:
@@ -70,7 +70,7 @@ def _usual_folder(stem: str, config: Config) -> str:
 
 
 def _check_data(config: Config) -> PreparedData:
-    data = PreparedData.load(config, resolve_method(config), Inputs())
+    data = PreparedData.load(config, checked_method(config), Inputs())
     for path in named_files(config):
         print(f"Reads {path}")
     sizes = len(data.splits.train), len(data.splits.validation), len(data.splits.targets)

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from mscl_jax import roles
+from mscl_jax.core import roles
 
 
 @dataclasses.dataclass(slots=True)

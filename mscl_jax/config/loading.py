@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mscl_jax.config.root import Config, flatten
-from mscl_jax.errors import UserError, unknown
-from mscl_jax.runtime.files import run_file
+from mscl_jax.core.errors import UserError, unknown
+from mscl_jax.core.files import run_file
 
 FIELDS = [name for name in flatten(Config().to_json()) if name != "objectives"]
 
@@ -17,14 +17,15 @@ def shipped_configs(subfolder: str = "") -> dict[str, Path]:
     # A wheel holds them inside the package, and a checkout beside it.
     package = Path(__file__).parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {path.stem: path for path in sorted((folder / subfolder).glob("*.py"))}
+    paths = folder.glob(f"{subfolder}/*/*.py" if subfolder else "*.py")
+    return dict(sorted((path.stem, path) for path in paths))
 
 
 def find_file(name: str, kind: str, subfolder: str = "") -> Path:
     shipped = shipped_configs(subfolder)
     # An installed package takes the paths that a checkout has, such as configs/cd.py.
-    by_path = {Path("configs", subfolder, path.name): path for path in shipped.values()}
-    path = Path(name) if Path(name).is_file() else shipped.get(name) or by_path.get(Path(name))
+    is_ours = Path(name).is_relative_to(Path("configs", subfolder)) and name.endswith(".py")
+    path = Path(name) if Path(name).is_file() else shipped.get(Path(name).stem if is_ours else name)
     if path is None:
         raise unknown(f"{kind} file or name", name, shipped)
     return path

@@ -9,15 +9,16 @@ from typing import Any
 
 from flax import traverse_util
 
-from mscl_jax import roles
-from mscl_jax.architectures.config import Head, ModelConfig
 from mscl_jax.config.adapt import AdaptConfig, CfdConfig, CldfaConfig, ManMoeConfig
 from mscl_jax.config.train import AveragingConfig, DistilConfig, SelectionMetric, TrainConfig
+from mscl_jax.core import roles
+from mscl_jax.core.errors import require
+from mscl_jax.core.roles import Role, Trait
 from mscl_jax.data.augmentation import AugmentConfig
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.sampling import Balance
 from mscl_jax.encoders.config import ClozeConfig, CnnConfig, EncoderConfig, NgramConfig
-from mscl_jax.errors import require
+from mscl_jax.networks.config import ModelConfig
 from mscl_jax.objectives.alignment import CoralConfig, MmdConfig
 from mscl_jax.objectives.base import Objective
 from mscl_jax.objectives.centre import IntraConfig
@@ -25,7 +26,6 @@ from mscl_jax.objectives.code_hash import code_hash
 from mscl_jax.objectives.domain_head import DomainConfig
 from mscl_jax.objectives.invariance import GroupDroConfig, IrmConfig, VrexConfig
 from mscl_jax.objectives.supcon import SclConfig
-from mscl_jax.roles import Role, Trait
 
 
 @dataclasses.dataclass(slots=True)
@@ -39,7 +39,9 @@ class Config:
         ```
     """
 
-    method: str = roles.model("scl_memory", Trait.OWN)  # A preset, or several joined with "+".
+    method: str = roles.model(
+        "scl_memory", Trait.OF_A_METHOD
+    )  # A preset, or several joined with "+".
     seed: int = roles.replicate(0)
     data: DataConfig = roles.section(DataConfig)
     augment: AugmentConfig = roles.section(AugmentConfig)
@@ -49,21 +51,21 @@ class Config:
     cloze: ClozeConfig = roles.section(ClozeConfig)
     model: ModelConfig = roles.section(ModelConfig)
     train: TrainConfig = roles.section(TrainConfig)
-    scl: SclConfig = roles.section(SclConfig, Trait.OWN)
-    intra: IntraConfig = roles.section(IntraConfig, Trait.OWN)
-    mmd: MmdConfig = roles.section(MmdConfig, Trait.OWN)
-    domain: DomainConfig = roles.section(DomainConfig, Trait.OWN)
-    coral: CoralConfig = roles.section(CoralConfig, Trait.OWN)
-    irm: IrmConfig = roles.section(IrmConfig, Trait.OWN)
-    vrex: VrexConfig = roles.section(VrexConfig, Trait.OWN)
-    group_dro: GroupDroConfig = roles.section(GroupDroConfig, Trait.OWN)
-    averaging: AveragingConfig = roles.section(AveragingConfig, Trait.OWN)
-    adapt: AdaptConfig = roles.section(AdaptConfig, Trait.OWN)
-    cfd: CfdConfig = roles.section(CfdConfig, Trait.OWN)
-    man_moe: ManMoeConfig = roles.section(ManMoeConfig, Trait.OWN)
-    cldfa: CldfaConfig = roles.section(CldfaConfig, Trait.OWN)
+    scl: SclConfig = roles.section(SclConfig, Trait.OF_A_METHOD)
+    intra: IntraConfig = roles.section(IntraConfig, Trait.OF_A_METHOD)
+    mmd: MmdConfig = roles.section(MmdConfig, Trait.OF_A_METHOD)
+    domain: DomainConfig = roles.section(DomainConfig, Trait.OF_A_METHOD)
+    coral: CoralConfig = roles.section(CoralConfig, Trait.OF_A_METHOD)
+    irm: IrmConfig = roles.section(IrmConfig, Trait.OF_A_METHOD)
+    vrex: VrexConfig = roles.section(VrexConfig, Trait.OF_A_METHOD)
+    group_dro: GroupDroConfig = roles.section(GroupDroConfig, Trait.OF_A_METHOD)
+    averaging: AveragingConfig = roles.section(AveragingConfig, Trait.OF_A_METHOD)
+    adapt: AdaptConfig = roles.section(AdaptConfig, Trait.OF_A_METHOD)
+    cfd: CfdConfig = roles.section(CfdConfig, Trait.OF_A_METHOD)
+    man_moe: ManMoeConfig = roles.section(ManMoeConfig, Trait.OF_A_METHOD)
+    cldfa: CldfaConfig = roles.section(CldfaConfig, Trait.OF_A_METHOD)
     # Your own, added to the method's.
-    objectives: tuple[Objective, ...] = roles.model((), Trait.OWN)
+    objectives: tuple[Objective, ...] = roles.model((), Trait.OF_A_METHOD)
     distil: DistilConfig = roles.section(DistilConfig)
     # The last parts of the names of the fields that were set, if only to their defaults.
     given: frozenset[str] = dataclasses.field(
@@ -92,7 +94,7 @@ class Config:
             not (self.data.multi_label and Balance(self.train.balance).is_by_class),
             "train.balance by class needs one label for each text. Use train.class_weights.",
         )
-        is_cloze = self.model.head == Head.CLOZE
+        is_cloze = self.model.head_class.starts_from_words
         require(
             bool(self.train.epochs or self.train.max_steps or is_cloze),
             "train.epochs must be above 0, not 0. Only model.head=cloze needs no training.",

@@ -3,11 +3,11 @@
 import dataclasses
 import enum
 
-from mscl_jax import roles
+from mscl_jax.core import roles
+from mscl_jax.core.errors import require
+from mscl_jax.core.hardware import Chip, Precision
+from mscl_jax.core.roles import Trait
 from mscl_jax.data.sampling import Balance
-from mscl_jax.errors import require
-from mscl_jax.roles import Trait
-from mscl_jax.runtime.hardware import Chip, Precision
 
 
 class SelectionMetric(enum.StrEnum):

@@ -1,1 +1,1 @@
-"""From corpora and user tables to packed batches."""
+"""Examples, their splits, tokenizers and packed batches."""

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from mscl_jax import roles
+from mscl_jax.core import roles
 
 _CASE_CHANGES = (str.lower, str.upper, str.title)
 

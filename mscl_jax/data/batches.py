@@ -2,17 +2,18 @@
 
 import collections
 import functools
+from collections.abc import Callable, Iterable
 
 import jax
 import numpy as np
 
+from mscl_jax.core.types import Batch, Tokens, Unlabelled, Vectors
 from mscl_jax.data.augmentation import AugmentConfig, augment
 from mscl_jax.data.examples import Examples, to_ids
 from mscl_jax.data.packing import PADDING_ROW, BatchShapes, Shape, lengths_of, pack
 from mscl_jax.data.sampling import Balance, epoch_order
 from mscl_jax.data.texts import Text, map_sides
-from mscl_jax.data.tokenizers import Encoded, Tokenizer
-from mscl_jax.types import Batch, Unlabelled
+from mscl_jax.data.tokenizers import Tokenizer
 
 _AUGMENTATION_STREAM = 1  # Keeps its random numbers apart from the shuffle's.
 _MOST_PLANNED_STEPS = 10_000
@@ -40,15 +41,20 @@ class Batches:
         augmentation: AugmentConfig,
         balance: Balance,
         unlabelled: tuple[np.ndarray, Unlabelled] | None = None,
+        vectors_of: Callable[[Iterable[Text]], np.ndarray] | None = None,
     ) -> None:
-        """`unlabelled` texts are numbered after the examples, and each pool is one more group."""
+        """`unlabelled` texts are numbered after the examples, and each pool is one more group.
+
+        With `vectors_of`, batches hold vectors in place of tokens.
+        """
         more_texts = unlabelled[0] if unlabelled else examples.texts[:0]
         self._unlabelled = unlabelled[1] if unlabelled else None
         self._texts, self._labelled = np.concatenate([examples.texts, more_texts]), len(examples)
         last_rows = {text: row for row, text in enumerate(self._texts)}
         self._text_ids = np.array([last_rows[text] for text in self._texts], np.int32)
         self._tokenizer, self._augmentation = tokenizer, augmentation
-        self.encoded = None if augmentation.is_on else tokenizer.encode(self._texts)
+        self._vectors = vectors_of(self._texts) if vectors_of else None
+        self.encoded = None if augmentation.is_on or vectors_of else tokenizer.encode(self._texts)
         longest = self.encoded.lengths.max() if self.encoded else tokenizer.max_length
         self.width = shapes.width(longest, tokenizer.max_length)  # Of the widest batch.
         labels, domains = targets, to_ids(examples.domains, domain_names)
@@ -91,12 +97,24 @@ class Batches:
         padding = [(0, 0), (0, -self._batch_size % self._shards)]
         return np.pad(rows.reshape(self._microbatches, -1), padding, constant_values=PADDING_ROW)
 
+    def _inputs(self, rows: np.ndarray, step: int, is_widest: bool) -> Tokens | Vectors:
+        by_shard = self._microbatches, self._shards, -1
+        if self._vectors is not None:
+            rows = rows.reshape(by_shard)
+            return Vectors(np.where((rows == PADDING_ROW)[..., None], 0, self._vectors[rows]))
+        encoded = self.encoded or self._tokenizer.encode(self.texts(step))
+        places = (rows if self.encoded else _places(rows != PADDING_ROW)).reshape(by_shard)
+        if is_widest:
+            return pack(encoded, places, Shape(places.shape[-1] * self.width, self.width))
+        least = self._shapes.least(lengths_of(encoded, places), self.width)
+        return pack(encoded, places, self._planned.get(least, least))
+
     def __getitem__(self, step: int) -> Batch:
+        return self.at(step)
+
+    def at(self, step: int, is_widest: bool = False) -> Batch:
+        """The widest shape is one that every step fits."""
         rows = self.rows(step)
-        encoded, places = self._encode(rows, step)
-        by_shard = places.reshape(self._microbatches, self._shards, -1)
-        least = self._shapes.least(lengths_of(encoded, by_shard), self.width)
-        tokens = pack(encoded, by_shard, self._planned.get(least, least))
         # Places count real rows only, so they do not depend on the devices' padding.
         is_real = rows != PADDING_ROW
         origins = np.stack([np.full_like(rows, step), _places(is_real)], axis=-1, dtype=np.int32)
@@ -105,7 +123,7 @@ class Batches:
             lambda values: values[np.maximum(rows - self._labelled, 0)], self._unlabelled
         )
         return Batch(
-            tokens,
+            self._inputs(rows, step, is_widest),
             self._labels[rows],
             self._domains[rows],
             is_real & ~is_unlabelled,
@@ -124,9 +142,3 @@ class Batches:
     def texts_at(self, origins: np.ndarray) -> list[Text]:
         by_step = {step: self.texts(step) for step in set(origins[:, 0].tolist())}
         return [by_step[step][place] for step, place in origins]
-
-    def _encode(self, rows: np.ndarray, step: int) -> tuple[Encoded, np.ndarray]:
-        """Encoded texts, and where among them each of `rows` is."""
-        if self.encoded:
-            return self.encoded, rows
-        return self._tokenizer.encode(self.texts(step)), _places(rows != PADDING_ROW)

@@ -3,11 +3,10 @@
 import dataclasses
 import enum
 
-from mscl_jax import roles
+from mscl_jax.core import roles
+from mscl_jax.core.errors import require
+from mscl_jax.core.roles import Trait
 from mscl_jax.data.label_map import parse_label_map
-from mscl_jax.data.tables.table import TableOptions
-from mscl_jax.errors import require
-from mscl_jax.roles import Trait
 
 
 class Protocol(enum.StrEnum):
@@ -66,11 +65,7 @@ class DataConfig:
 
     @property
     def has_no_labels(self) -> bool:
-        return self.table_options().has_no_labels
-
-    def table_options(self) -> TableOptions:
-        names = [field.name for field in dataclasses.fields(TableOptions)]
-        return TableOptions(**{name: getattr(self, name) for name in names if hasattr(self, name)})
+        return self.label_column == "none"
 
     def validate(self) -> None:
         require(bool(self.corpus or self.path), "Set data.path to your data, or data.corpus.")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mscl_jax.core.progress import tracked
 from mscl_jax.data.labels import Label
 from mscl_jax.data.texts import Text
-from mscl_jax.runtime.progress import tracked
 
 
 @dataclasses.dataclass(slots=True)

@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 import numpy as np
 import tokenizers
 
+from mscl_jax.core.errors import UserError, require
 from mscl_jax.data.portable import Portable, framed_backend
 from mscl_jax.data.texts import Text, sides
 from mscl_jax.data.tokenizers import VocabularyTokenizer
-from mscl_jax.errors import UserError, require
 
 _SLOT = re.compile(r"( ?)\{(text|pair)\}")
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from mscl_jax.core.errors import require, unknown
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.labels import Label
 from mscl_jax.data.names import tidy_name, without_decimal_comma
-from mscl_jax.errors import require, unknown
 
 _logger = logging.getLogger(__name__)
 

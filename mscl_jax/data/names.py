@@ -1,13 +1,13 @@
 """Names of labels and domains: tidied, and refused where two are nearly the same."""
 
+import math
 import re
 import unicodedata
 from typing import Any
 
 import numpy as np
 
-from mscl_jax.data.tables.table import cell_text
-from mscl_jax.errors import UserError
+from mscl_jax.core.errors import UserError
 
 SPREADSHEET_ERROR = re.compile(r"#(N/A|(REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -53,3 +53,16 @@ def refuse_near_namesakes(kind: str, places: dict[str, Any]) -> None:
                 f"Spell them alike{', or merge them in data.label_map' * (kind == 'label')}. If "
                 "they really differ, set --config.data.case_sensitive_names=true."
             )
+
+
+def cell_text(value: Any) -> str:
+    """A typed cell as a CSV file would have held it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mscl_jax.core.types import Tokens
 from mscl_jax.data.tokenizers import Encoded
-from mscl_jax.types import Tokens
 
 PADDING_ROW = -1
 _MIN_CAPACITY_STEP, _PLANNED_CAPACITY_STEP = 64, 32
@@ -89,7 +89,7 @@ class BatchShapes:
                 break
             joined, count = Shape.joined(*pair), sum(uses.pop(shape) for shape in pair)
             uses[joined] = uses.get(joined, 0) + count
-            chosen = {own: joined if used in pair else used for own, used in chosen.items()}
+            chosen = {least: joined if used in pair else used for least, used in chosen.items()}
         return chosen
 
     def width(self, longest: int, max_length: int) -> int:

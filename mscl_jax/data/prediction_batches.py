@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mscl_jax.core.types import Tokens
 from mscl_jax.data.packing import PADDING_ROW, BatchShapes, Shape, pack
 from mscl_jax.data.tokenizers import Encoded
-from mscl_jax.types import Tokens
 
 _LEAST_COARSE_WIDTH, _COARSE_RATIO = 16, 4
 

@@ -1,7 +1,7 @@
 """Which domains are the sources for given targets."""
 
+from mscl_jax.core.errors import require, unknown
 from mscl_jax.data.config import DataConfig, Protocol, comma_separated
-from mscl_jax.errors import require, unknown
 
 
 def choose_domains(domains: set[str], config: DataConfig) -> tuple[list[str], list[str]]:

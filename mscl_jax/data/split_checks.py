@@ -2,10 +2,10 @@
 
 import logging
 
+from mscl_jax.core.errors import require
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.labels import count_names, names_in
 from mscl_jax.data.splits import Splits
-from mscl_jax.errors import require
 
 _logger = logging.getLogger(__name__)
 _MOST_NAMED = 10

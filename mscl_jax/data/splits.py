@@ -3,18 +3,19 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Container
+from collections.abc import Container, Iterable
+from typing import Self
 
 import numpy as np
 
+from mscl_jax.core.errors import require, unknown
+from mscl_jax.core.progress import tracked
+from mscl_jax.core.task_spec import TaskSpec
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.labels import count_names, rarest_labels
 from mscl_jax.data.protocols import choose_domains
 from mscl_jax.data.texts import copy_key, text_key
-from mscl_jax.errors import require, unknown
-from mscl_jax.runtime.progress import tracked
-from mscl_jax.task_spec import TaskSpec
 
 _logger = logging.getLogger(__name__)
 
@@ -43,6 +44,13 @@ class Splits:
     targets: Examples
     version: int = SPLIT_VERSION
     seen_texts: SeenCounts = dataclasses.field(default_factory=dict)  # What `unseen` took out.
+
+    @classmethod
+    def of(cls, train: Examples, validation: Examples, labels: Iterable[str] = ()) -> Self:
+        """With no rows to test on. By default the classes are those that the rows have."""
+        names = sorted(labels or count_names((train + validation).labels))
+        domains, none = sorted(set(train.domains)), Examples.of([])
+        return cls(TaskSpec(tuple(names), tuple(domains)), domains, train, validation, none, none)
 
     def unseen(self, learned: Container[bytes] = ()) -> "Splits":
         """Without the held-out rows whose texts the model will have met.

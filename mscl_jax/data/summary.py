@@ -6,12 +6,12 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from mscl_jax.core.errors import listed
+from mscl_jax.core.progress import tracked
 from mscl_jax.data.labels import Label, count_names, names_in
 from mscl_jax.data.splits import SeenCounts, Splits
 from mscl_jax.data.texts import Text, text_key
 from mscl_jax.data.tokenizers import Tokenizer
-from mscl_jax.errors import listed
-from mscl_jax.runtime.progress import tracked
 
 _MEASURED_TEXTS = 2000  # Of each domain, for the share that is cut.
 _FEW_TEXTS = 200  # And for the share of unknown tokens.

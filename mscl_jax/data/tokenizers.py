@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import tokenizers
 
+from mscl_jax.core.errors import UserError, require
+from mscl_jax.core.progress import tracked
 from mscl_jax.data.portable import Portable, byte_backend, reading_as_text
 from mscl_jax.data.texts import Text, sides, spaced
-from mscl_jax.errors import UserError, require
-from mscl_jax.runtime.progress import tracked
 
 MOST_REMEMBERED = 200_000  # Texts. At 180 tokens each, their ids take 170 MB.
 _CHUNK_TEXTS = 1024

@@ -1,29 +1,28 @@
 """What an encoder family is, and the registry of families."""
 
 import dataclasses
-import functools
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mscl_jax.core.errors import UserError, require
+from mscl_jax.core.registry import Registry
+from mscl_jax.core.types import Array, PyTree, Tokens, Vectors
 from mscl_jax.data.texts import Text
 from mscl_jax.data.tokenizers import ByteTokenizer, Tokenizer
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import CnnConfig, EncoderConfig, NgramConfig
-from mscl_jax.errors import UserError, require
+from mscl_jax.encoders.hub_classifiers import HubClassifier
 from mscl_jax.ops.attention import Kernel
 from mscl_jax.ops.packing import Layout
-from mscl_jax.runtime.files import run_file
-from mscl_jax.types import Array, PyTree, Tokens
 
-_FAMILIES: dict[str, type["EncoderSpec"]] = {}
+FAMILIES = Registry("encoder family")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +44,18 @@ class EncoderSource:
     load_words: Callable[[list[list[str]]], dict[str, np.ndarray]] | None = None
     # Of a model that is continued: from the new architecture to its other parameters.
     load_rest: Callable[[Any], PyTree] | None = None
+    # Of a frozen encoder: from texts to their vectors, which `spec` then takes in place of tokens.
+    vectors_of: Callable[[Iterable[Text]], np.ndarray] | None = None
+
+
+class Probe(NamedTuple):
+    """A part of an encoder that compiles soon and shows the speed of the whole."""
+
+    spec: "EncoderSpec"
+    scale: float = 1.0  # The whole's time over this one's.
+    vector_size: int = 0  # The rest are of the whole, where they are known.
+    layers: int = 1
+    weights: int = 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,17 +72,14 @@ class EncoderSpec:
     character_level: ClassVar[tuple[str, ...]] = ()  # Those of its `names` that see no words.
     prediction_tokens: ClassVar[int] = 2048  # In a batch, for each device.
     pays_for_width: ClassVar[bool] = True  # Whether the longest text sets part of the cost.
+    is_pretrained: ClassVar[bool] = False
     table_path: ClassVar[tuple[str, ...]] = ()  # Of a pretrained table with a row for each id.
 
     dropout: float
     compute: Compute = dataclasses.field(default_factory=Compute)
 
     def __init_subclass__(cls) -> None:
-        if kind := vars(cls).get("kind"):
-            # A user's file may well be run twice.
-            is_ours = _FAMILIES.get(kind, object).__module__.startswith(f"{__package__}.")
-            require(not is_ours, f"The encoder family {kind!r} exists. Choose another kind.")
-            _FAMILIES[kind] = cls
+        FAMILIES.add(cls)
 
     @classmethod
     def configure(cls, request: EncoderRequest) -> Self:
@@ -86,6 +94,17 @@ class EncoderSpec:
     def build(self, **module_options: Any) -> nn.Module:
         """A Flax module from `Tokens` to [batch, features]. Hand it the options."""
         raise NotImplementedError
+
+    def placeholder(self) -> Tokens | Vectors:
+        """Enough to initialise its module."""
+        return Tokens.placeholder()
+
+    def probe(self) -> Probe:
+        return Probe(self)
+
+    def averaging(self) -> Self:
+        """With the mean of its token states for a text's vector, if it has a choice."""
+        return self
 
     def depth(self, path: tuple[str, ...]) -> int:
         """Of the parameter at `path`: 1 for the last layer, and most for the embeddings."""
@@ -116,23 +135,9 @@ class EncoderSpec:
             "join the columns in data.text_column and unset data.pair_column."
         )
 
-    def for_cloze(
-        self, source: EncoderSource, config: EncoderConfig, template: str
-    ) -> EncoderSource:
-        """From what `load` gave, an encoder whose vector scores words for the template's gap."""
-        raise UserError(
-            f"A {self.kind} encoder has no masked-word head. Use a pretrained transformer such as "
-            "FacebookAI/roberta-base, or another model.head."
-        )
-
     @property
-    def hub_activation(self) -> Callable[[jax.Array], jax.Array] | None:
-        """What follows the dense layer of its classifier in transformers; None for the paper's."""
-        return jnp.tanh
-
-    def exportable_size(self, size: int) -> int:
-        """The widest z, up to that size, which its classifier in transformers can hold."""
-        return size
+    def hub_classifier(self) -> HubClassifier:
+        return HubClassifier()
 
     def fused_attention(self, dtype: str, width: int) -> Kernel | None:
         """The kernel to use on a chip that has one, if it suits this encoder."""
@@ -161,46 +166,28 @@ class EncoderSpec:
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.kind} | {k: v for k, v in vars(self).items() if k != "compute"}
 
-
-@functools.cache
-def _run_plugins(files: str) -> None:
-    for file in filter(None, files.split(os.pathsep)):
-        run_file(Path(file).expanduser())
-
-
-def _families() -> dict[str, type[EncoderSpec]]:
-    # No sooner than needed: a user's file may start the devices, which must wait for the hosts.
-    _run_plugins(os.environ.get("MSCL_ENCODERS", ""))
-    return _FAMILIES
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})  # type: ignore[arg-type]
 
 
 def spec_from_json(stored: dict[str, Any]) -> EncoderSpec:
-    fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-    require(
-        (kind := fields.pop("kind")) in _families(),
-        f"This model's encoder family, {kind!r}, is not built in. Import the file that defines "
-        "it, or name that file in the environment variable MSCL_ENCODERS.",
+    return FAMILIES[stored["kind"]].from_json({k: v for k, v in stored.items() if k != "kind"})
+
+
+def named_family(config: EncoderConfig) -> type[EncoderSpec] | None:
+    return next(
+        (family for family in FAMILIES.with_plugins().values() if config.name in family.names), None
     )
-    return _FAMILIES[kind](**fields)
-
-
-def _named_family(config: EncoderConfig) -> type[EncoderSpec] | None:
-    return next((family for family in _families().values() if config.name in family.names), None)
 
 
 def is_checkpoint(config: EncoderConfig) -> bool:
     """Whether it names a pretrained model. This fetches nothing."""
-    return _named_family(config) is None
-
-
-def users_family(config: EncoderConfig) -> type[EncoderSpec] | None:
-    """The family that it names, unless that is built in."""
-    family = _named_family(config)
-    return None if not family or family.__module__.startswith(f"{__package__}.") else family
+    return named_family(config) is None
 
 
 def reads_characters(config: EncoderConfig) -> bool:
-    return config.name in (_named_family(config) or EncoderSpec).character_level
+    return config.name in (named_family(config) or EncoderSpec).character_level
 
 
 def configure_encoder(request: EncoderRequest) -> EncoderSpec:
@@ -214,10 +201,10 @@ def configure_encoder(request: EncoderRequest) -> EncoderSpec:
         or (is_checkpoint(request.config) and not Path(request.config.location).is_dir()),
         f"encoder.revision is for models from the hub, and {name} is none. Unset it.",
     )
-    if family := _named_family(request.config):
+    if family := named_family(request.config):
         require(
-            request.config.windows == 1 and not request.config.prefix,
-            f"encoder.windows and encoder.prefix are for pretrained transformers, not for {name}.",
+            request.config.windows == 1 and not (request.config.prefix or request.config.layer),
+            f"encoder.windows, prefix and layer are for pretrained transformers, not for {name}.",
         )
         return family.configure(request)
     place = Path(request.config.location)
@@ -226,7 +213,9 @@ def configure_encoder(request: EncoderRequest) -> EncoderSpec:
         f"{name} holds a trained model, and encoder.name is for a pretrained encoder. To go on "
         f"training that model, give --config.train.init_from={name} in its place.",
     )
-    by_type = {kind: family for family in _families().values() for kind in family.model_types}
+    by_type = {
+        kind: family for family in FAMILIES.with_plugins().values() for kind in family.model_types
+    }
     model_type = checkpoint_files.read_config(request.config.checkpoint).get("model_type")
     require(
         model_type in by_type,

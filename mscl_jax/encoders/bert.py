@@ -2,23 +2,21 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from mscl_jax.encoders.config import Pooling
-from mscl_jax.encoders.layers import Dropout
-from mscl_jax.encoders.pretrained import TransformerSpec, Weights, WordHead
-from mscl_jax.encoders.transformer import Dense, Transformer, dense_layer, layer_norm, packed_dense
-from mscl_jax.errors import require
+from mscl_jax.core.errors import require
+from mscl_jax.core.types import Array, PyTree, Tokens
+from mscl_jax.encoders.hub_classifiers import HubClassifier
+from mscl_jax.encoders.layers import Dense, Dropout, dense_layer, layer_norm, packed_dense
+from mscl_jax.encoders.pretrained import TransformerSpec, WordHead
+from mscl_jax.encoders.transformer import Transformer
 from mscl_jax.ops.activations import ACTIVATIONS
 from mscl_jax.ops.attention import Kernel, attend, attend_fused, kernel_agrees
 from mscl_jax.ops.packing import Layout
-from mscl_jax.types import Array, PyTree, Tokens
 
 # The stem of its classes, its weights' prefix, and the two dense layers of its classifier.
 _VARIANTS = {
@@ -102,8 +100,9 @@ class BertSpec(TransformerSpec):
         return _WORD_HEADS[self.hub_names[1]]
 
     @property
-    def hub_activation(self) -> Callable[[jax.Array], jax.Array]:
-        return nn.relu if self.is_distilbert else jnp.tanh
+    def hub_classifier(self) -> HubClassifier:
+        activation = "relu" if self.is_distilbert else "tanh"
+        return HubClassifier(self.hidden_size, activation, self.variant[2:])
 
     def build(self, **module_options: Any) -> Transformer:
         return Bert(self, **module_options)
@@ -130,39 +129,6 @@ class BertSpec(TransformerSpec):
             "hidden_act": self.activation,
             "type_vocab_size": self.token_types,
             "layer_norm_eps": self.layer_norm_epsilon,
-        }
-
-    def classifier_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
-        if self.pooling != Pooling.FIRST:
-            return "transformers reads the first token. Train with encoder.pooling=first"
-        is_linear = size == 0 and self.is_distilbert and 2 * classes <= self.hidden_size
-        if is_linear or (is_hub_head and 0 < size <= self.hidden_size):
-            return None
-        return (
-            "transformers has no such head. Train with --config.model.head=huggingface, and a "
-            f"model.projection_size from 1 to {self.hidden_size}"
-        )
-
-    def head_weights(self, params: PyTree, temperature: float) -> Weights:
-        second = params["classifier"]
-        if "projection" in params:
-            first = params["projection"]["dense"]
-        else:
-            # A linear head passes through DistilBERT's ReLU, as relu(x) - relu(-x) = x.
-            first = {
-                name: np.concatenate([value, -value], axis=-1) for name, value in second.items()
-            }
-            identity = np.eye(len(second["bias"]), dtype=np.float32)
-            second = {"kernel": np.concatenate([identity, -identity]), "bias": 0 * second["bias"]}
-
-        # Their hidden layer is as wide as the encoder. Units of zeros fill ours up.
-        spare = 0, self.hidden_size - len(first["bias"])
-        _, _, hidden, output = self.variant
-        return {
-            f"{hidden}.weight": np.pad(first["kernel"].T, [spare, (0, 0)]),
-            f"{hidden}.bias": np.pad(first["bias"], spare),
-            f"{output}.weight": np.pad(second["kernel"].T, [(0, 0), spare]) / temperature,
-            f"{output}.bias": second["bias"] / temperature,
         }
 
 

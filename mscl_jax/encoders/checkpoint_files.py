@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import huggingface_hub
 import numpy as np
@@ -15,10 +14,10 @@ import safetensors
 from flax import serialization, traverse_util
 from huggingface_hub import errors as hub_errors
 
+from mscl_jax.core.errors import UserError, require
 from mscl_jax.encoders import hub_failures
 from mscl_jax.encoders.config import Checkpoint
 from mscl_jax.encoders.hub_conversion import COMMIT, conversion_of
-from mscl_jax.errors import UserError, require
 
 # Flax leaf names, and the names of TensorFlow-era checkpoints, as PyTorch has them today.
 _LEAF_NAMES = dict.fromkeys(["kernel", "embedding", "scale", "gamma"], "weight") | {"beta": "bias"}
@@ -39,7 +38,9 @@ def _fetch(checkpoint: Checkpoint, filename: str) -> Path | None:
         # The cache also remembers which files the hub has said that a model lacks.
         cached = huggingface_hub.try_to_load_from_cache(name, filename, revision=revision)
         if cached is None or not COMMIT.fullmatch(checkpoint.revision):
-            cached = huggingface_hub.hf_hub_download(name, filename, revision=revision)
+            cached = huggingface_hub.hf_hub_download(
+                name, filename, revision=revision, local_files_only=hub_failures.IS_SILENT.get()
+            )
     except hub_errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:
@@ -147,8 +148,11 @@ def offline_unless_served(name: str) -> Iterator[bool]:
         huggingface_hub.get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS)
     except Exception as error:  # Its HTTP client's errors are not OSErrors.
         is_served = (status := hub_failures.status_of(error)) is not None and status < 500
-    with mock.patch.object(huggingface_hub.constants, "HF_HUB_OFFLINE", not is_served):
+    before = hub_failures.IS_SILENT.set(not is_served)
+    try:
         yield is_served
+    finally:
+        hub_failures.IS_SILENT.reset(before)
 
 
 def _read_file(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:

@@ -10,15 +10,15 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from mscl_jax.core.errors import require
+from mscl_jax.core.types import Array, PyTree, Tokens
 from mscl_jax.data.texts import Text
 from mscl_jax.data.tokenizers import ByteTokenizer, VocabularyTokenizer
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec, padded
 from mscl_jax.encoders.config import Case, Pooling
 from mscl_jax.encoders.word_vectors import load_embedding
-from mscl_jax.errors import require
 from mscl_jax.ops.max_pool import max_pool
 from mscl_jax.ops.window_search import Texts
-from mscl_jax.types import Array, PyTree, Tokens
 
 EMBEDDING_SCALE = 0.3
 _PAPER_WIDTHS = {"byte_cnn": (2, 4, 8, 16, 32), "word_cnn": (3, 4, 5)}

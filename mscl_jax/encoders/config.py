@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mscl_jax import roles
+from mscl_jax.core import roles
+from mscl_jax.core.errors import require, unknown
+from mscl_jax.core.roles import Trait
 from mscl_jax.data.config import comma_separated
-from mscl_jax.errors import require, unknown
-from mscl_jax.roles import Trait
 
 
 class Pooling(enum.StrEnum):
@@ -40,6 +40,8 @@ class EncoderConfig:
     prefix: str = roles.tuning("")  # Put before every text.
     # A longer text is read in up to so many pieces of `max_length`, whose vectors are averaged.
     windows: int = roles.tuning(1, within=roles.POSITIVE)
+    # If set, a text's vector is read from this layer, and those above it are left out.
+    layer: int = roles.tuning(0)
 
     @property
     def location(self) -> str:

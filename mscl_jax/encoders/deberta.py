@@ -1,7 +1,6 @@
 """DeBERTa-v3: BERT's layers, in which queries and keys also attend to each other's distance."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -9,15 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mscl_jax.core.errors import require
+from mscl_jax.core.types import PyTree, Tokens
 from mscl_jax.encoders import bert
-from mscl_jax.encoders.layers import Dropout
+from mscl_jax.encoders.hub_classifiers import HubClassifier
+from mscl_jax.encoders.layers import Dense, Dropout, layer_norm
 from mscl_jax.encoders.pretrained import WordHead
-from mscl_jax.encoders.transformer import Dense, Transformer, layer_norm
-from mscl_jax.errors import require
-from mscl_jax.ops.activations import ACTIVATIONS
+from mscl_jax.encoders.transformer import Transformer
 from mscl_jax.ops.attention import attend, by_offset
 from mscl_jax.ops.packing import Layout
-from mscl_jax.types import PyTree, Tokens
 
 # What sets version 3 apart among the models that transformers calls deberta-v2.
 _VERSION_3 = {
@@ -76,8 +75,8 @@ class DebertaSpec(bert.BertSpec):
         return bert.BERT_WORD_HEAD if self.has_legacy_word_head else _WORD_HEAD
 
     @property
-    def hub_activation(self) -> Callable[[jax.Array], jax.Array]:
-        return ACTIVATIONS["gelu"]
+    def hub_classifier(self) -> HubClassifier:
+        return HubClassifier(self.hidden_size, "gelu", self.variant[2:])
 
     def build(self, **module_options: Any) -> "Deberta":
         return Deberta(self, **module_options)

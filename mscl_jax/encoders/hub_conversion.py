@@ -7,9 +7,9 @@ from typing import Any
 
 import huggingface_hub
 
+from mscl_jax.core.files import cache_folder, write_bytes
 from mscl_jax.encoders import hub_failures
 from mscl_jax.encoders.config import Checkpoint
-from mscl_jax.runtime.files import cache_folder, write_bytes
 
 COMMIT = re.compile("[0-9a-f]{40}")
 # Anyone can open a pull request with this title, so its author is checked too.
@@ -24,6 +24,8 @@ def conversion_of(pinned: Checkpoint) -> Checkpoint | None:
         if COMMIT.fullmatch(commit := record.read_text()):
             return pinned._replace(revision=commit)
     try:
+        if hub_failures.IS_SILENT.get():
+            raise huggingface_hub.errors.OfflineModeIsEnabled("The hub did not answer.")
         with _with_timeout():
             commit = _search(pinned)
     except Exception as error:

@@ -1,13 +1,15 @@
 """Turns whatever the hub's client raises into an error that names the cause."""
 
+import contextvars
 import errno
 from http import HTTPStatus
 
 from huggingface_hub import errors as hub_errors
 
+from mscl_jax.core.errors import RunError, UserError
 from mscl_jax.encoders.config import Checkpoint
-from mscl_jax.errors import RunError, UserError
 
+IS_SILENT = contextvars.ContextVar("is_silent", default=False)  # If so, nothing asks the hub.
 _DISK_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.ENOTDIR}
 
 

@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax
 
-from mscl_jax.types import PyTree
+from mscl_jax.core.types import PyTree
 
 DOWN, UP = "lora_down", "lora_up"
 _SCALE = 2.0  # The paper's alpha over its rank.

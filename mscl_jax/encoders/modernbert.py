@@ -2,22 +2,23 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mscl_jax.core.errors import require
+from mscl_jax.core.types import Array, Tokens
 from mscl_jax.encoders.config import Pooling
-from mscl_jax.encoders.layers import NORM_EPSILON, Dropout
-from mscl_jax.encoders.pretrained import TransformerSpec, Weights, WordHead
-from mscl_jax.encoders.transformer import Transformer, layer_norm, packed_dense
-from mscl_jax.errors import require
+from mscl_jax.encoders.hub_classifiers import HubClassifier, NormedClassifier
+from mscl_jax.encoders.layers import Dropout, layer_norm, packed_dense
+from mscl_jax.encoders.pretrained import TransformerSpec, WordHead
+from mscl_jax.encoders.transformer import Transformer
 from mscl_jax.ops.activations import ACTIVATIONS
 from mscl_jax.ops.attention import attend
 from mscl_jax.ops.packing import Layout
-from mscl_jax.types import Array, PyTree, Tokens
 
 # The residual stream, and its norm. The checkpoint has a norm before every layer but the first,
 # and one at the end. Here each layer ends with the next one's, so all are alike and can be scanned.
@@ -79,8 +80,11 @@ class ModernBertSpec(TransformerSpec):
         return "ModernBert", "model"
 
     @property
-    def hub_activation(self) -> None:
-        return None
+    def hub_classifier(self) -> HubClassifier:
+        return NormedClassifier(self.hidden_size, epsilon=self.layer_norm_epsilon)
+
+    def up_to(self, layer: int) -> Self:
+        return dataclasses.replace(self, layers=layer, is_global=self.is_global[:layer])
 
     @property
     def word_head(self) -> WordHead:
@@ -108,34 +112,10 @@ class ModernBertSpec(TransformerSpec):
             "rope_parameters": {
                 kinds[key]: {"rope_type": "default", "rope_theta": bases[key]} for key in kinds
             },
-            "classifier_pooling": "mean" if self.pooling == Pooling.MEAN else "cls",
+            "classifier_pooling": "mean" if self.readout.hub_pooling == Pooling.MEAN else "cls",
             "classifier_activation": "tanh",
             "classifier_bias": True,
         }
-
-    def classifier_obstacle(self, size: int, is_hub_head: bool, classes: int) -> str | None:
-        if self.layer_norm_epsilon != NORM_EPSILON:
-            return f"its norms' epsilon is not {NORM_EPSILON}, and transformers has one for all"
-        if size and self.hidden_size % size == 0:
-            return None
-        return f"its head is wider. Use a model.projection_size that divides {self.hidden_size}"
-
-    def head_weights(self, params: PyTree, temperature: float) -> Weights:
-        """Theirs is as wide as the encoder. Copying our units keeps the norm's statistics."""
-        dense, norm = params["projection"]["dense"], params["projection"]["norm"]
-        kernel, bias = params["classifier"]["kernel"], params["classifier"]["bias"]
-        copies = self.hidden_size // len(kernel)
-        return {
-            "head.dense.weight": np.tile(dense["kernel"], copies).T,
-            "head.dense.bias": np.tile(dense["bias"], copies),
-            "head.norm.weight": np.tile(norm["scale"], copies),
-            "classifier.weight": np.tile(kernel.T, copies) / (copies * temperature),
-            # Their norm has no bias.
-            "classifier.bias": (bias + norm["bias"] @ kernel) / temperature,
-        }
-
-    def exportable_size(self, size: int) -> int:
-        return max((n for n in range(1, size + 1) if self.hidden_size % n == 0), default=0)
 
     def build(self, **module_options: Any) -> "ModernBert":
         return ModernBert(self, **module_options)

@@ -7,14 +7,14 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from mscl_jax.core.errors import require
+from mscl_jax.core.types import PyTree, Tokens
 from mscl_jax.encoders import bert
-from mscl_jax.encoders.layers import Dropout
+from mscl_jax.encoders.layers import Dense, Dropout
 from mscl_jax.encoders.pretrained import WordHead
-from mscl_jax.encoders.transformer import Dense, Transformer
-from mscl_jax.errors import require
+from mscl_jax.encoders.transformer import Transformer
 from mscl_jax.ops.attention import attend, by_offset
 from mscl_jax.ops.packing import Layout
-from mscl_jax.types import PyTree, Tokens
 
 _BUCKETS, _EXACT_DISTANCES, _FARTHEST = 32, 8, 128  # transformers fixes these.
 _ATTENTION_NAMES = {

@@ -8,10 +8,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from mscl_jax.core.types import Array, Tokens
 from mscl_jax.data.ngram_hashing import NgramTokenizer
 from mscl_jax.data.texts import Text
 from mscl_jax.encoders.base import EncoderRequest, EncoderSource, EncoderSpec
-from mscl_jax.types import Array, Tokens
 
 # Adam moves a weight by about its rate at each step. With this gain, a rate that suits a
 # pretrained transformer also moves these embeddings, which start from nothing.

@@ -4,9 +4,9 @@ import dataclasses
 import re
 from typing import Any, NamedTuple
 
+from mscl_jax.core.errors import require
 from mscl_jax.encoders.checkpoint_files import read_optional
 from mscl_jax.encoders.config import EncoderConfig, Pooling
-from mscl_jax.errors import require
 
 _POOLINGS = {"cls_token": Pooling.FIRST, "cls": Pooling.FIRST}
 _POOLINGS |= {"mean_tokens": Pooling.MEAN, "mean": Pooling.MEAN}

@@ -4,8 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from mscl_jax.core.types import Array, PyTree, Tokens
 from mscl_jax.encoders.base import EncoderSpec
-from mscl_jax.types import Array, PyTree, Tokens
 
 
 class EncoderStack(nn.Module):
@@ -16,7 +16,7 @@ class EncoderStack(nn.Module):
 
     def setup(self) -> None:
         def init(key: jax.Array) -> PyTree:
-            return self.spec.build(parent=None).init(key, Tokens.placeholder()).get("params", {})
+            return self.spec.build(parent=None).init(key, self.spec.placeholder()).get("params", {})
 
         self.stacked = self.param(
             "copies", lambda key: jax.vmap(init)(jax.random.split(key, self.count))

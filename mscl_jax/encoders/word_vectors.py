@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mscl_jax.errors import UserError, require
+from mscl_jax.core.errors import UserError, require
 
 
 def load_embedding(path: Path, vocabulary: dict[str, int], size: int) -> np.ndarray:
@@ -20,8 +20,8 @@ def load_embedding(path: Path, vocabulary: dict[str, int], size: int) -> np.ndar
             word, _, rest = line.rstrip().partition(" ")
             is_header = number == 1 and word.isdigit() and rest.isdigit()
             # A word's own vector wins. Without one, the first that differs only in case stands in.
-            own = vocabulary.get(word)
-            indices = [i for i in spellings.get(word.lower(), []) if i == own or i not in found]
+            exact = vocabulary.get(word)
+            indices = [i for i in spellings.get(word.lower(), []) if i == exact or i not in found]
             if is_header or not indices:
                 continue
             try:

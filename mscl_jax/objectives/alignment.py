@@ -4,12 +4,12 @@ import dataclasses
 
 import jax
 
-from mscl_jax import roles
-from mscl_jax.errors import require
+from mscl_jax.core import roles
+from mscl_jax.core.errors import require
+from mscl_jax.core.task_spec import TaskSpec
+from mscl_jax.core.types import Batch, Metrics, Outputs, PyTree
 from mscl_jax.objectives.base import Objective, require_two_of_each_domain
 from mscl_jax.ops.discrepancy import mean_pairwise_coral, mean_pairwise_mmd
-from mscl_jax.task_spec import TaskSpec
-from mscl_jax.types import Batch, Metrics, Outputs, PyTree
 
 
 @dataclasses.dataclass(slots=True)

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from flax import struct
 
-from mscl_jax.errors import require
-from mscl_jax.task_spec import TaskSpec
-from mscl_jax.types import Batch, Metrics, Outputs, PyTree
+from mscl_jax.core.errors import require
+from mscl_jax.core.task_spec import TaskSpec
+from mscl_jax.core.types import Batch, Metrics, Outputs, PyTree
 
 
 class Objective(struct.PyTreeNode):

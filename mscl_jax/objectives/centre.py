@@ -5,11 +5,11 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from mscl_jax import roles
+from mscl_jax.core import roles
+from mscl_jax.core.task_spec import TaskSpec
+from mscl_jax.core.types import Batch, Metrics, Outputs, PyTree
 from mscl_jax.objectives.base import Objective
 from mscl_jax.ops.reductions import l2_normalize, masked_mean
-from mscl_jax.task_spec import TaskSpec
-from mscl_jax.types import Batch, Metrics, Outputs, PyTree
 
 
 @dataclasses.dataclass(slots=True)

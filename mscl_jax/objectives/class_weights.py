@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from mscl_jax.core.errors import UserError, require, unknown
+from mscl_jax.core.task_spec import TaskSpec
 from mscl_jax.data.labels import Label, count_names
-from mscl_jax.errors import UserError, require, unknown
-from mscl_jax.task_spec import TaskSpec
 
 
 def class_weights(setting: str, task: TaskSpec, labels: Iterable[Label]) -> np.ndarray:

@@ -5,12 +5,12 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from mscl_jax import roles
+from mscl_jax.core import roles
+from mscl_jax.core.task_spec import TaskSpec
+from mscl_jax.core.types import Batch, Metrics, Outputs, PyTree
 from mscl_jax.objectives.base import require_two_of_each_domain
 from mscl_jax.objectives.risk import Risk
 from mscl_jax.ops.reductions import group_sums, masked_mean, members
-from mscl_jax.task_spec import TaskSpec
-from mscl_jax.types import Batch, Metrics, Outputs, PyTree
 
 
 @dataclasses.dataclass(slots=True)

@@ -3,11 +3,11 @@
 import jax
 from flax import struct
 
+from mscl_jax.core.types import Array, Batch, Metrics, Outputs, PyTree
+from mscl_jax.networks.tasks.base import Task
+from mscl_jax.networks.tasks.single_label import SingleLabel
 from mscl_jax.objectives.base import Objective
 from mscl_jax.ops.reductions import masked_mean
-from mscl_jax.tasks.base import Task
-from mscl_jax.tasks.single_label import SingleLabel
-from mscl_jax.types import Array, Batch, Metrics, Outputs, PyTree
 
 
 def cross_entropy(

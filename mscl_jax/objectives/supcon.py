@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from mscl_jax import roles
-from mscl_jax.errors import require
+from mscl_jax.core import roles
+from mscl_jax.core.errors import require
+from mscl_jax.core.roles import Trait
+from mscl_jax.core.task_spec import TaskSpec
+from mscl_jax.core.types import Batch, Metrics, Outputs, PyTree
 from mscl_jax.objectives.base import Objective
 from mscl_jax.ops.contrastive import supervised_contrastive_loss
 from mscl_jax.ops.queue import IdentifiedQueue, Queue, empty_queue, enqueue
 from mscl_jax.ops.reductions import l2_normalize, masked_mean
-from mscl_jax.roles import Trait
-from mscl_jax.task_spec import TaskSpec
-from mscl_jax.types import Batch, Metrics, Outputs, PyTree
 
 
 class DetachBatch(enum.StrEnum):

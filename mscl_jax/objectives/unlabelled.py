@@ -5,13 +5,13 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
+from mscl_jax.core.task_spec import TaskSpec
+from mscl_jax.core.types import Array, Batch, Metrics, Outputs, PyTree, Unlabelled
+from mscl_jax.networks.tasks.single_label import SingleLabel
 from mscl_jax.objectives.base import Objective
 from mscl_jax.objectives.centre import Centre
 from mscl_jax.objectives.domain_head import Adversary, linear_head
 from mscl_jax.ops.reductions import l2_normalize, masked_mean
-from mscl_jax.task_spec import TaskSpec
-from mscl_jax.tasks.single_label import SingleLabel
-from mscl_jax.types import Array, Batch, Metrics, Outputs, PyTree, Unlabelled
 
 
 def _unlabelled(batch: Batch) -> Unlabelled:

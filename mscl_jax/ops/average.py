@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
-from mscl_jax.types import PyTree
+from mscl_jax.core.types import PyTree
 
 
 class Average(struct.PyTreeNode):

@@ -4,9 +4,9 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from mscl_jax.core.types import Array
 from mscl_jax.ops.queue import Queue
 from mscl_jax.ops.reductions import l2_normalize, masked_mean
-from mscl_jax.types import Array
 
 # Finite, so that an anchor with nothing to contrast still has a finite gradient.
 _EXCLUDED = -1e30

@@ -4,8 +4,8 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from mscl_jax.core.types import Array
 from mscl_jax.ops.reductions import group_sums, masked_mean, members
-from mscl_jax.types import Array
 
 
 def mean_pairwise_mmd(features: jax.Array, domains: Array, mask: Array) -> jax.Array:
@@ -53,8 +53,8 @@ def mean_pairwise_coral(features: jax.Array, domains: Array, mask: Array) -> jax
 
 
 def _squared_distances(inner_products: jax.Array) -> jax.Array:
-    own = jnp.diag(inner_products)
-    return own[:, None] + own - 2 * inner_products
+    squares = jnp.diag(inner_products)
+    return squares[:, None] + squares - 2 * inner_products
 
 
 def _mean_over_pairs(distances: jax.Array, is_counted: jax.Array) -> jax.Array:

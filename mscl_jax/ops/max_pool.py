@@ -93,9 +93,9 @@ def sum_by_look_up(table: jax.Array, copies: jax.Array, ids: jax.Array) -> jax.A
 def sum_by_masks(table: jax.Array, copies: jax.Array, ids: jax.Array) -> jax.Array:
     """The same. Its gradient is a dense sum, where a TPU would scatter one number at a time."""
     is_copy = jax.nn.one_hot(copies, len(table))
-    own = table if len(table) == 1 else jnp.tensordot(is_copy, table, 1, precision="highest")
+    selected = table if len(table) == 1 else jnp.tensordot(is_copy, table, 1, precision="highest")
     is_symbol = ids.swapaxes(1, 2)[:, :, None] == jnp.arange(table.shape[2])[:, None]
-    return jnp.where(is_symbol, own, 0).sum(axis=(1, 2))
+    return jnp.where(is_symbol, selected, 0).sum(axis=(1, 2))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))

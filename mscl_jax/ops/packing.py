@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mscl_jax.types import Array, Tokens
+from mscl_jax.core.types import Array, Tokens
 
 
 def take(values: Array, indices: Array) -> jax.Array:

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mscl_jax.types import Array
+from mscl_jax.core.types import Array
 
 
 class Queue(struct.PyTreeNode):

@@ -4,7 +4,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.types import Array
+from mscl_jax.core.types import Array
 
 
 def masked_mean(values: Array, mask: Array) -> jax.Array:

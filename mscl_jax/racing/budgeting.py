@@ -1,18 +1,20 @@
 """What each candidate can afford, and what must be kept back for the end."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jax.sharding import Mesh
 
 from mscl_jax.config.loading import configure
-from mscl_jax.planning import speeds
-from mscl_jax.racing.candidates import Kind, Settings
+from mscl_jax.fitting import speeds
+from mscl_jax.fitting.fitters import FITTERS
+from mscl_jax.fitting.setup import Setup
+from mscl_jax.racing.candidates import Settings, Tier
 from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
-from mscl_jax.training.setup import Setup
 
 _TARGETS_SHARE = 0.45  # Of the budget: the most that scoring the targets may take.
 _CLOSING_SECONDS, _CLOSING_SHARE = 3.0, 0.01  # For the forecast and the report.
@@ -51,7 +53,7 @@ class Budgeting:
     mesh: Mesh
     target_rows: int
     max_prediction_ms: float
-    slowness: dict[Kind, float] = dataclasses.field(default_factory=dict)  # Over the estimates.
+    slowness: dict[Tier, float] = dataclasses.field(default_factory=dict)  # Over the estimates.
 
     def _scoring_seconds(self, members: Sequence[Entry]) -> float:
         return sum(speeds.reading_seconds(entry.speed, self.target_rows) for entry in members)
@@ -77,17 +79,16 @@ class Budgeting:
     def _plan(self, entry: Entry, rows: int, settings: Settings) -> Plan:
         candidate, speed, sources = entry.candidate, entry.speed, self.sources
         setup = Setup.of(configure(candidate.config, settings), self.mesh)
-        classes, slowness = len(sources.task.labels), self.slowness.get(candidate.kind, 1.0)
-        is_frozen = candidate.kind == Kind.FROZEN
+        classes, slowness = len(sources.task.labels), self.slowness.get(candidate.tier, 1.0)
+        is_frozen = candidate.tier == Tier.FROZEN
         shared = speeds.reading_seconds(speed, rows - entry.rows) if is_frozen else 0.0
         answering = 0.0 if is_frozen else min(rows, len(sources.judged_at)) * speed.usual
+        seconds = functools.partial(FITTERS[setup.method.fitter].seconds, setup, speed)
         folds = tuple(
-            slowness
-            * (speeds.run_seconds(setup, speed, rows * (1 - share), classes) + share * answering)
+            slowness * (seconds(rows * (1 - share), classes) + share * answering)
             for share in (np.bincount(sources.folds) / len(sources.rows)).tolist()
         )
-        final = speeds.run_seconds(setup, speed, rows, classes)
-        final += 2 * speeds.storing_seconds([speed])
+        final = seconds(rows, classes) + 2 * speeds.storing_seconds([speed])
         count = len(candidate.variants)
         return Plan(rows, settings, slowness * shared, folds, count, slowness * final)
 
@@ -97,7 +98,7 @@ class Budgeting:
         steps = [size * half // 2 for size in (2**n for n in range(25, 7, -1)) for half in (3, 2)]
         sizes = [total, *(size for size in steps if least <= size < 0.9 * total)]
         sizes = [size for size in sizes if size <= most_rows] or sizes[-1:]
-        if candidate.kind != Kind.TUNED or not candidate.is_built_in:
+        if candidate.tier != Tier.TUNED or not candidate.is_built_in:
             yield from ((rows, {}) for rows in sizes if rows > entry.rows)
             return
         most = min(max(_USUAL_EPOCHS, _ENOUGH_PASSES // total), _MOST_EPOCHS)

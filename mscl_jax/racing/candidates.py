@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import itertools
 import re
 from typing import Any
@@ -9,18 +10,17 @@ from typing import Any
 import numpy as np
 
 from mscl_jax.config.loading import configure
+from mscl_jax.config.methods import Fitting, resolve_method, sees_target_text
 from mscl_jax.config.root import Config
-from mscl_jax.config.train import Tuning
+from mscl_jax.core.errors import require
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.labels import count_names
-from mscl_jax.errors import require
-from mscl_jax.methods import is_fitted_at_once, sees_target_text
-from mscl_jax.racing.request import Request
-from mscl_jax.sweeps import grid
-from mscl_jax.sweeps.records import describe, settings_of, varying
+from mscl_jax.racing.request import RaceRequest
+from mscl_jax.studies.sweeps import grid
+from mscl_jax.studies.sweeps.baselines import BASELINE, ngram_settings, tf_idf_settings
+from mscl_jax.studies.sweeps.records import describe, settings_of, varying
 
 Settings = dict[str, Any]
-BASELINE = "TF-IDF"
 # A small sentence encoder, a masked-word model, a larger one, and a larger sentence encoder.
 _ENGLISH = (
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -47,10 +47,9 @@ _OPINIONS = {
 }
 _LENGTHS = (256, 128, 64)
 _UNEVEN = 1.25  # The commonest label's rows, over the rarest one's.
-_MOST_WEIGHTS = 2**25  # Of an n-gram model.
 
 
-class Kind(enum.IntEnum):
+class Tier(enum.IntEnum):
     """In the order of their costs."""
 
     COUNTED = enum.auto()
@@ -67,11 +66,10 @@ class Candidate:
     follows: str = ""  # It enters only if that candidate is still in the race.
     is_built_in: bool = False  # If so, the race sets its epochs and its precision.
 
-    @property
-    def kind(self) -> Kind:
-        if is_fitted_at_once(self.config):
-            return Kind.COUNTED
-        return Kind.FROZEN if self.config.train.tuning == Tuning.FROZEN else Kind.TUNED
+    @functools.cached_property
+    def tier(self) -> Tier:
+        tiers = {Fitting.LINEAR: Tier.COUNTED, Fitting.STEPS: Tier.TUNED}
+        return tiers.get(resolve_method(self.config).fitter, Tier.FROZEN)
 
 
 def is_english(rows: Examples) -> bool:
@@ -107,19 +105,11 @@ def cloze_settings(config: Config, labels: tuple[str, ...]) -> Settings | None:
     }
 
 
-def baseline(request: Request, rows: Examples) -> Candidate:
-    settings = {"ngrams.training": "svm", "ngrams.characters": "", "ngrams.cost": 1.0}
-    return Candidate(
-        BASELINE, configure(request.config, _ngrams(rows) | settings), is_built_in=True
-    )
+def baseline(request: RaceRequest, rows: Examples) -> Candidate:
+    return Candidate(BASELINE, configure(request.config, tf_idf_settings(rows)), is_built_in=True)
 
 
-def _ngrams(rows: Examples) -> Settings:
-    buckets = min(2**20, _MOST_WEIGHTS // len(count_names(rows.labels)))
-    return {"method": "erm", "encoder.name": "ngrams", "ngrams.buckets": buckets}
-
-
-def built_in(request: Request, rows: Examples, is_accelerator: bool) -> list[Candidate]:
+def built_in(request: RaceRequest, rows: Examples, is_accelerator: bool) -> list[Candidate]:
     config, counts = request.config, count_names(rows.labels)
     small, base, large, sentences = _ENGLISH if is_english(rows) else _MULTILINGUAL
     is_uneven = (
@@ -136,15 +126,15 @@ def built_in(request: Request, rows: Examples, is_accelerator: bool) -> list[Can
     cloze = cloze_settings(config, tuple(sorted(counts)))
 
     def counted(name: str, settings: Settings) -> Candidate:
-        own = configure(config, _ngrams(rows) | settings)
-        return Candidate(name, own, tuple(balances), is_built_in=True)
+        changed = configure(config, ngram_settings(rows) | settings)
+        return Candidate(name, changed, tuple(balances), is_built_in=True)
 
     def encoding(encoder: str, manner: str, settings: Settings, **more: Any) -> Candidate:
-        own = configure(
+        changed = configure(
             config, {"method": "erm", "encoder.name": encoder, "encoder.pooling": "mean"} | settings
         )
         name = f"{encoder.rpartition('/')[2]}, {manner}"
-        return Candidate(name, own, lengths=lengths, is_built_in=True, **more)
+        return Candidate(name, changed, lengths=lengths, is_built_in=True, **more)
 
     def frozen(encoder: str, words: Settings | None = None, follows: str = "") -> Candidate:
         settings = {"train.tuning": "frozen", "model.projection_size": 0, "train.head_cost": 1.0}
@@ -192,10 +182,10 @@ def built_in(request: Request, rows: Examples, is_accelerator: bool) -> list[Can
     ]
 
 
-def from_sweep(request: Request) -> list[Candidate]:
+def from_sweep(request: RaceRequest) -> list[Candidate]:
     """Each run of the file, on the race's data in place of its own."""
     data = {f"data.{k}": [v] for k, v in dataclasses.asdict(request.config.data).items()}
-    configs = [run.config for run in grid.Request(request.candidates, data, {}).expand()]
+    configs = [run.config for run in grid.SweepRequest(request.candidates, data, {}).expand()]
     for config in configs:
         require(
             not sees_target_text(config.method, config.model.domain_choice),
@@ -207,7 +197,7 @@ def from_sweep(request: Request) -> list[Candidate]:
         )
     settings = [settings_of(config.to_json()) for config in configs]
     fields = list(dict.fromkeys(["encoder.name", *varying(settings)]))
-    names = [describe(own, fields) for own in settings]
+    names = [describe(chosen, fields) for chosen in settings]
     return [
         Candidate(name + f" ({at + 1})" * (names.count(name) > 1), config)
         for at, (name, config) in enumerate(zip(names, configs, strict=True))

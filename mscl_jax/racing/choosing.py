@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mscl_jax.inference.calibration import fit_temperature
+from mscl_jax.models.calibration import fit_temperature
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
 
@@ -27,7 +27,10 @@ class Mix:
 
     def logits(self, at: np.ndarray) -> np.ndarray:
         parts = zip(self.members, self.temperatures, self.weights, strict=True)
-        return np.sum([entry.logits[at] * (weight / heat) for entry, heat, weight in parts], axis=0)
+        return np.sum(
+            [entry.logits[at] * (weight / temperature) for entry, temperature, weight in parts],
+            axis=0,
+        )
 
     def joined(self, other: "Mix", share: float) -> "Mix":
         weights = (*(round(weight * (1 - share), 4) for weight in self.weights), share)
@@ -45,7 +48,7 @@ class Judge:
         count, task = min(len(first.logits), len(second.logits)), self.sources.task
         differs = task.guess(first.logits[:count]) != task.guess(second.logits[:count])
         ours, theirs = (
-            self.sources.score(own.logits[:count], self.metric) for own in (first, second)
+            self.sources.score(entry.logits[:count], self.metric) for entry in (first, second)
         )
         return ours, theirs, math.sqrt(differs.reshape(count, -1).any(axis=1).sum() + 1) / count
 
@@ -96,7 +99,7 @@ class Judge:
         singles = [Mix((entry,), (temperature(entry.logits[at]),), (1.0,)) for entry in finalists]
         best = max(singles, key=lambda mix: (score(mix), -loss(mix)))
         while len(best.members) < _MOST_MEMBERS:
-            others = [own for own in singles if own.members[0] not in best.members]
+            others = [single for single in singles if single.members[0] not in best.members]
             floor, ceiling = score(best) - _TOLERATED_FALL, loss(best) * (1 - _LEAST_GAIN)
             wider = (best.joined(other, share) for other in others for share in _SHARES)
             losses = [
@@ -107,7 +110,7 @@ class Judge:
             best = least[1]
         return best
 
-    def unflattered_logits(self, finalists: Sequence[Entry], at: np.ndarray) -> np.ndarray:
+    def cross_validated_logits(self, finalists: Sequence[Entry], at: np.ndarray) -> np.ndarray:
         """Each fold is answered by the mix that the other folds choose, so none picks its own."""
         folds = self.sources.folds[self.sources.judged_at[at]]
         logits = np.empty_like(finalists[0].logits[at])

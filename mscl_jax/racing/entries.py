@@ -8,12 +8,12 @@ import numpy as np
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
-from mscl_jax.errors import Damaged
-from mscl_jax.planning.speeds import Speed
+from mscl_jax.core.errors import Damaged
+from mscl_jax.fitting.speeds import Speed
 from mscl_jax.racing.candidates import Candidate, Settings
 
 
-class Status(enum.StrEnum):
+class Standing(enum.StrEnum):
     SKIPPED = enum.auto()
     FAILED = enum.auto()
     DROPPED = enum.auto()
@@ -25,7 +25,7 @@ class Entry:
     """All but the first two fields are of its largest trial so far."""
 
     candidate: Candidate
-    status: Status = Status.SKIPPED
+    status: Standing = Standing.SKIPPED
     reason: str = "The race ended before its turn."
     speed: Speed = dataclasses.field(default_factory=lambda: Speed(0.0, 0.0, "auto"))
     settings: Settings = dataclasses.field(default_factory=dict)  # What the race chose for it.
@@ -43,7 +43,7 @@ class Entry:
     def config(self) -> Config:
         return configure(self.candidate.config, self.settings)
 
-    def mark(self, status: Status, reason: str = "") -> None:
+    def mark(self, status: Standing, reason: str = "") -> None:
         self.status, self.reason = status, reason
 
     def to_json(self) -> dict[str, Any]:
@@ -52,8 +52,8 @@ class Entry:
 
     def restored(self, stored: dict[str, Any]) -> "Entry":
         """From what `to_json` gave. It has no logits yet."""
-        if stored.keys() != self.to_json().keys() or stored["status"] not in list(Status):
+        if stored.keys() != self.to_json().keys() or stored["status"] not in list(Standing):
             raise Damaged(f"its entry for {self.name} is not whole")
         fields = {name: value for name, value in stored.items() if name != "name"}
-        fields |= {"status": Status(stored["status"]), "speed": Speed(**stored["speed"])}
+        fields |= {"status": Standing(stored["status"]), "speed": Speed(**stored["speed"])}
         return dataclasses.replace(self, **fields)

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any, cast
 
 from mscl_jax.config.loading import configure
-from mscl_jax.errors import Damaged, require
-from mscl_jax.inference.loading import load_model
-from mscl_jax.inference.stored import DESCRIPTION
+from mscl_jax.core.errors import Damaged, require
+from mscl_jax.core.files import read_json, write_json
+from mscl_jax.models.loading import load_model
+from mscl_jax.models.stored import DESCRIPTION
 from mscl_jax.racing.candidates import Candidate
 from mscl_jax.racing.entries import Entry
-from mscl_jax.racing.request import Request
+from mscl_jax.racing.request import RaceRequest
 from mscl_jax.racing.verdict import RaceResults
 from mscl_jax.runs import run_folder
 from mscl_jax.runs.fingerprint import Fingerprint
 from mscl_jax.runs.migration import Rules, StoredConfig, candidate_as_begun, stored_form
-from mscl_jax.runtime.files import read_json, write_json
 
 _logger = logging.getLogger(__name__)
 
@@ -26,10 +26,10 @@ FORMAT_VERSION = 1
 REPORT, SUSPECTS, TRIALS, _JOURNAL = "report.html", "suspect_rows.csv", "race", "race/journal.json"
 TARGET_ANSWERS = "race/target_answers.npz"
 _ASKED = ["metric", "prediction limit", "candidates"]
-Record = dict[str, Any]  # What `config.json` holds.
+RaceRecord = dict[str, Any]  # What `config.json` holds.
 
 
-def begun_record(folder: Path) -> Record | None:
+def begun_record(folder: Path) -> RaceRecord | None:
     """None if no race here has anything to lose. Refuses a folder with other contents."""
     if not (folder / "config.json").exists():
         outputs = ["model", "results.json", REPORT, SUSPECTS, TRIALS]
@@ -47,7 +47,7 @@ def begun_record(folder: Path) -> Record | None:
     return record if has_begun else None
 
 
-def as_begun(request: Request, record: Record | None) -> tuple[Request, Rules]:
+def as_begun(request: RaceRequest, record: RaceRecord | None) -> tuple[RaceRequest, Rules]:
     """With its metric settled, and with the defaults that a begun race had."""
     metric = record["race"]["metric"] if record else request.usual_metric
     if request.metric == "auto":
@@ -59,7 +59,9 @@ def as_begun(request: Request, record: Record | None) -> tuple[Request, Rules]:
     return dataclasses.replace(request, config=config), stored.rules
 
 
-def candidates_as_begun(folder: Path, field: list[Candidate], record: Record) -> list[Candidate]:
+def candidates_as_begun(
+    folder: Path, field: list[Candidate], record: RaceRecord
+) -> list[Candidate]:
     """The user's own candidates, if they are those that the race began with."""
     stored = record["race"]["candidates"]
     configs = [candidate_as_begun(c.config, old) for c, old in zip(field, stored, strict=False)]
@@ -72,7 +74,9 @@ def candidates_as_begun(folder: Path, field: list[Candidate], record: Record) ->
     ]
 
 
-def claim(folder: Path, request: Request, fingerprint: Fingerprint, field: list[Candidate]) -> None:
+def claim(
+    folder: Path, request: RaceRequest, fingerprint: Fingerprint, field: list[Candidate]
+) -> None:
     """Its `config.json` reads as a run's, so that `mscl analyze` finds the data again."""
     config, limit = configure(request.config, {"method": "auto"}), request.max_prediction_ms
     asked = {"metric": request.metric, "prediction limit": None if limit == math.inf else limit}

@@ -6,13 +6,13 @@ from collections.abc import Container
 
 import numpy as np
 
+from mscl_jax.core.errors import UserError
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.labels import Label, LabelSet, count_names, names_in, rarest_labels
 from mscl_jax.data.splits import Splits
 from mscl_jax.data.texts import copy_key, text_key
-from mscl_jax.errors import UserError
-from mscl_jax.inference.cards import Grouping
-from mscl_jax.tasks.base import Task, metric_of
+from mscl_jax.models.cards import Grouping
+from mscl_jax.networks.tasks.base import Task, metric_of
 
 _MOST_SINGLE_DOMAINS, _FOLDS = 4, 3
 _MOST_JUDGED, _MOST_JUDGED_CELLS = 6000, 200_000  # Rows, and rows times labels.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mscl_jax.inference.cards import Estimate
+from mscl_jax.models.cards import Estimate
 
 COVERAGE = 0.8
 # Two or three domains say little of how much domains differ. So the spread starts from a belief,

@@ -10,22 +10,23 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mscl_jax.config.loading import configure
+from mscl_jax.core import deadline
+from mscl_jax.core.errors import RunError, UserError
+from mscl_jax.core.hardware import is_out_of_memory
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.base import is_checkpoint
-from mscl_jax.errors import RunError, UserError
-from mscl_jax.planning import speeds
+from mscl_jax.fitting import speeds
+from mscl_jax.fitting.setup import Setup
 from mscl_jax.racing.budgeting import Budgeting, Plan
-from mscl_jax.racing.candidates import BASELINE, Kind, Settings
+from mscl_jax.racing.candidates import Settings, Tier
 from mscl_jax.racing.choosing import Judge, Mix
-from mscl_jax.racing.entries import Entry, Status
+from mscl_jax.racing.entries import Entry, Standing
 from mscl_jax.racing.trials import Trials
-from mscl_jax.runtime import deadline
-from mscl_jax.runtime.hardware import is_out_of_memory
-from mscl_jax.training.setup import Setup
+from mscl_jax.studies.sweeps.baselines import BASELINE
 
 _logger = logging.getLogger(__name__)
 # The shares of the spare time that one first trial, and the first round of growth, may take.
-_SHARES = {Kind.COUNTED: 0.15, Kind.FROZEN: 0.3, Kind.TUNED: 0.9}
+_SHARES = {Tier.COUNTED: 0.15, Tier.FROZEN: 0.3, Tier.TUNED: 0.9}
 _GROWING_SHARE = 0.55
 _SCOUTED_ROWS, _SCOUTED_PER_LABEL = 512, 12
 _LEADERS_GROWTH, _OTHERS_GROWTH = 16, 4
@@ -55,19 +56,19 @@ class Race:
         if self.standing():
             self._choose()
         scouted = max(_SCOUTED_ROWS, _SCOUTED_PER_LABEL * len(self.judge.sources.task.labels))
-        for kind in Kind:
-            if kind == Kind.TUNED:
+        for kind in Tier:
+            if kind == Tier.TUNED:
                 self._grow(_GROWING_SHARE)
             for entry in self.entries:
-                if entry.candidate.kind == kind and not entry.rows:
-                    self._enter(entry, scouted if kind == Kind.FROZEN else 2**62)
+                if entry.candidate.tier == kind and not entry.rows:
+                    self._enter(entry, scouted if kind == Tier.FROZEN else 2**62)
         self._grow(1.0)
 
     def standing(self) -> list[Entry]:
         """Those that may be chosen. Beside a user's own candidates, TF-IDF is only a yardstick."""
-        finished = [entry for entry in self.entries if entry.status == Status.FINISHED]
-        own = [entry for entry in finished if not entry.candidate.is_built_in]
-        return own or finished
+        finished = [entry for entry in self.entries if entry.status == Standing.FINISHED]
+        users = [entry for entry in finished if not entry.candidate.is_built_in]
+        return users or finished
 
     def _spare_seconds(self, entry: Entry | None = None) -> float:
         members = [*(self.mix.members if self.mix else []), *([entry] if entry else [])]
@@ -76,10 +77,10 @@ class Race:
     def _enter(self, entry: Entry, most_rows: int) -> None:
         with self._surviving_failure(entry):
             if reason := self._obstacle(entry):
-                entry.mark(Status.SKIPPED, reason)
+                entry.mark(Standing.SKIPPED, reason)
             elif not self._try(entry, most_rows, self._share(entry)):
-                entry.mark(Status.SKIPPED, _NO_TIME)
-        if entry.status in {Status.SKIPPED, Status.FAILED}:
+                entry.mark(Standing.SKIPPED, _NO_TIME)
+        if entry.status in {Standing.SKIPPED, Standing.FAILED}:
             self.note(entry)
 
     @contextlib.contextmanager
@@ -91,9 +92,9 @@ class Race:
                 isinstance(error, UserError | RunError) or is_out_of_memory(error)
             ):
                 raise
-            self._set_back(entry, Status.FAILED, str(error).splitlines()[0])
+            self._set_back(entry, Standing.FAILED, str(error).splitlines()[0])
 
-    def _set_back(self, entry: Entry, status: Status, reason: str) -> None:
+    def _set_back(self, entry: Entry, status: Standing, reason: str) -> None:
         """One that has had a whole model goes back to that, and grows no more."""
         if earlier := self._trained.get(entry):
             vars(entry).update(vars(earlier), seconds=entry.seconds)
@@ -104,21 +105,23 @@ class Race:
     def _share(self, entry: Entry) -> float:
         """A user's own candidates share the time equally, since nothing ranks them."""
         if entry.candidate.is_built_in:
-            return _SHARES[entry.candidate.kind]
+            return _SHARES[entry.candidate.tier]
         later = self.entries[self.entries.index(entry) :]
-        return 1 / sum(not own.rows for own in later)
+        return 1 / sum(not other.rows for other in later)
 
     def _obstacle(self, entry: Entry) -> str:
         """If there is none, the entry now has its length, its precision and its speed."""
         candidate, budgeting = entry.candidate, self.budgeting
-        if candidate.follows and candidate.follows not in [own.name for own in self.standing()]:
+        if candidate.follows and candidate.follows not in [other.name for other in self.standing()]:
             return f"It is tried only after {candidate.follows} has done well."
-        tried = [own for own in self.entries if own.rows and own.candidate.kind == Kind.FROZEN]
-        is_wasted = len(tried) > 1 and all(own.status == Status.DROPPED for own in tried)
-        if is_wasted and candidate.is_built_in and candidate.kind != Kind.COUNTED:
+        tried = [
+            other for other in self.entries if other.rows and other.candidate.tier == Tier.FROZEN
+        ]
+        is_wasted = len(tried) > 1 and all(other.status == Standing.DROPPED for other in tried)
+        if is_wasted and candidate.is_built_in and candidate.tier != Tier.COUNTED:
             return "The pretrained encoders that were tried fell far behind the n-grams."
         if self.mix and self._spare_seconds() < 3 * _MEASURING_SECONDS * (
-            candidate.kind != Kind.COUNTED
+            candidate.tier != Tier.COUNTED
         ):
             return _NO_TIME
 
@@ -131,8 +134,8 @@ class Race:
                 speeds.measure(setup, encoder, self.judge.sources.rows),
                 length,
             )
-            budgeting.clock.charge(_MEASURING_SECONDS / (1 if candidate.kind == Kind.FROZEN else 6))
-            if candidate.is_built_in and candidate.kind == Kind.FROZEN:
+            budgeting.clock.charge(_MEASURING_SECONDS / (1 if candidate.tier == Tier.FROZEN else 6))
+            if candidate.is_built_in and candidate.tier == Tier.FROZEN:
                 entry.settings = length | {"train.precision": entry.speed.precision}
             if budgeting.is_fast_enough([entry]) or entry.name == BASELINE:
                 return ""
@@ -155,7 +158,7 @@ class Race:
                 return False
             self._download(entry, with_weights=True)
             self.announce(f"{entry.name}, on {plan.rows} rows")
-            start, has_finished, kind = time.monotonic(), True, entry.candidate.kind
+            start, has_finished, kind = time.monotonic(), True, entry.candidate.tier
             try:
                 self._make_trial(entry, plan, spare / plan.seconds if self.mix else math.inf)
             except deadline.OutOfTime:
@@ -178,16 +181,16 @@ class Race:
         """It is stopped at `allowance` times its estimate."""
         sources, metric = self.judge.sources, self.judge.metric
         # Fine-tuning is too dear to find out only in the last fold that it has fallen behind.
-        is_paced = entry.candidate.kind == Kind.TUNED
+        is_paced = entry.candidate.tier == Tier.TUNED
         pace = [allowance * seconds for seconds in plan.fold_seconds] if is_paced else None
         tried = []
         with deadline.limited_to(allowance * plan.trial_seconds):
             for variant in entry.candidate.variants:
                 logits = self.left_out_logits(entry, plan.settings | variant, plan.rows, pace)
                 tried.append((sources.score(logits, metric), plan.settings | variant, logits))
-        entry.score, entry.settings, entry.logits = max(tried, key=lambda own: own[0])
+        entry.score, entry.settings, entry.logits = max(tried, key=lambda outcome: outcome[0])
         entry.rows, entry.final_seconds = plan.rows, plan.final_seconds
-        entry.mark(Status.FINISHED)
+        entry.mark(Standing.FINISHED)
 
     def left_out_logits(
         self, entry: Entry, settings: Settings, rows: int, pace: list[float] | None = None
@@ -207,14 +210,14 @@ class Race:
         self.note(entry)
         self._choose()
         assert self.mix
-        for own in self.standing():
-            if own in self.mix.members or own.name == BASELINE:
+        for other in self.standing():
+            if other in self.mix.members or other.name == BASELINE:
                 continue
-            rival, is_hopeless = self.judge.victor_over(own, self.standing()) or (None, False)
+            rival, is_hopeless = self.judge.victor_over(other, self.standing()) or (None, False)
             # N-grams cost little to keep, and may yet join a mix.
-            if rival and (is_hopeless or own.candidate.kind != Kind.COUNTED):
-                own.mark(Status.DROPPED, f"It fell behind {rival.name}.")
-                self.note(own)
+            if rival and (is_hopeless or other.candidate.tier != Tier.COUNTED):
+                other.mark(Standing.DROPPED, f"It fell behind {rival.name}.")
+                self.note(other)
 
     def _choose(self) -> None:
         """Trains the best mix's members on all the sources, and publishes it."""
@@ -233,7 +236,7 @@ class Race:
                     self.trials.final_model(entry.config, entry.rows)
             except deadline.OutOfTime:
                 self._set_back(
-                    entry, Status.DROPPED, "No time was left to train it on all the sources."
+                    entry, Standing.DROPPED, "No time was left to train it on all the sources."
                 )
                 self.note(entry)
                 return self._choose() if self.standing() else None
@@ -249,10 +252,12 @@ class Race:
         while has_grown:
             has_grown, ranked = False, self.judge.ranked(self.standing())
             total = len(self.judge.sources.rows)
-            growing = [own for own in ranked if own.rows < total and own not in self._stalled]
+            growing = [
+                other for other in ranked if other.rows < total and other not in self._stalled
+            ]
             for entry in growing:
                 spare = self._spare_seconds(entry)
-                if entry.status == Status.FINISHED and spare > max(floor, 0):
+                if entry.status == Standing.FINISHED and spare > max(floor, 0):
                     growth = _LEADERS_GROWTH if entry is growing[0] else _OTHERS_GROWTH
                     with self._surviving_failure(entry):
                         has_grown |= self._try(entry, entry.rows * growth, 1 - floor / spare)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from mscl_jax.core.files import checksum, write_bytes
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.labels import names_in, unknown_in
-from mscl_jax.data.tables.writing import write_table
 from mscl_jax.data.texts import sides
-from mscl_jax.inference.cards import METRIC_WORDS, Grouping
-from mscl_jax.racing.candidates import BASELINE
+from mscl_jax.models.cards import METRIC_WORDS, Grouping
+from mscl_jax.networks.tasks.base import Task, metric_of
 from mscl_jax.racing.folder import REPORT, SUSPECTS, TRIALS
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.verdict import RaceResults, Winner
-from mscl_jax.runtime.files import checksum, write_bytes
-from mscl_jax.tasks.base import Task, metric_of
+from mscl_jax.reading.tables.writing import write_table
+from mscl_jax.studies.sweeps.baselines import BASELINE
 
 _ANSWERED_SHARES = np.arange(10, 101, 5)
 _MOST_IN_MATRIX, _MOST_CONFUSIONS, _QUOTED_CHARACTERS = 6, 12, 2000
@@ -51,10 +51,14 @@ def write_report(folder: Path, results: RaceResults, winner: Winner, sources: So
         task=task,
         sources=sources,
         judged=len(rows),
-        means={name: np.mean(list(own.values())) for name, own in results["left_out"].items()},
+        means={
+            name: np.mean(list(by_domain.values()))
+            for name, by_domain in results["left_out"].items()
+        },
         baseline=BASELINE,
         targets={
-            name: (own["n"], metric_of(own, metric)) for name, own in results["targets"].items()
+            name: (scores["n"], metric_of(scores, metric))
+            for name, scores in results["targets"].items()
         },
         curve=_answering_curve(confidence, is_right),
         matrix=_matrix(task, truth, given),

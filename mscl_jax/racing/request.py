@@ -7,14 +7,14 @@ from typing import Any
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config, flatten
-from mscl_jax.errors import require, unknown
-from mscl_jax.inference.cards import METRIC_WORDS
+from mscl_jax.core.errors import require, unknown
+from mscl_jax.models.cards import METRIC_WORDS
 
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|h)(?:ec|in)? ?")
 LEAST_SECONDS = 10
 # A race chooses the other settings itself, and holds out rows in its own way.
-_OWN_SECTIONS = ("seed", "data.", "cloze.")
+_USERS_SECTIONS = ("seed", "data.", "cloze.")
 _TAKEN = ("data.fold", "data.validation_domain", "data.validation_size")
 
 
@@ -33,7 +33,7 @@ def parse_budget(budget: str | float) -> float:
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class RaceRequest:
     config: Config  # Names the data. Every built-in candidate starts from it.
     budget: float  # In seconds.
     metric: str = "auto"
@@ -42,7 +42,7 @@ class Request:
     keeps_validation_fraction: bool = False  # The user gave it, so the race does not lower it.
 
     @classmethod
-    def of(cls, settings: dict[str, Any], *arguments: Any) -> "Request":
+    def of(cls, settings: dict[str, Any], *arguments: Any) -> "RaceRequest":
         """From the user's changes to the default config, and the fields that follow it."""
         request = cls(configure(Config(), settings), *arguments)
         is_given = "data.validation_fraction" in settings
@@ -65,7 +65,7 @@ class Request:
         for field, value in flatten(self.config.to_json()).items():
             require(
                 value == usual[field]
-                or (field.startswith(_OWN_SECTIONS) and not field.startswith(_TAKEN)),
+                or (field.startswith(_USERS_SECTIONS) and not field.startswith(_TAKEN)),
                 f"A race sets {field} itself. To try your own settings, give a file of candidates.",
             )
         self.config.validate()

@@ -10,17 +10,23 @@ from pathlib import Path
 
 import numpy as np
 
+from mscl_jax.core import devices
+from mscl_jax.core.errors import Stopped, require
+from mscl_jax.core.files import write_arrays
+from mscl_jax.core.hardware import Chip, Precision
+from mscl_jax.core.locks import locked
 from mscl_jax.data.protocols import choose_domains
 from mscl_jax.data.split_checks import check_splits
 from mscl_jax.data.splits import Splits, make_splits
 from mscl_jax.data.summary import describe_seen
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.base import is_checkpoint
-from mscl_jax.errors import Stopped, require
-from mscl_jax.inference.cards import Grouping
-from mscl_jax.inference.evaluation import DomainScores, domain_scores
-from mscl_jax.pipeline.inputs import Inputs
-from mscl_jax.planning import speeds
+from mscl_jax.fitting import speeds
+from mscl_jax.fitting.inputs import Inputs
+from mscl_jax.fitting.setup import Observer
+from mscl_jax.models.cards import Grouping
+from mscl_jax.models.evaluation import DomainScores, domain_scores
+from mscl_jax.networks.tasks.choosing import task_for
 from mscl_jax.racing import candidates, folder
 from mscl_jax.racing.budgeting import Budgeting
 from mscl_jax.racing.choosing import Judge, Mix
@@ -29,17 +35,12 @@ from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.race import Race
 from mscl_jax.racing.report import write_report
-from mscl_jax.racing.request import Request
+from mscl_jax.racing.request import RaceRequest
 from mscl_jax.racing.trials import Trials
 from mscl_jax.racing.verdict import RaceResults, Winner, answer_in_time
 from mscl_jax.runs import run_folder
 from mscl_jax.runs.fingerprint import Fingerprint
-from mscl_jax.runtime import devices
-from mscl_jax.runtime.files import write_arrays
-from mscl_jax.runtime.hardware import Chip, Precision
-from mscl_jax.runtime.locks import locked
-from mscl_jax.tasks.choosing import task_for
-from mscl_jax.training.setup import Observer
+from mscl_jax.studies.sweeps.baselines import BASELINE
 
 _logger = logging.getLogger(__name__)
 _VALIDATION_FRACTION, _MOST_VALIDATED = 0.1, 500
@@ -60,6 +61,9 @@ ByDomain = dict[str, DomainScores]
 class RaceObserver(Observer):
     """Is told how a race goes. This one only logs."""
 
+    def say(self, message: str) -> None:
+        _logger.debug(message)  # Hundreds of trials would each have their say.
+
     def begin(self, sources: Sources, clock: Clock, metric: str) -> None:
         """Before the first trial."""
 
@@ -71,7 +75,7 @@ class RaceObserver(Observer):
 
 
 def run_race(
-    request: Request, workdir: Path, inputs: Inputs, observer: RaceObserver, started: float
+    request: RaceRequest, workdir: Path, inputs: Inputs, observer: RaceObserver, started: float
 ) -> RaceResults:
     """`started` is when the budget began, on `time.monotonic`'s clock.
 
@@ -106,7 +110,7 @@ def run_race(
         return _Session(request, workdir, splits, sources, entries, observer, started).run()
 
 
-def _load(request: Request, inputs: Inputs, split_version: int) -> tuple[Splits, Fingerprint]:
+def _load(request: RaceRequest, inputs: Inputs, split_version: int) -> tuple[Splits, Fingerprint]:
     """Sets the share of validation rows, which cost a race training rows and serve it little."""
     config, examples = request.config, inputs.examples(request.config)
     sources = len(examples.in_domains(choose_domains(set(examples.domains), config.data)[0]))
@@ -117,24 +121,10 @@ def _load(request: Request, inputs: Inputs, split_version: int) -> tuple[Splits,
     return splits, Fingerprint.of(config, examples.in_domains(splits.domains), splits.train)
 
 
-@contextlib.contextmanager
-def _without_runs_messages() -> Iterator[None]:
-    """Hundreds of trials would each warn of their own small sample."""
-    loggers = [
-        logging.getLogger(f"mscl_jax.{name}")
-        for name in ["data", "objectives", "pipeline", "training"]
-    ]
-    with contextlib.ExitStack() as stack:
-        for logger in loggers:
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.ERROR)
-        yield
-
-
 class _Session:
     def __init__(
         self,
-        request: Request,
+        request: RaceRequest,
         workdir: Path,
         splits: Splits,
         sources: Sources,
@@ -142,12 +132,8 @@ class _Session:
         observer: RaceObserver,
         started: float,
     ) -> None:
-        self._request, self._workdir, self._splits, self._observer = (
-            request,
-            workdir,
-            splits,
-            observer,
-        )
+        self._request, self._workdir = request, workdir
+        self._splits, self._observer = splits, observer
         entries, spent = folder.read_journal(workdir, entries)
         self._clock = Clock(request.budget, started, spent)
         self._clock.charge(_STARTING_SECONDS)
@@ -178,7 +164,7 @@ class _Session:
         race = self._race
         self._observer.begin(race.judge.sources, self._clock, self._request.metric)
         try:
-            with _without_runs_messages(), self._hub():
+            with self._hub():
                 race.run()
             tested = self._score_held_out()
         except (KeyboardInterrupt, Stopped) as stop:
@@ -196,7 +182,9 @@ class _Session:
     def _hub(self) -> Iterator[None]:
         encoders = [entry.candidate.config.encoder for entry in self._race.entries]
         remote = [
-            own.name for own in encoders if is_checkpoint(own) and not Path(own.location).is_dir()
+            encoder.name
+            for encoder in encoders
+            if is_checkpoint(encoder) and not Path(encoder.location).is_dir()
         ]
         with contextlib.ExitStack() as stack:
             if remote and not stack.enter_context(
@@ -210,11 +198,11 @@ class _Session:
         self._observer.note(entry)
 
     def _publish(self, mix: Mix, finalists: list[Entry], rows: np.ndarray) -> None:
-        def identity(own: Mix) -> object:
+        def identity(chosen: Mix) -> object:
             return (
-                [(e.name, e.rows, e.settings) for e in own.members],
-                own.weights,
-                own.temperatures,
+                [(e.name, e.rows, e.settings) for e in chosen.members],
+                chosen.weights,
+                chosen.temperatures,
             )
 
         if self._winner and identity(self._winner.mix) == identity(mix):
@@ -237,10 +225,10 @@ class _Session:
         members, left = [entry.speed for entry in winner.mix.members], clock.budget - clock.elapsed
         precision = Precision.AUTO
         if (
-            sum(speeds.reading_seconds(own, len(targets), is_fastest=False) for own in members)
+            sum(speeds.reading_seconds(speed, len(targets), is_fastest=False) for speed in members)
             > left
         ):
-            precision = Precision(max(members, key=lambda own: own.usual).precision)
+            precision = Precision(max(members, key=lambda speed: speed.usual).precision)
         if precision != Precision.AUTO:
             self._notes.append(
                 f"To save time, the targets were scored with --precision={precision}."
@@ -273,8 +261,8 @@ class _Session:
         assert winner
         sources, metric, model = race.judge.sources, self._request.metric, winner.model
         estimate, scores = winner.forecast(race.judge)
-        own = [entry for entry in race.entries if not entry.candidate.is_built_in]
-        if own and winner.mix.members[0].candidate.is_built_in:
+        users = [entry for entry in race.entries if not entry.candidate.is_built_in]
+        if users and winner.mix.members[0].candidate.is_built_in:
             self._notes.append("None of your candidates finished, so the model is TF-IDF.")
         if not race.budgeting.is_within_limit(winner.mix.members):
             self._notes.append("No candidate predicts within your limit, so this is the fastest.")
@@ -291,7 +279,7 @@ class _Session:
             "left_out": {
                 "model": scores,
                 "majority": sources.scores(np.tile(constant, (len(winner.rows), 1)), metric),
-                candidates.BASELINE: sources.scores(tf_idf, metric),
+                BASELINE: sources.scores(tf_idf, metric),
             },
             "grouping": sources.grouping,
             "notes": self._notes,
@@ -307,7 +295,7 @@ class _Session:
             "seconds": round(self._clock.elapsed, 1),
             "is_finished": is_finished,
         }
-        evidence = model.evidence.with_scores(targets, model.trained_on)
+        evidence = model.evidence.with_scores(results, model.trained_on)
         evidence = dataclasses.replace(evidence, estimate=estimate)
         dataclasses.replace(model, evidence=evidence).write_card(self._workdir / "model")
         write_report(self._workdir, results, winner, sources)

@@ -1,160 +1,162 @@
-"""A candidate's runs: one without each fold, and at last one on all the sources."""
+"""A candidate's fits: one without each fold, and at last one on all the sources."""
 
+import collections
 import contextlib
+import copy
 import dataclasses
+import re
 import shutil
-from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from mscl_jax.config.loading import configure
-from mscl_jax.config.root import Config
-from mscl_jax.config.train import Tuning
+from mscl_jax.config.root import Config, flatten
+from mscl_jax.core import devices
+from mscl_jax.core.errors import DamagedCheckpoint, UserError
+from mscl_jax.core.files import read_arrays, read_json, write_arrays, write_json
+from mscl_jax.core.process import bound_compiled_programs
 from mscl_jax.data.config import DataConfig
-from mscl_jax.data.examples import Examples
-from mscl_jax.errors import Damaged, DamagedCheckpoint, UserError
-from mscl_jax.inference.loading import load_model
-from mscl_jax.inference.predictor import Predictor
-from mscl_jax.inference.stored import StoredModel
-from mscl_jax.pipeline.inputs import SharedInputs
-from mscl_jax.pipeline.running import run
+from mscl_jax.data.splits import make_splits
+from mscl_jax.fitting import frozen_encoder
+from mscl_jax.fitting.fit import prepare
+from mscl_jax.fitting.fitters import Fitter, checked_method
+from mscl_jax.fitting.inputs import SharedInputs
+from mscl_jax.fitting.material import Material
+from mscl_jax.fitting.setup import Observer, Setup
+from mscl_jax.models.loading import load_model
+from mscl_jax.models.stored import StoredModel
 from mscl_jax.racing.folds import Sources
-from mscl_jax.runs.fingerprint import file_hashes_of
-from mscl_jax.runs.naming import RunNames, stored_configs
-from mscl_jax.runtime import devices
-from mscl_jax.runtime.files import read_arrays, write_arrays
-from mscl_jax.runtime.process import bound_compiled_programs
-from mscl_jax.sweeps import folder
-from mscl_jax.training import frozen_encoder
-from mscl_jax.training.setup import Observer, Setup
+from mscl_jax.runs import run_folder
+from mscl_jax.runs.migration import Rules, StoredConfig, stored_form
+from mscl_jax.runs.naming import RunNames
 
 _VALIDATED_ROWS = 100  # They only pick a checkpoint. Left-out rows judge and calibrate.
-_ANSWERS, _ANSWERS_OF_VERSION_1 = "left_out.npz", "left_out.npy"
+_RECORD, _ANSWERS, _ANSWERS_OF_VERSION_1 = "config.json", "left_out.npz", "left_out.npy"
 _UNKNOWN_LABEL = 5.0  # How far its logit lies below the others.
+_ROWS_OF_VERSION_1 = re.compile(r"the first (\d+) source rows(?:, without fold (\d+))?")
 
 
-class _Rows(SharedInputs):
-    rows: Examples
+class Share(NamedTuple):
+    """Of the sources: their first rows, perhaps without one fold."""
 
-    def examples(self, config: Config) -> Examples:
-        return self.rows
+    rows: int
+    fold: int | None = None
+
+
+def _stored_trials(folder: Path) -> dict[Share, dict[str, StoredConfig]]:
+    """By their folders' names. The race's own record vouches for their data."""
+    found: dict[Share, dict[str, StoredConfig]] = collections.defaultdict(dict)
+    for path in folder.glob(f"*/{_RECORD}"):
+        with contextlib.suppress(UserError, LookupError, TypeError):
+            record = read_json(path, run_folder.FORMAT_VERSION)
+            if named := _ROWS_OF_VERSION_1.search(record["config"]["data"]["path"]):
+                record["share"] = int(named[1]), named[2] and int(named[2]) - 1
+            stored = StoredConfig.of(record["config"])
+            settings = stored.settings | flatten({"data": dataclasses.asdict(DataConfig())})
+            found[Share(*record["share"])][path.parent.name] = dataclasses.replace(
+                stored, settings=settings
+            )
+    return found
 
 
 class Trials:
-    """Its folder is laid out as a sweep's, and a run that was stopped resumes."""
+    """Each has a folder, for its answers or its model, and for checkpoints until it ends."""
 
-    def __init__(self, sources: Sources, sweep: Path, observer: Observer) -> None:
-        self.inputs, self._sources, self._sweep, self._observer = _Rows(), sources, sweep, observer
-        self._read: object = None
-        self._names = RunNames(stored_configs(sweep.glob("runs/*")))
+    def __init__(self, sources: Sources, folder: Path, observer: Observer) -> None:
+        self.inputs, self._sources, self._observer = SharedInputs(), sources, observer
+        self._folder, self._stored = folder / "runs", _stored_trials(folder / "runs")
         self._whole: set[Path] = set()  # The final models that have been seen to load.
 
-    def _planned(self, config: Config, rows: int, fold: int | None) -> tuple[Config, Path]:
-        """The rows have been read and split already, so the config's data only names them."""
-        own, left_out = configure(config, {}), "" if fold is None else f", without fold {fold + 1}"
-        kept = [
-            "positive_label",
-            "multi_label",
-            "text_column",
-            "pair_column",
-            "validation_fraction",
-        ]
-        own.data = DataConfig(
-            path=f"(the first {rows} source rows{left_out})",
-            validation_size=_VALIDATED_ROWS,
-            **{name: getattr(config.data, name) for name in kept},
-        )
-        if fold is not None and config.train.selection_metric != "positive_f1":
-            own.data.positive_label = ""  # The other folds may lack it.
-        return own, Path(folder.run_folder(self._sweep, self._names.name_of(own)))
+    def place(self, config: Config, share: Share) -> Path:
+        stored = self._stored[share]
+        name = RunNames(stored).name_of(dataclasses.replace(config, data=DataConfig()))
+        return self._folder / (name if name in stored else f"{name}-{share.rows}-{share.fold}")
 
     def left_out_logits(self, config: Config, rows: int, fold: int) -> np.ndarray:
         """For that fold's judged rows among the first `rows`, uncalibrated."""
-        sources, (own, place) = self._sources, self._planned(config, rows, fold)
-        at = sources.judged_at[sources.judged_at < rows]
-        texts = sources.rows.texts[at[sources.folds[at] == fold]]
-        if not len(texts):
-            return np.zeros((0, len(sources.task.labels)), np.float32)
-
-        def answer(model: Predictor) -> None:
-            assert isinstance(model, StoredModel)
-            raw = dataclasses.replace(model, temperature=1.0).predict(texts).log_probabilities
-            known, task = model.task.logits(raw), sources.task
-            least = np.minimum(known.min(axis=1, keepdims=True), 0) - _UNKNOWN_LABEL
-            logits = np.tile(least, len(task.labels)).astype(np.float32)
-            logits[:, [task.labels.index(label) for label in model.task.labels]] = known
-            write_arrays(place / _ANSWERS, logits=logits)
-
+        sources, place = self._sources, self.place(config, share := Share(rows, fold))
+        at, task = sources.judged_at[sources.judged_at < rows], sources.task
+        if not len(texts := sources.rows.texts[at[sources.folds[at] == fold]]):
+            return np.zeros((0, len(task.labels)), np.float32)
         if (stored := self._stored_answers(place, len(texts))) is not None:
             return stored
-        self._read_ahead(own, rows)
-        self._run(own, place, np.flatnonzero(sources.folds[:rows] != fold), answer)
-        return read_arrays(place / _ANSWERS, "logits")[0]
+        model = dataclasses.replace(self._fit(config, share, place)[1], temperature=1.0)
+        known = model.task.logits(model.predict(texts).log_probabilities)
+        least = np.minimum(known.min(axis=1, keepdims=True), 0) - _UNKNOWN_LABEL
+        logits = np.tile(least, len(task.labels)).astype(np.float32)
+        logits[:, [task.labels.index(label) for label in model.task.labels]] = known
+        write_arrays(place / _ANSWERS, logits=logits)
+        shutil.rmtree(place / "checkpoints", ignore_errors=True)
+        return logits
 
     def _stored_answers(self, place: Path, count: int) -> np.ndarray | None:
         """None if they are missing or damaged."""
         with contextlib.suppress(OSError, ValueError, EOFError):
-            # Version 1 also answered the rows that another fold has copies of.
-            if (
-                old := place / _ANSWERS_OF_VERSION_1
-            ).exists() and not self._sources.is_copied.any():
+            old = place / _ANSWERS_OF_VERSION_1  # It also has rows that another fold has copies of.
+            if old.exists() and not self._sources.is_copied.any():
                 logits = np.load(old, allow_pickle=False)
             else:
                 (logits,) = read_arrays(place / _ANSWERS, "logits")
             return logits if logits.shape == (count, len(self._sources.task.labels)) else None
         return None
 
-    def _read_ahead(self, config: Config, rows: int) -> None:
-        """One pass over all the folds' texts fills its batches, and loads the encoder once."""
-        if config.train.tuning == Tuning.FROZEN and self._read != (
-            key := (config.encoder, config.cloze, rows)
-        ):
-            setup, sample = (
-                Setup.of(config, devices.data_mesh()),
-                self._sources.rows[np.arange(rows)],
-            )
-            encoder = frozen_encoder.stand_in(
-                self.inputs.encoder(setup, sample), setup, file_hashes_of(config)
-            )
-            frozen_encoder.vectors_of(encoder, sample.texts)
-            self._read = key
-
-    def final_place(self, config: Config, rows: int) -> Path:
-        return self._planned(config, rows, None)[1]
-
     def has_final_model(self, config: Config, rows: int) -> bool:
-        place = self.final_place(config, rows)
-        if place not in self._whole and folder.is_finished(self._sweep, place.name):
+        if (place := self.place(config, Share(rows))) not in self._whole:
             with contextlib.suppress(UserError):
                 load_model(place)
                 self._whole.add(place)
         return place in self._whole
 
     def final_model(self, config: Config, rows: int) -> StoredModel:
-        own, place = self._planned(config, rows, None)
+        place = self.place(config, share := Share(rows))
         if not self.has_final_model(config, rows):
-            self._run(own, place, np.arange(rows), None)
+            fitter, model = self._fit(config, share, place)
+            fitter.completed(model).save(place / "model")
+            shutil.rmtree(place / "checkpoints", ignore_errors=True)
             self._whole.add(place)
         return load_model(place)
 
     def drop_large_files(self, kept: set[Path]) -> None:
-        for place in set(self._sweep.glob("runs/*")) - kept:
+        for place in set(self._folder.glob("*")) - kept:
             for part in ["model", "checkpoints"]:
                 shutil.rmtree(place / part, ignore_errors=True)
 
-    def _run(
-        self, config: Config, place: Path, rows: np.ndarray, use: Callable[[Predictor], None] | None
-    ) -> None:
-        self.inputs.rows = self._sources.rows[rows]
-        if folder.is_finished(self._sweep, place.name) or not (place / "config.json").exists():
-            shutil.rmtree(place, ignore_errors=True)  # What it should have left is lost.
-        try:
-            folder.mark_untidy(place)
-            run(config, place, self.inputs, self._observer, use)
-        except (Damaged, DamagedCheckpoint):
-            shutil.rmtree(place)
-            folder.mark_untidy(place)
-            run(config, place, self.inputs, self._observer, use)
-        folder.tidy(self._sweep, place.name, folder.Keep.MODEL)
+    def _fit(self, config: Config, share: Share, place: Path) -> tuple[Fitter, StoredModel]:
         bound_compiled_programs()
+        stored = self._stored[share].get(place.name)
+        if not stored:
+            write_json(
+                place / _RECORD,
+                {"config": stored_form(config), "share": share},
+                run_folder.FORMAT_VERSION,
+            )
+        fitter = self._fitter(config, share, stored.rules if stored else Rules())
+        if fitter.is_frozen:
+            # One pass over all the folds' texts fills its batches, and loads the encoder once.
+            read = frozen_encoder.cached(fitter.encoder, fitter.setup).vectors_of
+            key, texts = (
+                (config.encoder, config.cloze, share.rows),
+                self._sources.rows.texts[: share.rows],
+            )
+            self.inputs.reuse("vectors", key, lambda: read and len(read(texts)))
+        try:
+            return fitter, fitter.fit(place).bundle
+        except DamagedCheckpoint:
+            shutil.rmtree(place / "checkpoints")
+            return fitter, fitter.fit(place).bundle
+
+    def _fitter(self, config: Config, share: Share, rules: Rules) -> Fitter:
+        sources, config = self._sources, copy.deepcopy(config)
+        if share.fold is not None and config.train.selection_metric != "positive_f1":
+            config.data.positive_label = ""  # The other folds may lack it.
+        rows = sources.rows[np.flatnonzero(sources.folds[: share.rows] != share.fold)]
+        kept = {
+            name: getattr(config.data, name)
+            for name in ["positive_label", "multi_label", "validation_fraction"]
+        }
+        division = DataConfig(validation_size=_VALIDATED_ROWS, **kept)
+        splits = make_splits(rows, division, version=rules.split_version).unseen()
+        setup = Setup.of(config, devices.data_mesh())
+        setup = dataclasses.replace(setup, observer=self._observer, narrows_head=rules.narrows_head)
+        return prepare(setup, Material.of(config, checked_method(config), splits), self.inputs)

@@ -8,20 +8,20 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from mscl_jax.inference.cards import Estimate, Evidence, Grouping
-from mscl_jax.inference.ensemble import Ensemble
-from mscl_jax.inference.evaluation import score_and_calibrate
-from mscl_jax.inference.known_words import KnownWords
-from mscl_jax.inference.predictor import Predictor
-from mscl_jax.inference.stored import StoredModel, reading_of
-from mscl_jax.inference.training_record import TrainingRecord
+from mscl_jax.core import deadline
+from mscl_jax.fitting.fitted import Fitted
+from mscl_jax.fitting.results import Results
+from mscl_jax.models.cards import Estimate, Evidence, Grouping
+from mscl_jax.models.ensemble import Ensemble
+from mscl_jax.models.evaluation import score_and_calibrate
+from mscl_jax.models.known_words import KnownWords
+from mscl_jax.models.predictor import Predictor
+from mscl_jax.models.stored import StoredModel, reading_of
+from mscl_jax.models.training_record import TrainingRecord
 from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.forecast import forecast
-from mscl_jax.racing.trials import Trials
-from mscl_jax.runs.results import Results
-from mscl_jax.runtime import deadline
-from mscl_jax.training.fitting import Fitted
+from mscl_jax.racing.trials import Share, Trials
 
 _FIRST_CHUNK, _CHUNK_TEXTS = 64, 1024
 
@@ -69,14 +69,14 @@ class Winner:
         members = [
             dataclasses.replace(
                 trials.final_model(entry.config, entry.rows),
-                temperature=heat,
+                temperature=temperature,
                 known_words=None,
                 set_cuts=(),
                 profile=None,
                 training_record=TrainingRecord.of(sources.first_trained(entry.rows)),
                 **reading_of(entry.config.data),
             )
-            for entry, heat in zip(mix.members, mix.temperatures, strict=True)
+            for entry, temperature in zip(mix.members, mix.temperatures, strict=True)
         ]
         model = Ensemble.of(members, mix.weights) if members[1:] else members[0]
         # A lone member's temperature is replaced, so it is fitted to the raw logits.
@@ -109,7 +109,7 @@ class Winner:
         return {"name": " + ".join(member["name"] for member in members), "members": members}
 
     def places(self, trials: Trials) -> set[Path]:
-        return {trials.final_place(entry.config, entry.rows) for entry in self.mix.members}
+        return {trials.place(entry.config, Share(entry.rows)) for entry in self.mix.members}
 
     def left_out_answers(self) -> np.ndarray:
         """Calibrated log-probabilities, each by models that never saw the row's domain."""
@@ -120,7 +120,9 @@ class Winner:
     def forecast(self, judge: Judge) -> tuple[Estimate, dict[str, float]]:
         """And the scores by domain that it rests on."""
         sources = judge.sources
-        scores = sources.scores(judge.unflattered_logits(self.finalists, self.rows), judge.metric)
+        scores = sources.scores(
+            judge.cross_validated_logits(self.finalists, self.rows), judge.metric
+        )
         judged = [len(rows) for rows in sources.units(self.rows).values()]
         sizes = [max(round(count * len(sources.rows) / len(self.rows)), count) for count in judged]
         return forecast(judge.metric, list(scores.values()), judged, sizes), scores

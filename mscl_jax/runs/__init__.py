@@ -1,1 +1,1 @@
-"""A run folder and its records."""
+"""A whole run: its folder, its identity and its records."""

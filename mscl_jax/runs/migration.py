@@ -14,8 +14,9 @@ from typing import Any, Self
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config, fields_marked, flatten
+from mscl_jax.core.roles import Trait
 from mscl_jax.data.splits import SPLIT_VERSION
-from mscl_jax.roles import Trait
+from mscl_jax.objectives.code_hash import code_hash
 
 Settings = dict[str, Any]  # By dotted names, as JSON holds them.
 
@@ -80,12 +81,13 @@ class StoredConfig:
         """Why `config` does not ask for this run. A default that has changed is no reason."""
         before = identity(self.settings)
         now = identity(plain_settings(config) | self.kept_defaults(config))
-        objectives = zip(before["objectives"], now["objectives"], strict=False)
+        objectives = zip(before["objectives"], now["objectives"], config.objectives, strict=False)
         # The first release stored no hash of an objective's code.
         edits = [
             f"the code of objective {ours['name']} was {theirs['code']} and is now {ours['code']}"
-            for theirs, ours in objectives
-            if theirs.get("code", ours["code"]) != ours["code"]
+            for theirs, ours, objective in objectives
+            if theirs.get("code")
+            not in {None, ours["code"], code_hash(objective, by_bytecode=True)}
         ]
         before, now = _without_code(before), _without_code(now)
         changed = [name for name in before if before[name] != now[name]]
@@ -132,5 +134,8 @@ def _as_in_version_1(config: Config) -> Iterator[Config]:
 
 
 def _old_hash(config: Config) -> str:
-    changes = {k: v for k, v in identity(plain_settings(config)).items() if v != _ABSENT[k]}
+    settings = identity(plain_settings(config))
+    for stored, objective in zip(settings["objectives"], config.objectives, strict=True):
+        stored["code"] = code_hash(objective, by_bytecode=True)
+    changes = {k: v for k, v in settings.items() if v != _ABSENT[k]}
     return hashlib.sha256(json.dumps([changes, ""], sort_keys=True).encode()).hexdigest()[:12]

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
-from mscl_jax.errors import UserError
+from mscl_jax.core.errors import UserError
+from mscl_jax.core.storage import Location
 from mscl_jax.runs import run_folder
 from mscl_jax.runs.migration import (
     Settings,
@@ -18,7 +19,6 @@ from mscl_jax.runs.migration import (
     lasting_key,
     plain_settings,
 )
-from mscl_jax.runtime.storage import Location
 
 HASH_PATTERN = "[0-9a-f]" * 12
 

@@ -14,18 +14,18 @@ from jax.sharding import Mesh
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
+from mscl_jax.core import hosts
+from mscl_jax.core.errors import Damaged, require
+from mscl_jax.core.files import read_json, write_json
+from mscl_jax.core.hardware import installed_version
+from mscl_jax.core.locks import locked
+from mscl_jax.core.storage import Location, copy_file
 from mscl_jax.data.summary import Summary
-from mscl_jax.errors import Damaged, require
-from mscl_jax.inference.loading import load_model
-from mscl_jax.inference.stored import DESCRIPTION, StoredModel
+from mscl_jax.fitting.results import Results
+from mscl_jax.models.loading import load_model
+from mscl_jax.models.stored import DESCRIPTION, StoredModel
 from mscl_jax.runs.fingerprint import Fingerprint
 from mscl_jax.runs.migration import Rules, StoredConfig, stored_form
-from mscl_jax.runs.results import Results
-from mscl_jax.runtime import hosts
-from mscl_jax.runtime.files import read_json, write_json
-from mscl_jax.runtime.hardware import installed_version
-from mscl_jax.runtime.locks import locked
-from mscl_jax.runtime.storage import Location, copy_file
 
 FORMAT_VERSION = 2
 _LIBRARIES = ["mscl_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers"]
@@ -56,11 +56,6 @@ def has_begun(folder: Location) -> bool:
         or (folder / "model" / DESCRIPTION).exists()
         or any(map(has_begun, folder.glob("stages/*")))
     )
-
-
-def stage_folder(folder: Location, name: str) -> Location:
-    """For the logs and checkpoints of an adapting run's stages before its last."""
-    return folder / "stages" / name
 
 
 def check_same_run(folder: Location, config: Config, fingerprint: Fingerprint) -> None:

@@ -6,23 +6,24 @@ import tempfile
 from pathlib import Path
 
 import mscl_jax
-from mscl_jax.commands.sweep import parse_request
-from mscl_jax.data.loading import load_examples
-from mscl_jax.inference.bundle import Bundle
-from mscl_jax.inference.ensemble import Ensemble
-from mscl_jax.inference.evaluation import score_domains
-from mscl_jax.inference.label_shift import Adapting
-from mscl_jax.inference.loading import load_model
-from mscl_jax.inference.stored import StoredModel
-from mscl_jax.pipeline.inputs import Inputs
-from mscl_jax.reports.study import Study
+from mscl_jax.config.loading import FIELDS, configure
+from mscl_jax.config.root import Config
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.files import write_json
+from mscl_jax.fitting.frozen_encoder import stand_in
+from mscl_jax.fitting.inputs import Inputs
+from mscl_jax.fitting.setup import Setup
+from mscl_jax.models.bundle import Bundle
+from mscl_jax.models.ensemble import Ensemble
+from mscl_jax.models.evaluation import score_domains
+from mscl_jax.models.label_shift import Adapting
+from mscl_jax.models.loading import load_model
+from mscl_jax.models.stored import StoredModel
+from mscl_jax.reading.loading import load_examples
 from mscl_jax.runs.run_folder import FORMAT_VERSION
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.runtime.files import write_json
-from mscl_jax.sweeps import ensembles
-from mscl_jax.sweeps.records import group, read_records
-from mscl_jax.training.frozen_encoder import stand_in
-from mscl_jax.training.setup import Setup
+from mscl_jax.studies.reports.study import Study
+from mscl_jax.studies.sweeps import ensembles
+from mscl_jax.studies.sweeps.records import group, read_records
 
 _HERE = Path(__file__).parent
 _WEIGHTS = {"frozen_pheme": [1.0, 1.0], "frozen_amazon": [2.0, 1.0]}
@@ -30,12 +31,16 @@ _WEIGHTS = {"frozen_pheme": [1.0, 1.0], "frozen_amazon": [2.0, 1.0]}
 
 def _members(sweep: str) -> list[list[mscl_jax.Config]]:
     """For each target: each encoder's chosen run, and beside a single one, n-grams."""
-    runs = parse_request(sweep, [], [], []).expand(_HERE.parent / sweep)
-    configs = {run.name: run.config for run in runs}
     (study,) = Study.each(read_records(_HERE.parent / sweep), None, test_split_only=False)
     chosen = group([run for runs in study.selected() for run in runs], ["data.target"])
-    members = [[configs[run.name] for run in runs] for runs in chosen]
-    return [own if len(own) > 1 else [*own, _with_ngrams(own[0])] for own in members]
+    members = [
+        [configure(Config(), {f: run.settings[f] for f in FIELDS}) for run in runs]
+        for runs in chosen
+    ]
+    return [
+        same_target if len(same_target) > 1 else [*same_target, _with_ngrams(same_target[0])]
+        for same_target in members
+    ]
 
 
 def _with_ngrams(other: mscl_jax.Config) -> mscl_jax.Config:

@@ -4,8 +4,8 @@ import argparse
 import re
 from pathlib import Path
 
-from mscl_jax.reports.formats import markdown_grid
-from mscl_jax.runtime.files import write_bytes
+from mscl_jax.core.files import write_bytes
+from mscl_jax.studies.reports.formats import markdown_grid
 from results.page.figures import make_figures
 from results.page.studies import RECORDS
 from results.page.tables import make_tables

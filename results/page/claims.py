@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from mscl_jax.reports.estimates import Estimate
+from mscl_jax.studies.reports.estimates import Estimate
 from results.page.studies import Arm, gain, published_gain, schedules
 
 LEAST_SEEDS = 3

@@ -3,9 +3,9 @@
 import matplotlib
 from matplotlib.figure import Figure
 
-from mscl_jax.analysis.figures import tsne_maps
-from mscl_jax.reports import drawing
-from mscl_jax.reports.formats import Picture
+from mscl_jax.studies.analysis.figures import tsne_maps
+from mscl_jax.studies.reports import drawing
+from mscl_jax.studies.reports.formats import Picture
 from results.page.claims import LEAST_SEEDS, claims
 from results.page.racing import score_against_time
 from results.page.studies import analyses

@@ -4,11 +4,18 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
-from mscl_jax.reports.cells import Cell, Table, interval_cell, score_cell, share_cell, trimmed_table
-from mscl_jax.reports.estimates import Estimate
-from mscl_jax.reports.study import Runs
+from mscl_jax.core.files import read_json
 from mscl_jax.runs.run_folder import FORMAT_VERSION
-from mscl_jax.runtime.files import read_json
+from mscl_jax.studies.reports.cells import (
+    Cell,
+    Table,
+    interval_cell,
+    score_cell,
+    share_cell,
+    trimmed_table,
+)
+from mscl_jax.studies.reports.estimates import Estimate
+from mscl_jax.studies.reports.study import Runs
 from results.page.studies import RECORDS, Arm, matching, only_study
 
 _STARTS = {"raw": "no labels", "centred": "no labels, centred", "fitted": "60 labels"}
@@ -67,7 +74,7 @@ def _compared(sweep: str, ensemble_title: str, fine_tuned_sweep: str) -> dict[st
         ensemble_title: _ensemble(sweep, "targets"),
         "The same with --adapt (saw target text)": _ensemble(sweep, "adapted"),
         "Fine-tuned MiniLM": _by_target(fine_tuned.runs),
-        "TF-IDF": _by_target(fine_tuned.study.baselines()["TF-IDF"]),
+        "scikit-learn SVM": _by_target(fine_tuned.study.baselines()["scikit-learn SVM"]),
     }
 
 
@@ -82,10 +89,10 @@ def cloze() -> Table:
         for size in ["base", "large"]
         for start, words in _STARTS.items()
     }
-    linear = study.baselines()["TF-IDF, test_split_only=False"]
-    systems["TF-IDF, 60 labels"] = _by_target(linear)
+    linear = study.baselines()["scikit-learn SVM, test_split_only=False"]
+    systems["scikit-learn SVM, 60 labels"] = _by_target(linear)
     title = "Test split of electronics"
-    return _table(systems, "accuracy", title, lambda own: _on_test_splits(own, "electronics"))
+    return _table(systems, "accuracy", title, lambda system: _on_test_splits(system, "electronics"))
 
 
 def amazon() -> Table:

@@ -7,9 +7,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from mscl_jax.reports import drawing
-from mscl_jax.reports.cells import Cell, Table, number_cell, share_cell
-from mscl_jax.reports.published import published_tables
+from mscl_jax.studies.reports import drawing
+from mscl_jax.studies.reports.cells import Cell, Table, number_cell, share_cell
+from mscl_jax.studies.reports.published import published_tables
 from results.page.studies import RECORDS
 
 _CORPORA = {
@@ -22,7 +22,7 @@ _CORPORA = {
 _SYSTEMS = {
     "auto_20m": "auto, 20 min",
     "auto_2m": "auto, 2 min",
-    "tf_idf": "TF-IDF",
+    "tf_idf": "scikit-learn SVM",
     "minilm": "MiniLM",
     "setfit": "SetFit",
 }
@@ -54,7 +54,9 @@ def scores() -> Table:
         for name, row in by_target.items()
     ]
     columns = zip(*by_target.values(), strict=True)
-    means = [Cell() if None in own else share_cell(statistics.fmean(own)) for own in columns]
+    means = [
+        Cell() if None in column else share_cell(statistics.fmean(column)) for column in columns
+    ]
     return Table("", "", ["Macro-F1 (%)", *_SYSTEMS.values()], [*rows, [Cell("Mean"), *means]])
 
 
@@ -93,10 +95,10 @@ def _trust_rows(fitted_on: str) -> Iterator[tuple[str, list[Cell]]]:
         race = records["auto_20m"]
         fit = race["trust"][fitted_on]
         low, high = fit["estimate"]["low"], fit["estimate"]["high"]
-        for target, own in race["targets"].items():
+        for target, found in race["targets"].items():
             if (title, target) == _LACKS_LABELS:
                 continue
-            held.append(low <= own["macro_f1"] <= high)
+            held.append(low <= found["macro_f1"] <= high)
             figures.append(
                 (high - low, fit["sets"][target]["coverage"], fit["sets"][target]["size"])
             )
@@ -132,7 +134,7 @@ def score_against_time() -> Figure:
     short, whole = (records[race]["budget_seconds"] / 60 for race in ["auto_2m", "auto_20m"])
     point("auto_2m", short, "mscl auto")
     point("auto_20m", whole, "mscl auto")
-    point("tf_idf", records["tf_idf"]["seconds"] / 60, "TF-IDF", lift=6)
+    point("tf_idf", records["tf_idf"]["seconds"] / 60, "scikit-learn SVM", lift=6)
     point("minilm", whole, "Fine-tuned MiniLM")
     point("setfit", whole, "SetFit")
     axes.set(xlabel="Minutes given, on two CPU cores", ylabel="Accuracy (%)", xlim=(-0.5, 29))

@@ -6,12 +6,12 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from mscl_jax.analysis.domains import FORMAT_VERSION, Analysis
-from mscl_jax.reports.estimates import Estimate
-from mscl_jax.reports.published import find_published
-from mscl_jax.reports.study import Runs, Study
-from mscl_jax.runtime.files import read_json
-from mscl_jax.sweeps.records import finished_runs, group, read_record
+from mscl_jax.core.files import read_json
+from mscl_jax.studies.analysis.domains import FORMAT_VERSION, Analysis
+from mscl_jax.studies.reports.estimates import Estimate
+from mscl_jax.studies.reports.published import find_published
+from mscl_jax.studies.reports.study import Runs, Study
+from mscl_jax.studies.sweeps.records import PACKED, group, read_packed
 
 RECORDS = Path(__file__).parents[1]
 BEST = "best"  # No method, but erm with the settings of configs/best.py.
@@ -25,8 +25,8 @@ _STANDS_FOR: dict[str, dict[str, Any]] = {
 
 @functools.cache
 def studies(folder: str, test_split_only: bool = False) -> dict[str, Study]:
-    """By the name of their data. Only finished runs count, as in a fresh clone."""
-    records = [read_record(run) for run in finished_runs(RECORDS / folder)]
+    """By the name of their data."""
+    records = read_packed(RECORDS / folder / PACKED)
     found = Study.each(records, None, test_split_only)
     return {study.name: study for study in found}
 

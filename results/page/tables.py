@@ -7,9 +7,9 @@ from typing import Any
 
 from scipy import stats
 
-from mscl_jax.analysis.figures import distance_table
-from mscl_jax.reports import costs
-from mscl_jax.reports.cells import (
+from mscl_jax.studies.analysis.figures import distance_table
+from mscl_jax.studies.reports import costs
+from mscl_jax.studies.reports.cells import (
     Cell,
     Table,
     gain_cell,
@@ -18,10 +18,10 @@ from mscl_jax.reports.cells import (
     share_cell,
     trimmed_table,
 )
-from mscl_jax.reports.diagnostics import ratio_cell
-from mscl_jax.reports.estimates import Estimate
-from mscl_jax.reports.study import Runs, Study
-from mscl_jax.sweeps.records import read_record, read_records
+from mscl_jax.studies.reports.diagnostics import ratio_cell
+from mscl_jax.studies.reports.estimates import Estimate
+from mscl_jax.studies.reports.study import Runs, Study
+from mscl_jax.studies.sweeps.records import read_records
 from results.page import frozen, racing
 from results.page.claims import claims
 from results.page.studies import (
@@ -103,7 +103,9 @@ def _methods(folder: str) -> Table:
         if (arm := Arm.of(folder, method)).runs:
             seeds = Cell(str(len(study.mean_by_seed(arm.runs))))
             rows.append([Cell(method), seeds, *_scores(study, arm.runs), *_gains(arm, base)])
-    rows.append([Cell("TF-IDF"), Cell(), *_scores(study, study.baselines()["TF-IDF"])])
+    rows.append(
+        [Cell("scikit-learn SVM"), Cell(), *_scores(study, study.baselines()["scikit-learn SVM"])]
+    )
     mean = ["Mean"] * (len(study.domains) > 1)
     return _table(["Method", "Seeds", "Sources", *sorted(study.domains), *mean, *_GAINS], rows)
 
@@ -117,8 +119,8 @@ def _few_shot() -> Table:
             arm = Arm.of("small_fewshot", method, condition)
             scores = [*_scores(study, arm.runs), share_cell(arm.published)]
             rows.append([Cell(method), Cell(str(size)), *scores, *_gains(arm, base)])
-        linear = study.baselines()[f"TF-IDF, train_size={size}"]
-        rows.append([Cell("TF-IDF"), Cell(str(size)), *_scores(study, linear)])
+        linear = study.baselines()[f"scikit-learn SVM, train_size={size}"]
+        rows.append([Cell("scikit-learn SVM"), Cell(str(size)), *_scores(study, linear)])
     return _table(["Method", "Reviews", "Sources", "electronics", "Paper", *_GAINS], rows)
 
 
@@ -128,22 +130,26 @@ def _schedules() -> Table:
         name: {m: Arm.of("released_fewshot", m, condition) for m in ["erm", "scl_memory"]}
         for name, condition in schedules().items()
     }
-    for name, own in arms.items():
-        for method, arm in own.items():
-            over_erm = None if method == "erm" else gain(arm, own["erm"])
+    for name, arm_runs in arms.items():
+        for method, arm in arm_runs.items():
+            over_erm = None if method == "erm" else gain(arm, arm_runs["erm"])
             from_tuning = gain(arm, arms["authors'"][method]) if name == "tuned" else None
             by_seed = sorted(study.mean_by_seed(arm.runs).items())
             each = Cell(", ".join(share_cell(score).text for _, score in by_seed))
             scores = [*_scores(study, arm.runs), each, gain_cell(over_erm), gain_cell(from_tuning)]
             rows.append([Cell(method), Cell(name), *scores])
-    rows.append([Cell("TF-IDF"), Cell(), *_scores(study, study.baselines()["TF-IDF"])])
+    rows.append(
+        [Cell("scikit-learn SVM"), Cell(), *_scores(study, study.baselines()["scikit-learn SVM"])]
+    )
     scored = ["Sources", "electronics", "Each seed", _GAINS[0], "Gain from tuning"]
     return _table(["Method", "Schedule", *scored], rows)
 
 
 def _queues(study: Study) -> dict[str, Runs]:
     """Those that the study ran."""
-    return {name: runs for name, own in _QUEUES.items() if (runs := matching(study.records, own))}
+    return {
+        name: runs for name, queue in _QUEUES.items() if (runs := matching(study.records, queue))
+    }
 
 
 def _by_batch(runs: Runs) -> list[Runs]:
@@ -249,8 +255,11 @@ def _recipes() -> Table:
     plain |= {"averaging.kind": "none"}
     columns = [studies("recipes")[name] for name in ["pheme", "amazon"]]
     rows = [
-        [Cell(name), *(share_cell(s.validation(matching(s.records, plain | own))) for s in columns)]
-        for name, own in _RECIPES.items()
+        [
+            Cell(name),
+            *(share_cell(s.validation(matching(s.records, plain | recipe))) for s in columns),
+        ]
+        for name, recipe in _RECIPES.items()
     ]
     return _table(["Mean over left-out sources (%)", "PHEME rumour F1", "Amazon accuracy"], rows)
 
@@ -265,7 +274,7 @@ def _adaptation() -> Table:
         [Cell(run.settings["method"]), score(study.source_only_start([run])), score([run])]
         for run in sorted(study.records, key=lambda run: run.settings["method"])
     ]
-    rows.append([Cell("TF-IDF"), score(study.baselines()["TF-IDF"])])
+    rows.append([Cell("scikit-learn SVM"), score(study.baselines()["scikit-learn SVM"])])
     return _table(["Accuracy (%)", "Source-only", "Adapted"], rows)
 
 
@@ -286,9 +295,9 @@ def _languages() -> Table:
     arms = {method: Arm.of("small_langid", method) for method in ["erm", "cond_d", "gen_dg"]}
     rows = [
         *(row(method, arm.runs) + _gains(arm, base) for method, arm in arms.items()),
-        row("gen_dg, 15 epochs", [read_record(RECORDS / "langid")]),
-        row("N-grams (langid_ngrams)", [read_record(RECORDS / "langid_ngrams")]),
-        row("TF-IDF", study.baselines()["TF-IDF"]),
+        row("gen_dg, 15 epochs", read_records(RECORDS / "langid")),
+        row("N-grams (langid_ngrams)", read_records(RECORDS / "langid_ngrams")),
+        row("scikit-learn SVM", study.baselines()["scikit-learn SVM"]),
         peer_row("langid.py", "py3langid"),
         peer_row("CLD2", "pycld2"),
     ]
@@ -304,7 +313,7 @@ def _ngram_choices() -> Table:
         return number_cell(mean and 100 * mean, ".2f")
 
     lengths = sorted({run.settings["ngrams.characters"] for run in study.records})
-    rows = [[Cell(own), score(own, ""), score(own, "1")] for own in lengths]
+    rows = [[Cell(length), score(length, ""), score(length, "1")] for length in lengths]
     return _table(["Lengths in characters", "Without words", "With single words"], rows)
 
 
@@ -313,7 +322,9 @@ def _beside_tf_idf(folder: str, columns: dict[str, Callable[[Any], Cell]]) -> Ta
     study = only_study(folder)
     (target,) = study.domains
     runs = {run.settings["method"]: run for run in study.records}
-    systems = dict(sorted(runs.items())) | {"TF-IDF": study.baselines()["TF-IDF"][0]}
+    systems = dict(sorted(runs.items())) | {
+        "scikit-learn SVM": study.baselines()["scikit-learn SVM"][0]
+    }
     rows = [
         [Cell(name), *(cell(run.finished["targets"][target]) for cell in columns.values())]
         for name, run in systems.items()
@@ -339,7 +350,7 @@ def make_tables() -> dict[str, Table]:
         "webis_cl": _methods("small_webis/webis, cl"),
         "webis_clcd": _methods("small_webis/webis, clcd"),
         "fdu_mtl": _methods("small_fdu_mtl"),
-        "fewshot": _few_shot(),
+        "tan_fewshot": _few_shot(),
         "schedules": _schedules(),
         "memory_scores": _memory_scores("small_memory"),
         "memory_costs": _memory_costs(),

@@ -3,7 +3,7 @@
 import pytest
 
 import mscl_jax
-from mscl_jax.runtime import process
+from mscl_jax.core import process
 from tests import helpers
 from tests.helpers import read_csv, write_csv
 

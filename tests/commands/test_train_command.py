@@ -1,11 +1,13 @@
 import json
+import re
 import shutil
 
+import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mscl_jax.config.loading import read_config_file, shipped_configs
-from mscl_jax.runtime import locks
+from mscl_jax.core import locks
 from tests import helpers
 from tests.helpers import logged, results, toy_rows, train, weights, write_csv
 
@@ -178,13 +180,24 @@ def test_the_default_folder_follows_the_command(flags, tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("runs/quickstart-*/config.json"))) == 2
 
 
-def test_a_dry_run_checks_and_estimates_and_writes_nothing(tiny_flags, tmp_path, capsys):
+def test_a_dry_run_checks_and_estimates_and_writes_nothing(
+    tiny_flags, tmp_path, capsys, monkeypatch
+):
     def dry_run(settings):
         arguments = helpers.train_arguments(tmp_path / "run", tiny_flags | settings)
         return helpers.command("train", *arguments, "--dry-run")
 
-    assert dry_run({"train.max_steps": 10**9}) == 0
-    assert "hours, downloads aside" in capsys.readouterr().out
+    def hours(settings):
+        assert dry_run({"train.max_steps": 10**6, "train.eval_every": 10**9} | settings) == 0
+        return int(re.search(r"roughly (\d+) hours, downloads aside", capsys.readouterr().out)[1])
+
+    # At a millisecond a token, 16 million texts and 4.2 forward passes' time for a step.
+    monkeypatch.setattr("mscl_jax.fitting.speeds._token_seconds", lambda *_: 1e-3)
+    tokens = np.mean([len(text.split()) + 2 for text, *_ in helpers.toy_rows()])
+    whole = hours({})
+    assert whole == pytest.approx(16e6 * tokens * 1e-3 * 4.2 / 3600, rel=0.2)
+    assert hours({"train.accumulation_steps": 3}) == pytest.approx(3 * whole, rel=0.01)
+    assert hours({"train.tuning": "lora"}) < whole
     assert dry_run({"method": "coral", "train.batch_size": 2}) == 2
     assert dry_run({"encoder.max_length": 9999}) == 2 and not [*tmp_path.iterdir()]
 
@@ -205,7 +218,7 @@ def test_a_papers_config_runs_anywhere_and_ends_beside_the_papers_figure(
 
 def test_only_the_papers_configs_follow_the_paper_where_it_flatters():
     configs = {name: read_config_file(name) for name in shipped_configs()}
-    tans = {"cd", "cl", "clcd", "fewshot", "pheme"}
+    tans = {"cd", "cl", "clcd", "tan_fewshot", "pheme"}
     assert {name for name, c in configs.items() if not c.scl.mask_copies} == tans
     assert {name for name, c in configs.items() if c.data.borrow_test_rows} == tans | {"fdu_mtl"}
 

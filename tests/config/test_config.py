@@ -7,7 +7,7 @@ import pytest
 from mscl_jax.commands.flags import parse_config
 from mscl_jax.config.loading import shipped_configs
 from mscl_jax.config.root import Config, fields_marked, flatten
-from mscl_jax.roles import Role
+from mscl_jax.core.roles import Role
 from tests.helpers import train
 
 

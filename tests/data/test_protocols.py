@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from mscl_jax.commands.flags import parse_config
-from mscl_jax.data.loading import load_examples
+from mscl_jax.core.errors import UserError
 from mscl_jax.data.splits import make_splits
-from mscl_jax.errors import UserError
+from mscl_jax.reading.loading import load_examples
 from tests import helpers
 from tests.helpers.corpora import archive, review, write, write_webis
 
@@ -69,7 +69,7 @@ def test_few_shot_samples_are_balanced_nested_and_free_of_the_training_seed(tmp_
     data = {"data.path": helpers.write_csv(tmp_path / "a.csv", rows), "data.target": "toys"}
 
     def sample(settings):
-        return splits_of("fewshot", data | settings).train
+        return splits_of("tan_fewshot", data | settings).train
 
     small = sample({})
     assert (

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mscl_jax.core.errors import UserError
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
-from mscl_jax.data.loading import load_examples
 from mscl_jax.data.split_checks import check_splits
 from mscl_jax.data.splits import make_splits
-from mscl_jax.errors import UserError
-from tests.data.files import logged
+from mscl_jax.reading.loading import load_examples
+from tests.reading.files import logged
 
 
 def grid(count, domains="abc", split=""):

@@ -8,10 +8,10 @@ import pytest
 import safetensors.numpy
 from flax import serialization, traverse_util
 
+from mscl_jax.core.errors import UserError
 from mscl_jax.encoders import pretrained
 from mscl_jax.encoders.base import EncoderRequest, configure_encoder
 from mscl_jax.encoders.config import EncoderConfig
-from mscl_jax.errors import UserError
 from tests.helpers import assert_trees_close, save_tiny_model, save_tiny_tokenizer
 
 QUERY = "encoder.layer.1.attention.self.query.weight"

@@ -8,15 +8,16 @@ import transformers
 from sklearn.linear_model import LogisticRegression
 
 import mscl_jax
+from mscl_jax.core.devices import data_mesh
 from mscl_jax.data.texts import Pair
 from mscl_jax.encoders.base import EncoderRequest, configure_encoder
+from mscl_jax.encoders.cloze import with_gap
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import EncoderConfig, Pooling
 from mscl_jax.estimator import TextClassifier
-from mscl_jax.inference.forward_pass import Vectorizer
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.tasks.single_label import SingleLabel
-from mscl_jax.training import cloze_start
+from mscl_jax.fitting.training import cloze_start
+from mscl_jax.models.forward_pass import Vectorizer
+from mscl_jax.networks.tasks.single_label import SingleLabel
 from tests import helpers
 from tests.helpers import train
 
@@ -28,7 +29,7 @@ ODD_WORD_HEAD = {"classifier_activation": "silu", "classifier_bias": True, "deco
 def load(name, template=None, **settings):
     config = EncoderConfig(str(name), **({"max_length": 24} | settings))
     source = configure_encoder(EncoderRequest(config)).load(EncoderRequest(config))
-    return source.spec.for_cloze(source, config, template) if template else source
+    return with_gap(source, config, template) if template else source
 
 
 def vectors(source, texts):
@@ -153,7 +154,7 @@ def test_a_sentence_model_gets_its_own_pooling_and_prefix(masked_bert, tmp_path)
     for name, content in files.items():
         (tmp_path / name).write_text(json.dumps(content))
     source = load(tmp_path, pooling=Pooling.OWN)
-    assert (source.spec.pooling, spelt(source, "doll")) == ("mean", "[CLS] my doll [SEP]")
+    assert (source.spec.readout.kind, spelt(source, "doll")) == ("mean", "[CLS] my doll [SEP]")
     (tmp_path / "pool/config.json").write_text('{"pooling_mode_max_tokens": true}')
     with pytest.raises(mscl_jax.UserError, match="pools by max_tokens"):
         load(tmp_path, pooling=Pooling.OWN)
@@ -162,7 +163,10 @@ def test_a_sentence_model_gets_its_own_pooling_and_prefix(masked_bert, tmp_path)
 @pytest.mark.hub
 def test_e5_gets_its_prefix_and_mean_pooling():
     source = load("intfloat/e5-small-v2", pooling=Pooling.OWN)
-    assert (source.spec.pooling, spelt(source, "Hello")) == ("mean", "[CLS] query : hello [SEP]")
+    assert (source.spec.readout.kind, spelt(source, "Hello")) == (
+        "mean",
+        "[CLS] query : hello [SEP]",
+    )
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
+from mscl_jax.core.types import Tokens
 from mscl_jax.data.tokenizers import ByteTokenizer
 from mscl_jax.encoders.cnn import CnnSpec
 from mscl_jax.ops import max_pool
-from mscl_jax.types import Tokens
 from tests.helpers import assert_trees_close, make_trainer, packed, with_gradient
 
 BYTE_CNN = CnnSpec(256, embedding_size=12, widths=(2, 4, 8, 16, 32), filters=7, dropout=0)

@@ -18,10 +18,10 @@ import transformers
 from transformers import safetensors_conversion
 
 from mscl_jax import UserError
+from mscl_jax.core.errors import RunError
 from mscl_jax.encoders import checkpoint_files, pretrained
 from mscl_jax.encoders.base import EncoderRequest, configure_encoder
 from mscl_jax.encoders.config import Checkpoint, EncoderConfig
-from mscl_jax.errors import RunError
 from tests import helpers
 
 OLD, NEW, CONVERTED, OTHER = (letter * 40 for letter in "abcd")

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
+from mscl_jax.core.errors import UserError
 from mscl_jax.encoders import base
-from mscl_jax.errors import UserError
 from tests import helpers
-from tests.inference.test_onnx import assert_exports_whole
+from tests.export.test_onnx import assert_exports_whole
 
 OWN_ENCODER = helpers.OWN_OBJECTIVE.with_name("config_with_own_encoder.py")
 
@@ -29,7 +29,7 @@ def test_it_trains_resumes_and_predicts(tiny_flags, tmp_path, monkeypatch, capsy
         check=True,
     )
     assert helpers.read_csv(tmp_path / "b.csv") == helpers.read_csv(tmp_path / "here.csv")
-    monkeypatch.delitem(base._FAMILIES, "bag")
+    monkeypatch.delitem(base.FAMILIES, "bag")
     assert helpers.command("predict", *arguments) == 2
     assert "MSCL_ENCODERS" in capsys.readouterr().err
 

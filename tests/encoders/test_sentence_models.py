@@ -2,6 +2,7 @@
 
 import json
 
+import jax
 import numpy as np
 import onnxruntime
 import pytest
@@ -10,12 +11,14 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 import mscl_jax
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.types import Tokens
 from mscl_jax.encoders.base import EncoderRequest, configure_encoder, spec_from_json
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import EncoderConfig, Pooling
-from mscl_jax.inference.forward_pass import Vectorizer
-from mscl_jax.ops.onnx_graph import Graph
-from mscl_jax.runtime.devices import data_mesh
+from mscl_jax.export.graph import Graph
+from mscl_jax.export.lowering.tracing import lower
+from mscl_jax.models.forward_pass import Vectorizer
 from tests import helpers
 
 TEXTS = ["The NOVEL was very poor", "", "my drill is Fine"]
@@ -55,7 +58,13 @@ def load(name):
 def graph_vectors(source, encoded):
     graph = Graph()
     ids, mask = (graph.input(name, "batch", "width") for name in ["ids", "mask"])
-    graph.output("z", source.spec.graph(source.load_params(), ids, mask > 0), "batch", "size")
+    params = source.load_params()
+
+    def encode(params, ids, mask):
+        return [source.spec.build().apply({"params": params}, Tokens.of_padded(ids, mask))]
+
+    exact = jax.tree.map(lambda _: False, params)
+    graph.output("z", *lower(encode, params, exact, [ids, mask > 0], ["b", "w"]), "batch", "size")
     rows = helpers.padded([row.tolist() for row in np.split(encoded.ids, encoded.starts[1:])], 0)
     feed = {name: row.astype(np.int64) for name, row in zip(["ids", "mask"], rows, strict=True)}
     return onnxruntime.InferenceSession(graph.model.SerializeToString()).run(None, feed)[0]
@@ -85,7 +94,7 @@ def test_the_vectors_are_those_of_sentence_transformers(
     save_sentence_model(tmp_path, after=dense_chain() if has_dense else (), **settings)
     spec = assert_matches_sentence_transformers(tmp_path)
     assert {spec_from_json(json.loads(json.dumps(spec.to_json())))} == {spec}
-    assert (spec.head_obstacle(8, True, 2) is None) == is_exportable
+    assert (spec.readout.hub_pooling == "first") == is_exportable
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +125,11 @@ def test_dense_modules_are_trained_saved_and_exported(
     # The command compares the export's probabilities with the model's.
     arguments = [f"--model={run}", "--format=onnx", f"--output={tmp_path / 'onnx'}"]
     assert helpers.command("export", *arguments) == 0
-    assert helpers.command("export", f"--model={run}", f"--output={tmp_path / 'hub'}") == 0
+    arguments = [f"--model={run}", "--format=huggingface", f"--output={tmp_path / 'hub'}"]
+    assert [helpers.command("export", *arguments, *more) for more in [[], ["--encoder-only"]]] == [
+        2,
+        0,
+    ]
     assert json.loads((tmp_path / "hub/config.json").read_text())["architectures"] == ["BertModel"]
 
 
@@ -146,5 +159,5 @@ def test_what_is_not_built_in_is_refused(filename, change, message, tmp_path):
 
 def test_a_spec_that_was_stored_before_these_fields_is_the_plain_one(tiny_bert):
     spec = helpers.load_transformer(tiny_bert)[1]
-    later = {"unpooled_tokens", "dense_modules", "kept_features", "separator", "mask_id", "window"}
+    later = {"readout", "separator", "window"}
     assert spec_from_json({k: v for k, v in spec.to_json().items() if k not in later}) == spec

@@ -7,9 +7,12 @@ import torch
 import transformers
 from flax import traverse_util
 
+from mscl_jax.core.errors import UserError
 from mscl_jax.encoders import pretrained
+from mscl_jax.encoders.base import EncoderRequest, configure_encoder
 from mscl_jax.encoders.compute import Compute
-from mscl_jax.encoders.config import EncoderConfig, Pooling
+from mscl_jax.encoders.config import EncoderConfig
+from mscl_jax.encoders.readouts import Mean
 from tests.helpers import (
     DEBERTA,
     MODERNBERT,
@@ -128,7 +131,7 @@ def test_modernbert_gives_the_same_gradients_when_its_layers_are_scanned(tmp_pat
 
 def test_mean_pooling_averages_the_real_tokens(tiny_bert):
     _, spec, params = load_transformer(tiny_bert)
-    texts, pooled = random_texts([9, 1, 0, 30]), dataclasses.replace(spec, pooling=Pooling.MEAN)
+    texts, pooled = random_texts([9, 1, 0, 30]), dataclasses.replace(spec, readout=Mean())
     ids, mask = padded([text for text in texts if text], 0)
     tokens, weights = packed(texts, 2), mask / mask.sum(axis=1, keepdims=True)
     tuned = with_gradient(
@@ -176,3 +179,20 @@ def test_dropout_needs_a_key_and_a_rate(tiny_bert):
 
     np.testing.assert_array_equal(encode(0.0, seed=1), encode(0.1, seed=None))
     assert abs(encode(0.1, seed=1) - encode(0.1, seed=2)).max() > 0.1
+
+
+@pytest.mark.parametrize(("family", "settings"), [("bert", {}), ("modernbert", MODERNBERT)])
+def test_a_middle_layer_is_read_and_nothing_above_it_is_kept(family, settings, tmp_path):
+    save_tiny_model(tmp_path, family, **settings | {"num_hidden_layers": 3})
+    config = EncoderConfig(str(tmp_path), max_length=40, layer=2)
+    spec, texts = configure_encoder(EncoderRequest(config)), random_texts([9, 30])
+    params = pretrained.load_params(config.checkpoint, spec)
+    assert params.keys() == {"embeddings", "layer_0", "layer_1"}
+
+    model, (ids, mask) = transformers.AutoModel.from_pretrained(tmp_path).eval(), padded(texts, 0)
+    states = model(torch.tensor(ids), torch.tensor(mask), output_hidden_states=True).hidden_states
+    expected = getattr(model, "final_norm", lambda state: state)(states[2])[:, 0]
+    found = jax.jit(spec.build().apply)({"params": params}, packed(texts))
+    np.testing.assert_allclose(found, expected.detach(), atol=1e-5)
+    with pytest.raises(UserError, match="has 3 layers"):
+        configure_encoder(EncoderRequest(dataclasses.replace(config, layer=4)))

@@ -2,9 +2,9 @@
 
 import pytest
 
+from mscl_jax.core.errors import UserError
 from mscl_jax.data.tokenizers import VocabularyTokenizer
 from mscl_jax.encoders.word_vectors import load_embedding
-from mscl_jax.errors import UserError
 from tests.helpers import make_trainer
 
 

@@ -4,7 +4,7 @@ import json
 
 import safetensors.numpy
 
-from mscl_jax.training.checkpoints import Checkpoints
+from mscl_jax.fitting.training.checkpoints import Checkpoints
 from tests.helpers.training import make_trainer
 
 

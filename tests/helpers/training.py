@@ -5,13 +5,13 @@ from pathlib import Path
 import jax
 
 from mscl_jax.commands.flags import parse_config
-from mscl_jax.data.loading import load_examples
+from mscl_jax.core.devices import data_mesh
 from mscl_jax.data.splits import make_splits
-from mscl_jax.pipeline.inputs import Inputs
-from mscl_jax.runtime.devices import data_mesh
-from mscl_jax.tasks.choosing import task_for
-from mscl_jax.training.setup import Setup
-from mscl_jax.training.trainer import Trainer
+from mscl_jax.fitting.inputs import Inputs
+from mscl_jax.fitting.setup import Setup
+from mscl_jax.fitting.training.trainer import Trainer
+from mscl_jax.networks.tasks.choosing import task_for
+from mscl_jax.reading.loading import load_examples
 
 OWN_OBJECTIVE = Path(__file__).parents[1] / "config_with_own_objective.py"
 

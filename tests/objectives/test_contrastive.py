@@ -9,9 +9,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mscl_jax.core.types import Batch, Outputs
 from mscl_jax.objectives.supcon import DetachBatch, SupCon
 from mscl_jax.ops.queue import empty_queue, enqueue
-from mscl_jax.types import Batch, Outputs
 from tests.helpers.plain_forms import looped_loss
 
 CASES = json.loads((Path(__file__).parents[1] / "fixtures/supcon_reference.json").read_text())[

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from mscl_jax.core.types import Batch, Outputs, Unlabelled
 from mscl_jax.objectives.alignment import Coral, Mmd
 from mscl_jax.objectives.centre import Centre
 from mscl_jax.objectives.domain_head import Adversary, DomainHead, Gates
@@ -21,7 +22,6 @@ from mscl_jax.objectives.unlabelled import (
     PseudoLabelCentre,
     SoftLabelRisk,
 )
-from mscl_jax.types import Batch, Outputs, Unlabelled
 
 SEEDS = st.integers(0, 9999)
 

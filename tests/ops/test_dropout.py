@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from mscl_jax.core.devices import data_mesh, split_along
 from mscl_jax.ops.dropout import dropout
-from mscl_jax.runtime.devices import data_mesh, split_along
 
 ONES = np.ones((1024, 768), np.float32)
 

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import mscl_jax
-from mscl_jax.planning import speeds
-from mscl_jax.racing import race, verdict
+from mscl_jax.fitting import speeds
+from mscl_jax.racing import budgeting, candidates, race, verdict
+from mscl_jax.racing.choosing import Judge
 from mscl_jax.racing.trials import Trials
 from tests import helpers
 
@@ -105,16 +106,16 @@ def test_a_targets_texts_and_labels_change_nothing_that_was_chosen(raced, field,
 def test_ctrl_c_leaves_the_best_so_far_and_a_rerun_goes_on(
     raced, data, field, tmp_path, monkeypatch, capsys
 ):
-    runs, real = [], Trials._run
+    runs, real = [], Trials._fit
 
-    def counting(self, config, place, *rest):
+    def counting(self, config, share, place):
         if len(runs) == 6 and not (tmp_path / "results.json").exists() and "stop" not in runs:
             runs.append("stop")
             raise KeyboardInterrupt
         runs.append(place)
-        real(self, config, place, *rest)
+        return real(self, config, share, place)
 
-    monkeypatch.setattr(Trials, "_run", counting)
+    monkeypatch.setattr(Trials, "_fit", counting)
     assert auto(data, tmp_path, field, "--target=toys") == 130
     assert "best model so far" in capsys.readouterr().err and (tmp_path / "report.html").exists()
     assert helpers.results(tmp_path)["chosen"]["name"] == "TF-IDF"
@@ -189,17 +190,31 @@ def test_targets_that_outlast_the_budget_are_sampled(raced):
         np.testing.assert_allclose(np.exp(answers), model.predict_proba(texts[rows]))
 
 
-@pytest.mark.slow
-def test_fine_tuning_races_too(data, tiny_bert, tmp_path):
-    grid = {
-        "config": "custom",
-        "encoder.name": str(tiny_bert),
-        "encoder.max_length": 16,
-        "train.learning_rate": 3e-3,
-    }
-    grid |= {"method": ["erm", "scl_memory"], "train.sizes_per_doubling": 1}
-    (tmp_path / "field.py").write_text(f"def get_sweep():\n    return {grid}\n")
-    assert auto(data, tmp_path, f"--candidates={tmp_path}/field.py", "--target=toys") == 0
-    assert [own["rows"] for own in helpers.results(tmp_path)["candidates"]] == [121] * 3
-    helpers.assert_predicts_its_target_loss(tmp_path, data, tmp_path / "out.csv")
-    assert not [*tmp_path.glob("race/runs/*/checkpoints")]
+def test_the_built_in_pretrained_candidates_race_and_grow(masked_bert, tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "_ENGLISH", (str(masked_bert),) * 3 + ("",))
+    monkeypatch.setattr(candidates, "_LENGTHS", (24,))
+    real = candidates.built_in
+    kept = [f"{masked_bert.name}, {manner}" for manner in ["cloze", "fine-tuned"]]
+    monkeypatch.setattr(
+        candidates,
+        "built_in",
+        lambda *a: [*{c.name: c for c in real(*a) if c.name in kept}.values()],
+    )
+    monkeypatch.setattr(Judge, "victor_over", lambda *_: None)  # A random encoder would drop out.
+    monkeypatch.setattr(budgeting, "_ENOUGH_PASSES", 1)
+    monkeypatch.setattr(budgeting, "_USUAL_EPOCHS", 1)
+    sizes, make = [], race.Race._make_trial
+    monkeypatch.setattr(
+        race.Race,
+        "_make_trial",
+        lambda s, e, p, a: sizes.append((e.name, p.rows)) or make(s, e, p, a),
+    )
+    rows = [row for row in helpers.toy_rows(400) if row[2] != "tools"]
+    data = helpers.write_csv(tmp_path / "data.csv", rows)
+    flags = "--target=toys", "--config.cloze.words=good:great,bad:poor"
+    assert auto(data, tmp_path / "race", *flags) == 0
+    assert sizes[1:] == [(kept[0], 512), (kept[0], 800), (kept[1], 800)]
+    assert [entry["rows"] for entry in helpers.results(tmp_path / "race")["candidates"]] == [
+        800
+    ] * 3
+    assert not [*tmp_path.glob("race/race/runs/*/checkpoints")]

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 
 from mscl_jax import Config, UserError
 from mscl_jax.commands.race_console import RaceConsole
+from mscl_jax.config.methods import resolve_method
+from mscl_jax.core import deadline, devices
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.splits import make_splits
-from mscl_jax.methods import resolve_method
-from mscl_jax.planning import speeds
+from mscl_jax.fitting import speeds
+from mscl_jax.networks.tasks.single_label import SingleLabel
 from mscl_jax.racing import candidates, race
 from mscl_jax.racing.budgeting import Budgeting
 from mscl_jax.racing.choosing import Judge
@@ -22,9 +24,7 @@ from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.forecast import forecast
-from mscl_jax.racing.request import Request, parse_budget
-from mscl_jax.runtime import deadline, devices
-from mscl_jax.tasks.single_label import SingleLabel
+from mscl_jax.racing.request import RaceRequest, parse_budget
 from tests import helpers
 
 
@@ -125,7 +125,7 @@ def test_picking_the_luckiest_of_equals_does_not_flatter_the_forecast():
     for seed in range(12):
         entries = entries_with(sources, [0] * 12, np.random.default_rng(seed))
         picked.append(sources.score(judge.best_mix(entries, at).logits(at), "accuracy"))
-        honest.append(sources.score(judge.unflattered_logits(entries, at), "accuracy"))
+        honest.append(sources.score(judge.cross_validated_logits(entries, at), "accuracy"))
     assert np.mean(picked) > 0.555 and abs(np.mean(honest) - 0.5) < 0.03
 
 
@@ -149,7 +149,7 @@ def test_the_field_suits_the_language_and_the_labels(text, labels, is_accelerato
     rows = Examples.of(Example(text, *names) for names in itertools.product(labels, "xyz"))
     config = Config()
     config.data.path = "table.csv"
-    field = candidates.built_in(Request(config, 60), rows, is_accelerator)
+    field = candidates.built_in(RaceRequest(config, 60), rows, is_accelerator)
     names = [own.name for own in field]
     for own in field:
         own.config.validate()

@@ -3,14 +3,17 @@
 import json
 import runpy
 import shutil
+import sys
 
 import pytest
 
 from mscl_jax.commands.flags import parse_config
 from mscl_jax.commands.sweep import parse_request
+from mscl_jax.config.root import Config
 from mscl_jax.objectives.code_hash import code_hash
-from mscl_jax.pipeline.running import run
+from mscl_jax.runs.migration import StoredConfig, stored_form
 from mscl_jax.runs.naming import config_hash
+from mscl_jax.runs.running import run
 from tests import helpers
 
 ROWS = helpers.toy_rows()
@@ -146,3 +149,22 @@ def test_picking_an_encoder_for_a_whole_target_is_recorded(
     settings = {"method": method, "model.domain_choice": "per_set", "train.epochs": 1}
     assert helpers.train(tmp_path, encoder_flags["word_cnn"] | settings) == 0
     assert helpers.results(tmp_path)["saw_target_text"] == expected
+
+
+def test_an_objectives_hash_is_the_same_in_every_version_of_python(tmp_path):
+    (tmp_path / "mine.py").write_text(OBJECTIVE)
+    assert code_hash(runpy.run_path(str(tmp_path / "mine.py"))["objective"]) == "2c441aff242f"
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="The stored hash is of its bytecode.")
+def test_a_stored_hash_of_bytecode_still_notices_an_edit(tmp_path):
+    def config_with(source):
+        (path := tmp_path / f"{len(source)}.py").write_text(source)
+        return Config(objectives=(runpy.run_path(str(path))["objective"],))
+
+    stored = stored_form(config_with(OBJECTIVE))
+    stored["objectives"][0]["code"] = (
+        "python3.11-8f6a509f7c1b"  # As the second release computed it.
+    )
+    assert not StoredConfig.of(stored).differences(config_with(OBJECTIVE))
+    assert StoredConfig.of(stored).differences(config_with(OBJECTIVE.replace("0.25", "0.5")))

@@ -12,7 +12,7 @@ from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.splits import make_splits
 from mscl_jax.data.texts import text_key
-from mscl_jax.inference.training_record import TrainingRecord
+from mscl_jax.models.training_record import TrainingRecord
 from tests import helpers
 
 ROWS = helpers.memorable_rows()

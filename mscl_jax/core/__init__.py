@@ -1,0 +1,1 @@
+"""What every layer shares: errors, types, roles, devices, hosts, storage and the process."""

@@ -1,0 +1,87 @@
+"""Any model as one ONNX graph, from token ids to calibrated probabilities."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mscl_jax.core.errors import RunError
+from mscl_jax.data.texts import Pair, Text
+from mscl_jax.export.graph import Graph
+from mscl_jax.export.graph_inputs import GraphInputs
+from mscl_jax.export.model_graphs import graph_of
+from mscl_jax.models.exported import LARGE_WEIGHTS, OnnxModel
+from mscl_jax.models.feeds import GRAPH
+from mscl_jax.models.stored import StoredModel
+
+TOLERANCE = 1e-4
+_MOST_BYTES_IN_ONE_FILE = 1_900_000_000
+_PROBES = [
+    "It was great, and I would buy it again!",
+    "",
+    "The first was very poor. " * 120 + "But in the end it was fine, great even.",
+    "\u039f\u0394\u039f\u03a3: \u3068\u3066\u3082\u826f\u3044\u672c\u3002 "
+    "\u062c\u064a\u062f \U0001f600 Stra\u00dfe",
+    " awful\t\n",
+]
+
+
+def converted(model: StoredModel, folder: Path, is_quantized: bool = False) -> OnnxModel:
+    """Writes the graph and its tokenizers to a new `folder`. Saving the result adds the rest."""
+    import onnx
+
+    inputs = GraphInputs(graph := Graph(is_quantized))
+    log_probabilities, features = graph_of(model, inputs)
+    graph.output("probabilities", graph.exp(log_probabilities), "batch", len(model.task.labels))
+    graph.output("features", features, "batch", "features")
+
+    folder.mkdir()
+    is_large = sum(t.ByteSize() for t in graph.model.graph.initializer) > _MOST_BYTES_IN_ONE_FILE
+    onnx.save(graph.model, folder / GRAPH, save_as_external_data=is_large, location=LARGE_WEIGHTS)
+    for name, content in inputs.tokenizer_files.items():
+        (folder / name).write_text(content, encoding="utf-8")
+    return OnnxModel(
+        model.task,
+        folder,
+        tuple(inputs.feeds),
+        (*model.limits(), *_differences(inputs, is_quantized)),
+        is_quantized,
+        inputs.reads_whole_batches,
+        pair_columns=model.pair_columns,
+        text_column=model.text_column,
+        reading=model.reading,
+        profile=model.profile,
+        set_cuts=model.set_cuts,
+        known_words=model.known_words,
+        training_record=model.training_record,
+        evidence=model.evidence,
+    )
+
+
+def _differences(inputs: GraphInputs, is_quantized: bool) -> list[str]:
+    notes = list(inputs.differences)
+    if any(any(feed.prefixes) for feed in inputs.feeds):
+        notes.append("Its tokenizer needs a space before a text, which README.md's code adds.")
+    if any(feed.is_swapped for feed in inputs.feeds):
+        notes.append("Its tokenizer takes a pair's second text first, as in README.md's code.")
+    if inputs.reads_whole_batches:
+        notes.append("It picks one private encoder for each batch, and not for a whole file.")
+    if is_quantized:
+        notes.append("It computes in 8 bits, and any scores in README.md are the float model's.")
+    return notes
+
+
+def probe_texts(are_pairs: bool) -> Sequence[Text]:
+    pairs = zip(_PROBES, [*_PROBES[3:], *_PROBES[2::-1]], strict=True)
+    return [Pair(*pair) for pair in pairs] if are_pairs else _PROBES
+
+
+def checked_gap(exported: OnnxModel, model: StoredModel, texts: Sequence[Text]) -> float:
+    """The largest difference between their probabilities. `model` is ready, in float32."""
+    theirs, ours = (np.exp(either.predict(texts).log_probabilities) for either in (exported, model))
+    if not (gap := float(abs(theirs - ours).max())) <= TOLERANCE:
+        raise RunError(
+            f"The export's probabilities differ from the model's by {gap:.2g}, so it was not "
+            "written. Ship the model/ folder itself, and report this as a bug."
+        )
+    return gap

@@ -1,0 +1,1 @@
+"""From a config and some rows to a model."""

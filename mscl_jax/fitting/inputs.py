@@ -1,0 +1,66 @@
+"""Loads the data and the encoder of a run."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from mscl_jax.config.root import Config, fields_marked, flatten
+from mscl_jax.core.roles import Trait
+from mscl_jax.data.examples import Examples
+from mscl_jax.encoders.base import EncoderSource, configure_encoder, is_checkpoint
+from mscl_jax.fitting.setup import Setup
+from mscl_jax.reading.loading import load_examples
+
+Loaded = TypeVar("Loaded")
+
+
+class Inputs:
+    def examples(self, config: Config) -> Examples:
+        return load_examples(config.data)
+
+    def encoder(self, setup: Setup, train: Examples) -> EncoderSource:
+        source = configure_encoder(setup.encoder_request).load(setup.encoder_request, train.texts)
+        config = setup.config
+        head, is_pair = config.model.head_class, bool(config.data.pair_column)
+        return head.reading(source, config.encoder, config.cloze.template, is_pair)
+
+
+class GivenExamples(Inputs):
+    def __init__(self, examples: Examples) -> None:
+        self._examples = examples
+
+    def examples(self, config: Config) -> Examples:
+        return self._examples
+
+
+class SharedInputs(Inputs):
+    """For runs that follow each other in one process: what they share is prepared once."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[Any, Any]] = {}
+
+    def examples(self, config: Config) -> Examples:
+        load, settings = super().examples, flatten(config.to_json())
+        key = [settings[name] for name in fields_marked(Trait.DATA_SET, Trait.READING)]
+        return self.reuse("examples", key, lambda: load(config))
+
+    def encoder(self, setup: Setup, train: Examples) -> EncoderSource:
+        config, load = setup.config, super().encoder
+        # Only a checkpoint is the same whatever the method and the texts.
+        rest = is_checkpoint(config.encoder) or (repr(setup.encoder_request), train.digest())
+        key = repr(config.encoder), config.cnn.word_vectors, rest, config.augment.is_on
+        frame = (
+            bool(config.data.pair_column),
+            config.model.head_class.reading,
+            config.cloze.template,
+        )
+        source = self.reuse("encoder", (key, frame), lambda: load(setup, train))
+        if not config.augment.is_on:  # Augmented texts never come again.
+            source.tokenizer.remember()
+        return source
+
+    def reuse(self, kind: str, key: Any, load: Callable[[], Loaded]) -> Loaded:
+        """Keeps the last thing of each kind."""
+        if kind not in self._last or self._last[kind][0] != key:
+            self._last.pop(kind, None)
+            self._last[kind] = key, load()
+        return self._last[kind][1]

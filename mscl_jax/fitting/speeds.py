@@ -1,0 +1,120 @@
+"""Times an encoder on this machine before its weights are fetched, and estimates a run's time."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import json
+import platform
+import time
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from mscl_jax.config.methods import Fitting
+from mscl_jax.core.files import cache_folder, write_bytes
+from mscl_jax.core.hardware import usable_cores
+from mscl_jax.core.types import Tokens
+from mscl_jax.data.examples import Examples
+from mscl_jax.data.ngram_hashing import NgramTokenizer
+from mscl_jax.data.packing import round_up
+from mscl_jax.encoders.base import EncoderSource, EncoderSpec
+from mscl_jax.encoders.compute import Compute
+from mscl_jax.fitting.setup import Setup
+from mscl_jax.models.linear import count_rows
+
+_SAMPLED_TEXTS, _PROBED_TOKENS = 300, 2048
+_SAME_SPEED = 1.3  # Within this ratio, the remembered figure stands, so that choices repeat.
+_PADDING, _WORTH_HALVING = 1.15, 1.25
+SECONDS_PER_WEIGHT = 2e-8  # To store one, roughly.
+
+
+@dataclasses.dataclass(frozen=True)
+class Speed:
+    """In seconds for one typical text, within a long file."""
+
+    usual: float
+    fastest: float
+    precision: str  # That of `fastest`.
+    size: int = 0  # Of a vector, or of the n-grams in a text.
+    layers: int = 1
+    weights: int = 0
+
+
+def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
+    sample, tokenizer = rows.texts[:_SAMPLED_TEXTS], encoder.tokenizer
+    lengths = tokenizer.encode(sample).lengths
+    if setup.method.fitter == Fitting.LINEAR:
+        assert isinstance(tokenizer, NgramTokenizer)
+        each = _seconds(lambda: list(count_rows(tokenizer, sample))) / (lengths.sum() + 1)
+        seconds = 3 * _remembered(tokenizer.settings(), each) * (lengths.mean() + 10)
+        return Speed(seconds, seconds, "auto", int(lengths.mean()))
+
+    (spec, scale, size, layers, weights), compute = encoder.spec.probe(), setup.prediction_compute
+    # A token's typical text is longer than the typical text.
+    width = round_up(int(np.square(lengths.astype(float)).sum() / max(lengths.sum(), 1)), 1, 16)
+    width = min(width, tokenizer.max_length)
+    scale *= _PADDING * max(lengths.mean(), 1) * _encoders(setup, rows)
+
+    def text_seconds(dtype: str) -> float:
+        typed = dataclasses.replace(spec, compute=dataclasses.replace(compute, dtype=dtype))
+        return scale * _token_seconds(typed, width, setup.chip.is_accelerator)
+
+    usual = text_seconds(compute.dtype)
+    halved = text_seconds("bfloat16") if compute == Compute(is_cpu=True) and weights else usual
+    if halved * _WORTH_HALVING < usual:
+        return Speed(usual, halved, "bfloat16", size, layers, weights)
+    return Speed(usual, usual, "auto", size, layers, weights)
+
+
+def _encoders(setup: Setup, rows: Examples) -> int:
+    if setup.method.architecture.has_encoder_per_domain:
+        return 1 + len(set(rows.domains))
+    return 1 if setup.method.has_one_encoder else 2
+
+
+@functools.cache
+def _token_seconds(spec: EncoderSpec, width: int, is_accelerator: bool) -> float:
+    rows = max(_PROBED_TOKENS * (4 if is_accelerator else 1) // width, 1)
+    tokens = Tokens(
+        np.ones((1, rows * width), np.int32), np.full((1, rows), width, np.int32), width
+    )
+    module = spec.build()
+    shapes = jax.eval_shape(module.init, jax.random.key(0), Tokens.placeholder())
+    variables = jax.device_put(jax.tree.map(lambda v: np.full(v.shape, 0.01, v.dtype), shapes))
+    apply = jax.jit(module.apply).lower(variables, tokens).compile()
+    seconds = _seconds(lambda: jax.block_until_ready(apply(variables, tokens)))
+    return _remembered([repr(spec), width], seconds / (rows * width))
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(2):  # The first finds its memory cold.
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def _remembered(subject: object, seconds: float) -> float:
+    machine = [platform.node(), usable_cores(), jax.devices()[0].device_kind]
+    path = (
+        cache_folder("speeds") / hashlib.sha256(repr([machine, subject]).encode()).hexdigest()[:24]
+    )
+    with contextlib.suppress(OSError, ValueError):
+        if 1 / _SAME_SPEED < (earlier := float(path.read_bytes())) / seconds < _SAME_SPEED:
+            return earlier
+    with contextlib.suppress(OSError):
+        write_bytes(path, json.dumps(seconds).encode())
+    return seconds
+
+
+def storing_seconds(members: list[Speed]) -> float:
+    return 0.5 + sum(speed.weights for speed in members) * SECONDS_PER_WEIGHT
+
+
+def reading_seconds(speed: Speed, texts: int, is_fastest: bool = True) -> float:
+    """For a network to load and compile, and then to read so many texts."""
+    starting = speed.weights * SECONDS_PER_WEIGHT + (0.6 * speed.layers if speed.weights else 0)
+    return starting + texts * (speed.fastest if is_fastest else speed.usual) if texts else 0.0

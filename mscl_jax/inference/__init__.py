@@ -1,1 +1,0 @@
-"""Trained models: storing them, predicting with them and scoring the predictions."""

@@ -1,0 +1,133 @@
+"""A trained network as a `model/` folder: whole, movable, and with no pickle in it."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+from jax.sharding import Mesh
+
+from mscl_jax.core.devices import put, replicated, to_host
+from mscl_jax.core.errors import require
+from mscl_jax.core.hardware import Chip, Precision
+from mscl_jax.core.storage import Location
+from mscl_jax.core.types import Array, Prediction, PyTree, Tokens
+from mscl_jax.data.texts import Text
+from mscl_jax.data.tokenizers import TOKENIZERS, Tokenizer
+from mscl_jax.encoders.base import spec_from_json
+from mscl_jax.encoders.compute import Compute
+from mscl_jax.models import stored
+from mscl_jax.models.domain_choice import least_entropy
+from mscl_jax.models.forward_pass import run_model
+from mscl_jax.models.predictor import Predicted
+from mscl_jax.models.reach import reach_of
+from mscl_jax.networks.architectures import ARCHITECTURES, Architecture
+from mscl_jax.networks.config import DomainChoice, ModelConfig
+from mscl_jax.networks.tasks.base import Task
+
+
+@dataclasses.dataclass(frozen=True)
+class Bundle(stored.StoredModel):
+    kind = "network"
+
+    model: Architecture
+    params: PyTree
+    tokenizer: Tokenizer
+    candidate: int | None = None  # The private encoder that `settled_on` has picked.
+
+    @property
+    def task(self) -> Task:
+        return self.model.task
+
+    def with_task(self, task: Task) -> Self:
+        return dataclasses.replace(self, model=self.model.clone(task=task))
+
+    def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
+        prediction, choice = self._run(texts), self.model.config.domain_choice
+        candidates, features = np.asarray(prediction.logits), np.asarray(prediction.features)
+        if self.candidate is not None or len(candidates) == 1:
+            return Predicted(self.calibrated(candidates[self.candidate or 0]), features)
+        by_rule = {str(rule): np.empty_like(candidates[0]) for rule in DomainChoice}
+        for rows, rule in itertools.product([*sets] or [np.arange(len(features))], DomainChoice):
+            by_rule[rule][rows] = self.calibrated(
+                least_entropy(self.task, candidates[:, rows], rule)
+            )
+        by_part = dict(zip(self.task.domains, self.calibrated(candidates), strict=True))
+        return Predicted(by_rule[choice], features, by_rule, by_part)
+
+    def settled_on(self, chunks: Iterable[list[Text]]) -> Self:
+        if self.model.config.domain_choice != DomainChoice.PER_SET or self.candidate is not None:
+            return self
+        sums = [self.task.entropies(self._run(texts).logits).sum(axis=1) for texts in chunks]
+        return dataclasses.replace(self, candidate=int(np.sum(sums, axis=0).argmin()))
+
+    def forward(self, params: PyTree, ids: Array, mask: Array) -> tuple[jax.Array, jax.Array]:
+        """Calibrated log-probabilities and features, as one function that can be traced whole."""
+        tokens, choice = Tokens.of_padded(ids, mask), self.model.config.domain_choice
+        prediction: Any = self.model.apply({"params": params}, tokens, method="predict")
+        candidates = self.task.log_probabilities(prediction.logits)
+        best = (
+            least_entropy(self.task, candidates, choice) if len(candidates) > 1 else candidates[0]
+        )
+        return self.calibrated(best), prediction.features
+
+    @property
+    def uses_devices(self) -> bool:
+        return True
+
+    def limits(self) -> list[str]:
+        return [self.tokenizer.limit]
+
+    def reach(self, text: str) -> tuple[int, int]:
+        return reach_of(self.tokenizer, text)
+
+    def _run(self, texts: Iterable[Text]) -> Prediction:
+        encoded = self.tokenizer.encode(texts)
+        return run_model(self.model, self.params, encoded, self.tokenizer.max_length)
+
+    def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> Self:
+        chip = Chip.of(mesh.devices.flat[0])
+        compute = Compute(precision.dtype(chip), is_cpu=not chip.is_accelerator)
+        params = put(self.params, replicated(mesh))
+        return dataclasses.replace(self, model=self.model.computing(compute), params=params)
+
+    def on_host(self) -> Self:
+        return dataclasses.replace(self, params=to_host(self.params))
+
+    def _write(self, folder: Path) -> stored.Description:
+        model, tokenizer = self.model, self.tokenizer
+        weights = traverse_util.flatten_dict(self.params, sep="/")
+        stored.save_weights(weights, folder / stored.WEIGHTS)
+        tokenizer.save(folder)
+        return {
+            "architecture": {"kind": model.kind, **dataclasses.asdict(model.config)},
+            "encoder": model.encoder_spec.to_json(),
+            "tokenizer": {"kind": tokenizer.kind, **tokenizer.settings()},
+        }
+
+    @classmethod
+    def _read(cls, folder: Path, description: stored.Description, task: Task) -> Self:
+        spec, head = spec_from_json(description["encoder"]), dict(description["architecture"])
+        model = ARCHITECTURES[head.pop("kind")](spec, task, ModelConfig(**head))
+        settings = dict(description["tokenizer"])
+        tokenizer = TOKENIZERS[settings.pop("kind")].load(folder, **settings)
+        weights = safetensors.numpy.load_file(folder / stored.WEIGHTS)
+        params = traverse_util.unflatten_dict(weights, sep="/")
+        found, expected = (jax.tree.map(np.shape, tree) for tree in [params, model.shapes()])
+        stored.require_fit(found == expected, folder)
+        return cls(model, params, tokenizer)
+
+    @classmethod
+    def load(cls, place: Location) -> Self:
+        """For what only a network can do. To predict, put it `on` a mesh."""
+        folder, description = stored.read_description(place)
+        require(
+            description["kind"] == cls.kind,
+            f"This needs one neural network, and {place} is of the kind {description['kind']!r}.",
+        )
+        return cls.from_description(folder, description)

@@ -1,0 +1,155 @@
+"""An ONNX export as a model like any other. It runs on the CPU, without JAX."""
+
+import dataclasses
+import functools
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from mscl_jax.core.errors import Damaged
+from mscl_jax.core.hardware import usable_cores
+from mscl_jax.data.texts import Text
+from mscl_jax.models import stored
+from mscl_jax.models.feeds import GRAPH, LABELS, Feed, serving_lines, serving_notes
+from mscl_jax.models.predictor import Predicted
+from mscl_jax.models.reach import farthest, token_reach
+from mscl_jax.networks.tasks.base import Task
+
+LARGE_WEIGHTS = "model.onnx_data"  # One ONNX file holds at most 2 GiB.
+_BATCH_TOKENS, _BATCH_CHARACTERS, _SET_TEXTS = 512, 8192, 64
+
+
+@dataclasses.dataclass(frozen=True)
+class OnnxModel(stored.StoredModel):
+    kind = "onnx"
+
+    stored_task: Task
+    folder: Path
+    feeds: tuple[Feed, ...]
+    notes: tuple[str, ...]  # Its limits.
+    is_quantized: bool
+    reads_whole_batches: bool
+
+    @property
+    def task(self) -> Task:
+        return self.stored_task
+
+    def with_task(self, task: Task) -> Self:
+        return dataclasses.replace(self, stored_task=task)
+
+    def without_sources(self) -> Self:
+        """A domain's name may be a customer's, and a hash confirms a guessed word or text."""
+        return dataclasses.replace(
+            self.with_task(dataclasses.replace(self.task, domains=())),
+            known_words=None,
+            training_record=None,
+            evidence=self.evidence.without_names(),
+        )
+
+    def limits(self) -> list[str]:
+        return list(self.notes)
+
+    def reach(self, text: str) -> tuple[int, int]:
+        # Which end the graph cuts is not on record.
+        return farthest(
+            token_reach(text, feed.most_read, feed.most_read)
+            if feed.tokenizer
+            else (feed.most_read // 2, feed.most_read // 2)
+            for feed in self.feeds
+        )
+
+    def serving_lines(self) -> str:
+        return serving_lines(self.feeds, self.task, bool(self.pair_columns))
+
+    def serving_notes(self) -> list[str]:
+        return serving_notes(self.feeds)
+
+    def on_host(self) -> Self:
+        return dataclasses.replace(self)  # Without its sessions, which cannot be sent.
+
+    @functools.cached_property
+    def _readers(self) -> list[Callable[[list[Text]], list[list[int]]]]:
+        try:
+            return [feed.opened(self.folder) for feed in self.feeds]
+        except (OSError, ValueError) as error:
+            raise self._damaged(error) from error
+
+    @functools.cached_property
+    def _session(self) -> Any:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports to its maker.
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = usable_cores(), 3
+        # Several texts run at once, and a thread that spins would take a core from them.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            return onnxruntime.InferenceSession(
+                self.folder / GRAPH, options, ["CPUExecutionProvider"]
+            )
+        except Exception as error:  # Its errors share no other base.
+            raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> Damaged:
+        return Damaged(f"{self.folder} is incomplete or damaged ({error}). Copy it again.")
+
+    def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
+        texts, session = list(texts), self._session
+        encoded = list(zip(self.feeds, [read(texts) for read in self._readers], strict=True))
+
+        def run(rows: np.ndarray) -> list[np.ndarray]:
+            arrays = (feed.arrays([ids[row] for row in rows]) for feed, ids in encoded)
+            return session.run(None, {name: v for named in arrays for name, v in named.items()})
+
+        batches = list(self._batches(encoded, list(sets) or [np.arange(len(texts))]))
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            probabilities, features = map(np.concatenate, zip(*pool.map(run, batches), strict=True))
+        order = np.argsort(np.concatenate(batches))
+        least = np.finfo(np.float32).tiny
+        return Predicted(
+            self.calibrated(np.log(np.maximum(probabilities[order], least))), features[order]
+        )
+
+    def _batches(
+        self, encoded: list[tuple[Feed, list[list[int]]]], sets: list[np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        if self.reads_whole_batches:
+            yield from (
+                part for rows in sets for part in np.array_split(rows, -(-len(rows) // _SET_TEXTS))
+            )
+            return
+        # The share of a batch that each text takes, by the input that it fills most.
+        shares = np.max([
+            [(len(r) + 1) / (_BATCH_TOKENS if feed.tokenizer else _BATCH_CHARACTERS) for r in ids]
+            for feed, ids in encoded
+        ], axis=0)  # fmt: skip
+        # Activations are rounded by a batch's range, so texts go alone and affect no other.
+        is_alone = self.is_quantized and any(feed.tokenizer for feed in self.feeds)
+        order, start = np.argsort(-shares, kind="stable"), 0
+        while start < len(order):
+            size = 1 if is_alone else max(int(1 / shares[order[start]]), 1)
+            yield order[start : (start := start + size)]
+
+    def _write(self, folder: Path) -> stored.Description:
+        for name in filter(None, [GRAPH, LARGE_WEIGHTS, *(feed.tokenizer for feed in self.feeds)]):
+            if (self.folder / name).exists():
+                shutil.copyfile(self.folder / name, folder / name)
+        (folder / LABELS).write_text(json.dumps(self.task.labels) + "\n")
+        return {
+            "feeds": [dataclasses.asdict(feed) for feed in self.feeds],
+            "notes": self.notes,
+            "quantized": self.is_quantized,
+            "reads_whole_batches": self.reads_whole_batches,
+        }
+
+    @classmethod
+    def _read(cls, folder: Path, description: stored.Description, task: Task) -> Self:
+        feeds = tuple(Feed(**feed) for feed in description["feeds"])
+        flags = description["quantized"], description["reads_whole_batches"]
+        return cls(task, folder, feeds, tuple(description["notes"]), *flags)

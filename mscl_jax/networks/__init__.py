@@ -1,0 +1,1 @@
+"""What lies on top of the encoders: heads, architectures and tasks."""

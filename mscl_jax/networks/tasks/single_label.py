@@ -1,0 +1,100 @@
+"""Each text has exactly one label."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mscl_jax.core.errors import unknown
+from mscl_jax.core.task_spec import TaskSpec
+from mscl_jax.data.examples import to_ids
+from mscl_jax.data.labels import Label
+from mscl_jax.networks.tasks.base import Scores, Task, calibration_error
+
+if TYPE_CHECKING:
+    import jax
+
+    from mscl_jax.core.types import Array
+
+
+@dataclasses.dataclass(frozen=True)
+class SingleLabel(Task):
+    @classmethod
+    def of(cls, names: TaskSpec, positive_label: str = "") -> Self:
+        """Of two labels, the positive one is by default the later."""
+        if positive_label and positive_label not in names.labels:
+            raise unknown("data.positive_label", positive_label, names.labels)
+        later = names.labels[1] if len(names.labels) == 2 else None
+        return cls(names.labels, names.domains, positive_label or later)
+
+    def encode(self, labels: Iterable[Label]) -> np.ndarray:
+        return to_ids(map(str, labels), self.labels)
+
+    @staticmethod
+    def row_losses(
+        logits: "jax.Array", targets: "Array", class_weights: "Array | None"
+    ) -> "jax.Array":
+        import optax
+
+        if targets.ndim == logits.ndim:  # A teacher's probabilities.
+            return optax.softmax_cross_entropy(
+                logits, targets * (1 if class_weights is None else class_weights)
+            )
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, targets)
+        return losses if class_weights is None else losses * class_weights[targets]
+
+    @staticmethod
+    def log_probabilities(logits: Any) -> Any:
+        xp, shifted = logits.__array_namespace__(), logits - logits.max(axis=-1, keepdims=True)
+        return shifted - xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True))
+
+    @staticmethod
+    def entropies(log_probabilities: Any) -> Any:
+        xp = log_probabilities.__array_namespace__()
+        return -(xp.exp(log_probabilities) * log_probabilities).sum(axis=-1)
+
+    @staticmethod
+    def guess(logits: Any) -> Any:
+        return logits.argmax(axis=-1)
+
+    def decide(
+        self, log_probabilities: np.ndarray, threshold: float = 0.0
+    ) -> tuple[list[str | None], np.ndarray]:
+        confidence = np.exp(log_probabilities.max(axis=1))
+        guesses = zip(self.guess(log_probabilities), confidence >= threshold, strict=True)
+        return [self.labels[guess] if is_sure else None for guess, is_sure in guesses], confidence
+
+    def calibration_loss(self, log_probabilities: np.ndarray, targets: np.ndarray) -> float:
+        # As if one more text were wrong, or a small set without errors would ask for certainty.
+        count, classes = log_probabilities.shape
+        doubt, right = 1 / (count + 2), log_probabilities[np.arange(count), targets]
+        wrong = (log_probabilities.sum(axis=1) - right) / (classes - 1)
+        return -float(((1 - doubt) * right + doubt * wrong).mean())
+
+    def score(self, labels: np.ndarray, log_probabilities: np.ndarray) -> Scores:
+        """Scores predictions against label names. A label that the model lacks is always missed.
+
+        Macro-F1 averages over the classes that these rows have. Giving another is an error for
+        the row's own class, and would count twice if it also added an F1 of 0.
+        """
+        names = [*self.labels, *sorted(set(labels) - set(self.labels))]
+        truth, predicted = to_ids(labels, names), self.guess(log_probabilities)
+        hits, actual, claimed = (
+            np.bincount(ids, minlength=len(names))
+            for ids in (truth[truth == predicted], truth, predicted)
+        )
+        f1 = 2 * hits / np.maximum(actual + claimed, 1)
+        positive = self.positive_label
+        known = np.flatnonzero(truth < len(self.labels))
+        return {
+            "n": len(labels),
+            "accuracy": float(hits.sum() / len(labels)),
+            "macro_f1": float(f1[actual > 0].mean()),
+            "positive_f1": float(f1[names.index(positive)]) if positive else None,
+            "positive_label": positive,
+            "loss": float(-log_probabilities[known, truth[known]].mean()) if len(known) else None,
+            "calibration_error": calibration_error(
+                np.exp(log_probabilities.max(axis=1)), truth == predicted
+            ),
+        }

@@ -1,1 +1,0 @@
-"""One run, from a config to its scores."""

@@ -1,0 +1,1 @@
+"""What a cell of labels means, and the checks on it."""

@@ -1,0 +1,1 @@
+"""The ways in which files and folders give domains and splits."""

@@ -1,1 +1,0 @@
-"""Devices, hosts, storage, locks, and the settings of the process."""

@@ -1,0 +1,1 @@
+"""Many runs: making them, combining their models and reporting on them."""
