@@ -27,7 +27,7 @@ nav:
       - Configuration: configuration.md
       - Studies: studies.md
       - Results: results.md
-      - Reruns: reruns.md
+      - The papers' claims: claims.md
       - Architecture: architecture.md
   - Accelerators:
       - Running on them: accelerators.md

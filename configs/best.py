@@ -2,7 +2,7 @@
 
     python -m mscl_jax.train --config=configs/best.py --config.data.path=FILE_OR_FOLDER
 
-It did best on left-out sources in the sweep recipes; docs/reruns.md has the evidence and its
+It did best on left-out sources in the sweep recipes; docs/results.md has the evidence and its
 limits. The encoder and the budget are those of custom.py, and were not part of that comparison.
 It exports whole to ONNX. Hugging Face has no classifier with mean pooling.
 """

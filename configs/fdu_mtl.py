@@ -3,7 +3,7 @@
     python -m mscl_jax.train --config=configs/fdu_mtl.py --config.data.path=fdu-mtl.tar.gz
 
 The model and optimizer are those of reviews20.py. docs/data.md says how the corpus differs from
-the paper's, and docs/reruns.md has a shorter run.
+the paper's, and docs/claims.md has a shorter run.
 """
 
 from pathlib import Path

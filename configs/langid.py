@@ -4,7 +4,7 @@
 
 Name your held-out domains in data.target, or leave it empty. For 5-fold cross-validation within
 the sources, add --config.data.folds=5 and --config.data.fold=0 to 4. The paper has 94.4% out of
-domain, on other corpora. docs/reruns.md has a run on two CPU cores, with its time and scores.
+domain, on other corpora. docs/claims.md has a run on two CPU cores, with its time and scores.
 """
 
 from mscl_jax import Config

@@ -43,6 +43,16 @@ def installed_python() -> str | None:
     return None
 
 
+def check_config(python: str, arguments: list[str]) -> None:
+    """It needs no data. A sweep's check says what the sweep will cost."""
+    is_sweep = arguments[:1] == ["sweep"]
+    command = [*arguments, "--dry-run"] if is_sweep else ["train", *arguments, "--check-config"]
+    # A bucket may not exist yet, and a dry run should need no credentials.
+    command += [f"--workdir={CHECKOUT / 'runs' / 'unused'}"]
+    if subprocess.run([python, "-m", "mscl_jax", *command], stdout=subprocess.DEVNULL).returncode:
+        raise LaunchError("The config has the error above.")
+
+
 def check_data(python: str, arguments: list[str]) -> None:
     """`arguments` are those of `mscl train`, or `sweep` and its own."""
     command = arguments if arguments[:1] == ["sweep"] else ["train", *arguments]

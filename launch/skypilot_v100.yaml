@@ -4,6 +4,7 @@
 #     sky jobs launch launch/skypilot_v100.yaml --env WORKDIR=gs://BUCKET/run
 #
 # Only `sky jobs launch` brings a preempted job back; training then resumes from WORKDIR.
+# For a sweep, begin ARGUMENTS with `sweep`, and add --secret RAY_AUTH_TOKEN=$(openssl rand -hex 32).
 name: mscl-v100
 workdir: .
 
@@ -23,4 +24,11 @@ setup: |
   bash launch/worker.sh install v100
 
 run: |
-  .venv/bin/mscl train --workdir="$WORKDIR" $ARGUMENTS
+  export PATH="$PWD/.venv/bin:$PATH"
+  set -- $ARGUMENTS
+  if [ "$1" = sweep ]; then
+    shift
+    hosts=($SKYPILOT_NODE_IPS)
+    exec launch/ray_sweep.sh "${hosts[0]}" "${hosts[$SKYPILOT_NODE_RANK]}" --workdir="$WORKDIR" "$@"
+  fi
+  exec mscl train --workdir="$WORKDIR" "$@"

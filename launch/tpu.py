@@ -8,7 +8,7 @@ run      checks the data, creates the TPU if need be, installs this checkout, st
 create   creates or queues the TPU, and waits for it
 install  puts a recent Python and this checkout on every worker
 start    starts training in the background, with the arguments after --;
-         if the first is `sweep`, starts that command, on a TPU with one worker
+         if the first is `sweep`, the workers form a Ray cluster, with a run for each chip
 status   shows the state of the TPU and of each worker
 logs     shows the end of each worker's log
 stop     makes training save and exit
@@ -18,7 +18,9 @@ delete   deletes the TPU and its queued resource
 from __future__ import annotations
 
 import argparse
+import io
 import re
+import secrets
 import shlex
 import subprocess
 import sys
@@ -27,7 +29,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from check_data import CHECKOUT, LaunchError, check_data, checkout_files, installed_python
+from check_data import (
+    CHECKOUT,
+    LaunchError,
+    check_config,
+    check_data,
+    checkout_files,
+    installed_python,
+)
 
 RUNTIMES = {
     "v6e": "v2-alpha-tpuv6e",
@@ -126,7 +135,11 @@ class Tpu:
         self.worker("install")
 
     def start(self) -> None:
-        self.worker("start", *self.options.train_arguments)
+        arguments = self.options.train_arguments
+        if arguments[0] == "sweep":
+            head = self.describe("tpu-vm", "networkEndpoints[0].ipAddress")
+            arguments = ["sweep", "FIRST_WORKER" if self.options.dry_run else head, *arguments[1:]]
+        self.worker("start", *arguments)
 
     def stop(self) -> None:
         self.worker("stop")
@@ -173,12 +186,13 @@ class Tpu:
             print(f"Training has finished. {self.name} costs money until you delete it.")
 
     def _check_data(self) -> None:
-        if self.options.skip_data_check or self.options.dry_run:
+        if self.options.skip_data_check:
             return
         if python := installed_python():
-            check_data(python, self.options.train_arguments)
+            check = check_config if self.options.dry_run else check_data
+            check(python, self.options.train_arguments)
         else:
-            print("Warning: the data is NOT checked, since the project is not installed here.")
+            print("Warning: nothing is checked, since the project is not installed here.")
 
     def _create_patiently(self, tries: int) -> None:
         for _ in range(tries - 1):
@@ -222,6 +236,10 @@ def pack_checkout(archive: Path) -> None:
     with tarfile.open(archive, "w:gz") as tar:
         for name in checkout_files():
             tar.add(CHECKOUT / name, name)
+        # For a sweep's Ray cluster. In a command it would be logged.
+        token, entry = secrets.token_hex(32).encode(), tarfile.TarInfo(".ray_token")
+        entry.size, entry.mode = len(token), 0o600
+        tar.addfile(entry, io.BytesIO(token))
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -242,7 +260,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--skip-data-check", action="store_true", help="for run")
     parser.add_argument("--poll-seconds", type=float, default=60, help="between looks (60)")
     parser.add_argument("--lines", type=int, default=40, help="for logs (40)")
-    parser.add_argument("--dry-run", action="store_true", help="print the commands, and run none")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="check the config, print the commands"
+    )
     split = arguments.index("--") if "--" in arguments else len(arguments)
     options = parser.parse_args(arguments[:split])
     options.train_arguments = arguments[split + 1 :]
@@ -250,6 +270,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     if options.action in {"run", "start"} and not options.train_arguments:
         parser.error("give the arguments of mscl train after --")
     is_in_bucket = re.search(r"--workdir[= ]gs://", " ".join(options.train_arguments))
+    if options.train_arguments[:1] == ["sweep"] and not is_in_bucket:
+        print("Warning: on several workers, a sweep needs --workdir=gs://BUCKET/FOLDER.")
     if options.action == "run" and (options.spot or options.delete_when_done) and not is_in_bucket:
         parser.error("the TPU's disk goes with it: train with --workdir=gs://BUCKET/FOLDER")
     return options

@@ -16,7 +16,7 @@ case "$action" in
     python3 -m pip install --quiet --upgrade --target "$job/tools" uv
     uv() { "$job/tools/bin/uv" --quiet "$@"; }
     uv venv --allow-existing --python 3.11 .venv
-    uv pip install --python .venv --requirement requirements.txt --editable ".[${1:-tpu}]"
+    uv pip install --python .venv --requirement requirements.txt --editable ".[${1:-tpu},ray]"
     ;;
   start)
     # The lock passes to the background job, so there is no moment when nothing holds it.
@@ -30,7 +30,10 @@ case "$action" in
     ;;
   supervise)
     if [[ "$1" == sweep ]]; then
-      .venv/bin/mscl "$@" &
+      # The second argument is the first worker's address. This one's is its own on that network.
+      address="$(ip -o route get "$2" | sed -E 's/.* src ([^ ]+).*/\1/')"
+      RAY_AUTH_TOKEN="$(cat .ray_token)" PATH="$PWD/.venv/bin:$PATH" \
+        bash launch/ray_sweep.sh "$2" "$address" "${@:3}" &
     else
       .venv/bin/mscl train --distributed "$@" &
     fi

@@ -1,6 +1,6 @@
 """Text classifiers that keep working on domains they never saw.
 
-The public Python API is the names here, those of `mscl_jax.encoders`, and
+The public Python API is the names here, those of `mscl_jax.encoders` and `mscl_jax.ops`, and
 `mscl_jax.estimator.TextClassifier`.
 """
 
@@ -37,6 +37,7 @@ _HOMES = {
     "networks.heads": ["Head"],
     "config.root": ["Config"],
     "encoders": ["encoders"],
+    "ops": ["ops"],
     "model": ["Model", "load"],
     "objectives.base": ["Objective"],
     "core.types": ["Batch", "Outputs"],

@@ -1,1 +1,1 @@
-"""The records of the runs behind docs/results.md, reruns.md and performance.md."""
+"""The records of the runs behind docs/results.md, claims.md and performance.md."""

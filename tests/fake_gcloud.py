@@ -30,6 +30,8 @@ if (cloud / "shortage").exists() and verb == "create":
 if verb == "create":
     assert not node.exists() and not queue.exists(), "ALREADY_EXISTS"
     bring_up() if resource == "tpu-vm" else queue.write_text("WAITING_FOR_RESOURCES")
+elif any("ipAddress" in flag for flag in flags):
+    print("127.0.0.1")
 elif verb == "describe":
     record = node if resource == "tpu-vm" else queue
     if not record.exists():

@@ -113,7 +113,7 @@ def test_a_whole_life_with_an_outage_a_preemption_and_a_shortage(queued, cloud):
     version = "--runtime-version" if queued else "--version"
     expected = {"--accelerator-type=v6e-16", "--spot", f"{version}=v2-alpha-tpuv6e", "--project=p"}
     assert expected < set(calls(cloud, "create")[1])
-    assert (cloud / "uv.log").read_text().count(".[tpu]") == 4
+    assert (cloud / "uv.log").read_text().count(".[tpu,ray]") == 4
     assert "TPU ABSENT, queue ABSENT" in launch("status")
 
 
@@ -184,7 +184,7 @@ def test_slurm_submits_only_after_the_data_is_checked(outcome, cloud, monkeypatc
     monkeypatch.setenv("HOME", str(cloud))
     (cloud / "outcome").write_text(str(outcome))
     assert subprocess.run([LAUNCH / "slurm.sh", *TRAIN]).returncode == outcome
-    assert (cloud / "arguments").read_text().splitlines() == ["train", "--check-data", *TRAIN]
+    assert (cloud / "arguments").read_text().splitlines() == ["train", *TRAIN, "--check-data"]
     assert (cloud / "sbatch_arguments").exists() == (outcome == 0)
 
 
@@ -206,3 +206,28 @@ def test_nothing_is_rented_for_data_that_would_not_arrive(arguments, message, cl
     arguments = [argument.format(cloud) for argument in arguments]
     assert message in launch("run", "--type=checked", "--", *arguments, status=int(bool(message)))
     assert (cloud / "calls").exists() == (not message)
+
+
+@pytest.mark.parametrize("kind", [[], ["sweep"]])
+def test_a_dry_run_checks_the_config(kind, cloud):
+    printed = launch(
+        "run", "--type=checked", "--dry-run", "--", *kind, "--config=nonsense", status=1
+    )
+    assert "Unknown" in printed and "gcloud" not in printed
+
+
+def test_a_sweeps_workers_share_a_token_and_the_first_ones_address(cloud):
+    stand_in = 'printf "%s\\n" "$RAY_AUTH_TOKEN" "$@" > "$HOME/arguments"\n'
+    (cloud / "checkout/launch/ray_sweep.sh").write_text(stand_in)
+    launch("run", "--type=v6e-16", "--", "sweep", "--workdir=gs://bucket/sweep")
+    first, second = ((cloud / f"worker{n}/arguments").read_text().split() for n in range(2))
+    assert first == second == [first[0], "127.0.0.1", "127.0.0.1", "--workdir=gs://bucket/sweep"]
+    assert len(first[0]) == 64 and first[0] not in (cloud / "calls").read_text()
+
+
+def test_slurms_dry_run_prints_an_array_and_submits_nothing(cloud, monkeypatch):
+    monkeypatch.setenv("HOME", str(cloud))
+    (cloud / "outcome").write_text("0")
+    printed = subprocess.check_output([LAUNCH / "slurm.sh", "--dry-run", "sweep", "--config=x"])
+    assert b"sbatch --array=0-7 " in printed and not (cloud / "sbatch_arguments").exists()
+    assert (cloud / "arguments").read_text().split() == ["sweep", "--config=x", "--dry-run"]

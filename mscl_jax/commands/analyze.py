@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
         require(bool(finished_runs(workdir)), f"{workdir} holds no finished run.")
     records = {run: read_record(run) for workdir in workdirs for run in finished_runs(workdir)}
     for field, values in wanted.items():
-        records = {run: r for run, r in records.items() if r.settings[field] in values}
+        records = {run: r for run, r in records.items() if r.settings.get(field) in values}
     require(
         0 < len(records) <= _MOST_RUNS,
         f"That is {len(records)} runs, and from 1 to {_MOST_RUNS} fit side by side. Choose some, "

@@ -1,13 +1,14 @@
 """The flags that give a config, and those that join several hosts."""
 
 import argparse
+import ast
 from typing import Any
 
 from absl import flags
 from ml_collections import config_flags
 
 from mscl_jax.config.loading import FIELDS, configure, shipped_configs
-from mscl_jax.config.root import Config, flatten
+from mscl_jax.config.root import Config, flatten, is_of_an_objective
 from mscl_jax.core import hosts
 from mscl_jax.core.errors import UserError, require, unknown
 
@@ -27,10 +28,13 @@ def config_parser(command: str, description: str | None) -> argparse.ArgumentPar
 
 def flag_values(overrides: list[str]) -> dict[str, Any]:
     """The fields that the flags name, with their values as those fields' types."""
-    named = []
+    named, of_objectives = [], {}
     for flag in overrides:
         prefix, _, field = flag.partition("=")[0].partition(".")
-        if prefix in {"--config", "--noconfig"}:
+        if prefix == "--config" and is_of_an_objective(field):
+            of_objectives[field] = _literal(flag.partition("=")[2])
+            overrides = [other for other in overrides if other != flag]
+        elif prefix in {"--config", "--noconfig"}:
             if field not in FIELDS:
                 section = field.partition(".")[0] + "."
                 nearby = [name for name in FIELDS if name.startswith(section)]
@@ -47,7 +51,15 @@ def flag_values(overrides: list[str]) -> dict[str, Any]:
         raise UserError(f"{error}. See --help.") from error
     require(not stray, f"Unexpected arguments {stray}. Write overrides as --config.FIELD=VALUE.")
     settings = flatten(parsed.value.to_json())
-    return {field: settings[field] for field in named}
+    return {field: settings[field] for field in named} | of_objectives
+
+
+def _literal(text: str) -> Any:
+    """Only the config knows the type of an objective's field, and it is not loaded yet."""
+    try:
+        return ast.literal_eval(text.title() if text in {"true", "false"} else text)
+    except (ValueError, SyntaxError):
+        return text
 
 
 def parse_config(name: str, overrides: list[str]) -> Config:

@@ -4,11 +4,11 @@ import argparse
 import json
 
 from mscl_jax.commands.console import print_documents
-from mscl_jax.core.files import write_bytes
 from mscl_jax.core.storage import locate
 from mscl_jax.studies.reports.documents import write_documents
 from mscl_jax.studies.reports.figures import make_figures
 from mscl_jax.studies.reports.formats import to_markdown
+from mscl_jax.studies.reports.run_table import to_run_table
 from mscl_jax.studies.reports.study import METRIC_NAMES, Study
 from mscl_jax.studies.reports.tables import make_tables
 from mscl_jax.studies.sweeps.records import PACKED, finished_runs, packed, read_records
@@ -39,8 +39,10 @@ def main(arguments: list[str]) -> None:
     prefixes = [f"{at + 1}_" if len(studies) > 1 else "" for at in range(len(studies))]
     pictures = [p for pair in zip(studies, prefixes, strict=True) for p in make_figures(*pair)]
     output = locate(options.output) if options.output else workdir / "report"
-    write_documents(output, "report", tables, pictures, is_ours=not options.output)
-    lines = [f"{json.dumps(packed(run))}\n" for run in finished_runs(workdir)]
-    if lines and not options.output:
-        write_bytes(output / PACKED, "".join(lines).encode())
+    files = {"runs.csv": to_run_table(records)}
+    if (
+        lines := [f"{json.dumps(packed(run))}\n" for run in finished_runs(workdir)]
+    ) and not options.output:
+        files[PACKED] = "".join(lines)
+    write_documents(output, "report", tables, pictures, not options.output, files)
     print_documents(to_markdown([t for t in tables if t.is_printed], []), output / "report")

@@ -30,10 +30,14 @@ from mscl_jax.studies.sweeps.records import read_record
 def main(arguments: list[str]) -> None:
     parser = config_parser("train", __doc__)
     parser.add_argument("--workdir", help="the run folder, local or gs:// (runs/CONFIG-HASH)")
+    parser.add_argument("--check-config", action="store_true", help="check the settings, and stop")
     parser.add_argument("--check-data", action="store_true", help="load the data, and stop")
     parser.add_argument("--dry-run", action="store_true", help="check all, and estimate the time")
     add_host_flags(parser)
     options, overrides = parser.parse_known_args(arguments)
+    if options.check_config:
+        checked_method(parse_config(options.config, overrides))
+        return print("The settings go together.")
     if options.check_data:
         _check_data(parse_config(options.config, overrides))
         return

@@ -6,8 +6,8 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from mscl_jax.config.root import Config, flatten
-from mscl_jax.core.errors import UserError, unknown
+from mscl_jax.config.root import Config, flatten, is_of_an_objective, objective_fields
+from mscl_jax.core.errors import UserError, require, unknown
 from mscl_jax.core.files import run_file
 
 FIELDS = [name for name in flatten(Config().to_json()) if name != "objectives"]
@@ -41,15 +41,33 @@ def read_config_file(name: str) -> Config:
 
 
 def set_field(config: Config, field: str, value: Any) -> None:
+    value = value.item() if hasattr(value, "item") else value  # A grid may hold NumPy's numbers.
+    if is_of_an_objective(field):
+        return _set_in_objective(config, field, value)
     if field != "objectives" and field not in FIELDS:
         raise unknown("config field", field, FIELDS)
     *sections, name = field.split(".")
     section = functools.reduce(getattr, sections, config)
-    value = value.item() if hasattr(value, "item") else value  # A grid may hold NumPy's numbers.
     # 1 and 1.0 are the same run, and must compile to the same step.
     is_whole_float = type(value) is int and isinstance(getattr(section, name), float)
     setattr(section, name, float(value) if is_whole_float else value)
     config.given |= {name}
+
+
+def _set_in_objective(config: Config, field: str, value: Any) -> None:
+    known = objective_fields(config.to_json()["objectives"])
+    if field not in known:
+        raise unknown("field of an objective", field, known)
+    kind, (owner, _, name) = type(known[field]), field.partition(".")[2].rpartition(".")
+    value = float(value) if kind is float and type(value) is int else value
+    require(
+        isinstance(value, kind) or kind not in {bool, int, float, str},
+        f"{field} must be {kind.__name__}: {value!r}.",
+    )
+    config.objectives = tuple(
+        objective.replace(**{name: value}) if objective.name == owner else objective
+        for objective in config.objectives
+    )
 
 
 def configure(config: Config | str, settings: dict[str, Any]) -> Config:

@@ -133,6 +133,19 @@ def flatten(config_json: dict[str, Any]) -> dict[str, Any]:
     return traverse_util.flatten_dict(config_json, sep=".")
 
 
+def is_of_an_objective(field: str) -> bool:
+    return field.startswith("objectives.")
+
+
+def objective_fields(objectives_json: list[dict[str, Any]]) -> dict[str, Any]:
+    """The fields of a user's objectives, as `objectives.NAME.FIELD`."""
+    return {
+        f"objectives.{objective['name']}.{name}": value
+        for objective in objectives_json
+        for name, value in objective["settings"].items()
+    }
+
+
 def _sections(config: Config) -> dict[str, Any]:
     values = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
     return {name: value for name, value in values.items() if dataclasses.is_dataclass(value)}

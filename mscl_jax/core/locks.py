@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import itertools
 import logging
 import os
@@ -14,7 +15,7 @@ import filelock
 
 from mscl_jax.core.errors import UserError
 from mscl_jax.core.files import cache_folder
-from mscl_jax.core.storage import Location, explaining_failure, is_remote
+from mscl_jax.core.storage import Location, create_once, explaining_failure, is_remote
 
 _logger = logging.getLogger(__name__)
 RENEWAL_SECONDS = 5.0
@@ -23,8 +24,9 @@ _MISSED_RENEWALS = 4  # After so many, a lease's holder counts as dead.
 _file_lock: Any = functools.partial(filelock.FileLock, fallback_to_soft=False)
 
 
-def _in_use(folder: Location) -> UserError:
-    return UserError(f"Another process is training in {folder}. Let it finish.")
+class _InUse(UserError):
+    def __init__(self, folder: Location) -> None:
+        super().__init__(f"Another process is training in {folder}. Let it finish.")
 
 
 @contextlib.contextmanager
@@ -44,9 +46,21 @@ def locked(folder: Location) -> Iterator[None]:
             lock = _leased(folder) if is_remote(folder) else _file_lock(folder / ".lock", timeout=0)
             stack.enter_context(lock)
         except filelock.Timeout as error:
-            raise _in_use(folder) from error
+            raise _InUse(folder) from error
         except OSError:
             stack.enter_context(_leased(folder))
+        yield
+
+
+@contextlib.contextmanager
+def in_turn(folder: Location) -> Iterator[None]:
+    """As `locked`, for brief work: it waits for the others."""
+    with contextlib.ExitStack() as stack:
+        while True:
+            with contextlib.suppress(_InUse):
+                stack.enter_context(locked(folder))
+                break
+            time.sleep(0.1)
         yield
 
 
@@ -77,13 +91,18 @@ def _leased(folder: Location) -> Iterator[None]:
         before = read()
         if before:
             _logger.info("Checking that the last run in %s has ended.", folder)
-            time.sleep(_MISSED_RENEWALS * RENEWAL_SECONDS)
-        if is_free := read() in {before, ""}:
+            for _ in range(_MISSED_RENEWALS):
+                if read() == before:
+                    time.sleep(RENEWAL_SECONDS)
+        now = read()
+        # Of several that find the same dead lease, only one can make the file that is named for it.
+        heir = folder / f".lease-{hashlib.sha256(before.encode()).hexdigest()[:16]}"
+        if is_free := bool(now) and now == before and create_once(heir, owner):
             path.write_text(owner)
-            time.sleep(RENEWAL_SECONDS / 2)  # Of two that start together, the later writer wins.
-            is_free = read() == owner
+        elif not now:
+            is_free = create_once(path, owner)
     if not is_free:
-        raise _in_use(folder)
+        raise _InUse(folder)
 
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 import fsspec
 from etils import epath
+from etils.epath import backend
 
 from mscl_jax.core.errors import RunError, require
 from mscl_jax.core.files import cache_folder, replacing
@@ -45,6 +46,20 @@ def explaining_failure(place: Location) -> Iterator[None]:
             f"Could not use {place}: {error}. Check the bucket's name and your credentials: "
             "without any, access is anonymous. Try: gcloud auth application-default login"
         ) from error
+
+
+def create_once(path: Location, text: str) -> bool:
+    """Whether this call made the file. Of several that try at once, just one does."""
+    try:
+        with (
+            path.open("xb")
+            if isinstance(path, Path)
+            else backend.fsspec_backend.fs(path).open(str(path), "xb") as file
+        ):
+            file.write(text.encode())
+    except FileExistsError:
+        return False
+    return True
 
 
 def copy_file(source: Location, destination: Location) -> None:

@@ -148,9 +148,15 @@ def offline_unless_served(name: str) -> Iterator[bool]:
         huggingface_hub.get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS)
     except Exception as error:  # Its HTTP client's errors are not OSErrors.
         is_served = (status := hub_failures.status_of(error)) is not None and status < 500
-    before = hub_failures.IS_SILENT.set(not is_served)
-    try:
+    with contextlib.nullcontext() if is_served else offline():
         yield is_served
+
+
+@contextlib.contextmanager
+def offline() -> Iterator[None]:
+    before = hub_failures.IS_SILENT.set(True)
+    try:
+        yield
     finally:
         hub_failures.IS_SILENT.reset(before)
 

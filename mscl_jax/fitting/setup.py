@@ -15,6 +15,7 @@ from mscl_jax.data.packing import BatchShapes
 from mscl_jax.data.summary import Summary
 from mscl_jax.encoders.base import EncoderRequest, EncoderSpec
 from mscl_jax.encoders.compute import Compute
+from mscl_jax.fitting.stopwatch import Stopwatch
 
 _logger = logging.getLogger(__name__)
 Report = Callable[[int, dict[str, float]], None]  # Of a finished step, and what was logged for it.
@@ -43,6 +44,7 @@ class Setup:
     mesh: Mesh
     chip: Chip  # Of the mesh's devices, or of those that they stand in for.
     observer: Observer = dataclasses.field(default_factory=Observer)
+    stopwatch: Stopwatch = dataclasses.field(default_factory=Stopwatch)
     narrows_head: bool = True  # Not in a stored run whose checkpoints have a wider one.
 
     @classmethod

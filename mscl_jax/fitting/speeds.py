@@ -55,7 +55,7 @@ def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
     # A token's typical text is longer than the typical text.
     width = round_up(int(np.square(lengths.astype(float)).sum() / max(lengths.sum(), 1)), 1, 16)
     width = min(width, tokenizer.max_length)
-    scale *= _PADDING * max(lengths.mean(), 1) * _encoders(setup, rows)
+    scale *= _PADDING * max(lengths.mean(), 1) * count_encoders(setup, rows)
 
     def text_seconds(dtype: str) -> float:
         typed = dataclasses.replace(spec, compute=dataclasses.replace(compute, dtype=dtype))
@@ -68,7 +68,7 @@ def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
     return Speed(usual, usual, "auto", size, layers, weights)
 
 
-def _encoders(setup: Setup, rows: Examples) -> int:
+def count_encoders(setup: Setup, rows: Examples) -> int:
     if setup.method.architecture.has_encoder_per_domain:
         return 1 + len(set(rows.domains))
     return 1 if setup.method.has_one_encoder else 2

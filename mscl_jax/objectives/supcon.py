@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from mscl_jax.core.task_spec import TaskSpec
 from mscl_jax.core.types import Batch, Metrics, Outputs, PyTree
 from mscl_jax.objectives.base import Objective
 from mscl_jax.ops.contrastive import supervised_contrastive_loss
-from mscl_jax.ops.queue import IdentifiedQueue, Queue, empty_queue, enqueue
+from mscl_jax.ops.queue import Queue, empty_queue, enqueue
 from mscl_jax.ops.reductions import l2_normalize, masked_mean
 
 
@@ -44,6 +45,8 @@ class SclConfig:
     memory_warmup: float = roles.model(0.0, Trait.VARIANT, within=roles.BELOW_ONE)
     # A text is never contrasted with another copy of itself. In Tan et al.'s code, it is.
     mask_copies: bool = roles.model(True, Trait.VARIANT)
+    # Only texts of the same class from another domain are positives.
+    across_domains: bool = roles.model(False, Trait.VARIANT)
     # At each validation, encodes the queue's texts again.
     track_drift: bool = roles.execution(False, Trait.FREE)
 
@@ -58,6 +61,7 @@ class SupCon(Objective):
     momentum: float = struct.field(pytree_node=False, default=0.0)
     memory_warmup: float = 0.0
     mask_copies: bool = struct.field(pytree_node=False, default=False)
+    across_domains: bool = struct.field(pytree_node=False, default=False)
     track_drift: bool = struct.field(pytree_node=False, default=False)
 
     @classmethod
@@ -69,6 +73,8 @@ class SupCon(Objective):
         return self.momentum if self.memory_size else 0.0
 
     def check(self, task: TaskSpec, batch_size: int) -> None:
+        if self.across_domains:
+            task.require_several_domains("scl.across_domains")
         require(
             batch_size + self.memory_size >= 3,
             "The contrastive loss is always 0 unless an anchor has two texts to tell apart, and "
@@ -97,33 +103,38 @@ class SupCon(Objective):
 
     def init(self, key: jax.Array, task: TaskSpec, outputs: Outputs) -> tuple[None, Queue | None]:
         # Orbax cannot store empty arrays, so no memory means no state.
-        size, feature_size = self.memory_size, outputs.features.shape[1]
         label_shape = (len(task.labels),) * task.is_multi_label
-        return None, empty_queue(
-            size, feature_size, self.mask_copies, label_shape
-        ) if size else None
+        return None, self._empty(outputs, label_shape) if self.memory_size else None
+
+    def _empty(self, outputs: Outputs, label_shape: tuple[int, ...]) -> Queue:
+        rows: dict[str, Any] = {"origins": jnp.zeros(2, jnp.int32)}
+        rows |= {"text_ids": 0} if self.mask_copies else {}
+        rows |= {"domains": 0} if self.across_domains else {}
+        features, labels = jnp.zeros(outputs.features.shape[1]), jnp.zeros(label_shape, jnp.int32)
+        return empty_queue(self.memory_size, features=features, labels=labels, **rows)
 
     def __call__(
         self, params: PyTree, state: PyTree, outputs: Outputs, batch: Batch, progress: jax.Array
     ) -> tuple[jax.Array, Queue | None, Metrics]:
         features = outputs.features
-        queue = state
-        if state is None:
-            queue = empty_queue(0, features.shape[1], self.mask_copies, batch.labels.shape[1:])
+        queue = self._empty(outputs, batch.labels.shape[1:]) if state is None else state
         detach = {
             DetachBatch.WITH_MEMORY: queue.valid.any(),
             DetachBatch.ALWAYS: True,
             DetachBatch.NEVER: False,
         }[self.detach_batch]
         contrast_size, is_copy = batch.mask.sum() - 1 + queue.valid.sum(), None
-        if isinstance(queue, IdentifiedQueue):
+        if self.mask_copies:
             assert batch.text_ids is not None
             is_copy = batch.text_ids[:, None] == jnp.concatenate([batch.text_ids, queue.text_ids])
             others = jnp.concatenate([batch.mask, queue.valid]) & ~is_copy
             contrast_size = masked_mean(others.sum(axis=1), batch.mask)
+        positives = None
+        if self.across_domains:
+            positives = batch.domains[:, None] != jnp.concatenate([batch.domains, queue.domains])
         loss = supervised_contrastive_loss(
             features, batch.labels, batch.mask, queue,
-            temperature=self.temperature, detach_batch=detach, is_copy=is_copy,
+            temperature=self.temperature, detach_batch=detach, positives=positives, is_copy=is_copy,
         )  # fmt: skip
         if self.scale_by_temperature:
             loss *= self.temperature
@@ -137,5 +148,10 @@ class SupCon(Objective):
             )
         stored = features if outputs.averaged_features is None else outputs.averaged_features
         is_stored = batch.mask & (progress >= self.memory_warmup)
-        queue = enqueue(queue, stored, batch.labels, is_stored, batch.origins, batch.text_ids)
-        return loss, queue, metrics
+        origins = jnp.zeros((len(stored), 2)) if batch.origins is None else batch.origins
+        rows = vars(batch) | {"features": stored, "origins": origins}
+        return (
+            loss,
+            enqueue(queue, is_stored, **{n: rows[n] for n in vars(queue) if n in rows}),
+            metrics,
+        )

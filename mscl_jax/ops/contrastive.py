@@ -19,13 +19,21 @@ def supervised_contrastive_loss(
     queue: Queue,
     *,
     temperature: float,
-    detach_batch: bool | jax.Array,
+    detach_batch: bool | jax.Array = False,
+    positives: Array | None = None,
     is_copy: Array | None = None,
 ) -> jax.Array:
     """Minus the log-probability of an anchor's positives, averaged over anchors that have one.
 
-    With `detach_batch`, the batch gets gradient as anchors only, not as each other's contrasts.
-    `is_copy` [batch, batch + queue] marks further pairs that count no more than an anchor itself.
+    Args:
+        features: [batch, size]. Each row is an anchor, and is scaled to length 1.
+        labels: [batch], or [batch, classes] of 1, 0 and -1 for unknown.
+        mask: [batch], false for padding.
+        queue: With the columns `features` and `labels`. Its size may be 0.
+        temperature: What the cosine similarities are divided by.
+        detach_batch: The batch gets gradient as anchors only, not as each other's contrasts.
+        positives: [batch, batch + queue]. Only these pairs with the same label are positives.
+        is_copy: The same shape. These pairs count no more than an anchor and itself.
     """
     chex.assert_shape(features, (None, queue.features.shape[1]))
     chex.assert_equal_shape_prefix([features, labels, mask], 1)
@@ -38,6 +46,8 @@ def supervised_contrastive_loss(
         is_self |= is_copy
     is_contrast = jnp.concatenate([mask, queue.valid]) & ~is_self
     weights = is_contrast * _likeness(labels, jnp.concatenate([labels, queue.labels]))
+    if positives is not None:
+        weights *= positives
 
     # Accelerators round matrix products by default, and the temperature magnifies the error.
     similarity = jnp.matmul(anchors, contrasts.T, precision="highest") / temperature

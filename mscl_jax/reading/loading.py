@@ -7,6 +7,7 @@ import os
 from pathlib import Path, PurePath
 
 from mscl_jax.core.errors import UserError, require, unknown
+from mscl_jax.core.files import cache_folder
 from mscl_jax.core.locks import cache_lock
 from mscl_jax.core.storage import local_copy, locate
 from mscl_jax.data.config import DataConfig, comma_separated
@@ -145,7 +146,16 @@ def _parts(source: Path | str, config: DataConfig) -> list[Part]:
     return [(read_table(source, options), ONLY_DOMAIN, "")]
 
 
-def _locate(config: DataConfig) -> Path:
+def is_at_hand(config: DataConfig) -> bool:
+    """Whether it can be read without a download."""
+    if config.corpus.startswith("tfds:") or "://" in config.path + os.environ.get(
+        "MSCL_DATA_DIR", ""
+    ):
+        return False
+    return is_glob(config.path) or _locate(config, may_download=False).exists()
+
+
+def _locate(config: DataConfig, may_download: bool = True) -> Path:
     if config.path:
         path = locate(config.path)
         require(path.exists(), f"data.path names {path}, which does not exist.")
@@ -166,6 +176,8 @@ def _locate(config: DataConfig) -> Path:
             "Language identification corpora have no public download. Set data.path to a folder "
             "of DOMAIN/LANGUAGE/DOCUMENT files, or of text,label,domain tables."
         )
+    if not may_download:
+        return cache_folder("downloads") / corpus.archive
     with cache_lock(corpus.name):
         return download(corpus)
 

@@ -69,6 +69,7 @@ def run(
     token_hash, commit = hashlib.sha256(token_ids.tobytes()).hexdigest(), fitter.encoder.commit
     hosts.require_same({"the tokenizer": token_hash, "the encoder's commit": commit})
     with run_folder.claim(folder, config, fingerprint, token_hash, commit, setup.mesh):
+        setup.stopwatch.keep_in(folder, has_begun=bool(record))
         return _finish(fitter, data, folder)[1]
 
 
@@ -107,6 +108,7 @@ def _finish(
         results["previous"] = scored(previous.on(setup.mesh), splits)
     model = dataclasses.replace(model, evidence=evidence.with_scores(results, learned))
     write(lambda place: model.write_card(place / "model"))
+    setup.stopwatch.save()
     write(lambda place: run_folder.write_results(place, results))
     if hosts.is_primary() and not fitted.teacher_agreement and len(splits.validation):
         last = (read_log(folder) if folder else [])[-1:] or [fitted.last_logged]

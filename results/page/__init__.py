@@ -1,1 +1,1 @@
-"""Builds the tables and figures of docs/results.md and reruns.md from the records in results/."""
+"""Builds the tables and figures of docs/results.md and claims.md from the records in results/."""

@@ -11,7 +11,7 @@ from results.page.studies import RECORDS
 from results.page.tables import make_tables
 
 DOCS = RECORDS.parent / "docs"
-PAGES = ("results.md", "reruns.md")
+PAGES = ("results.md", "claims.md")
 _BLOCK = re.compile(r"<!-- table: (\w+) -->.*?<!-- end -->", re.DOTALL)
 
 

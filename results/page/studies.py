@@ -94,10 +94,7 @@ class Arm:
 
 
 def gain(arm: Arm, base: Arm) -> Estimate | None:
-    """With the wider interval: one over targets alone hides the luck that a seed gives them all."""
-    study, pair = arm.study, (arm.runs, base.runs)
-    estimates = filter(None, [study.gain_over_domains(*pair), study.gain_over_seeds(*pair)])
-    return max(estimates, key=lambda estimate: estimate.margin or 0, default=None)
+    return arm.study.gain(arm.runs, base.runs)
 
 
 def published_gain(arm: Arm, base: Arm) -> float | None:

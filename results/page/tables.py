@@ -350,7 +350,7 @@ def make_tables() -> dict[str, Table]:
         "webis_cl": _methods("small_webis/webis, cl"),
         "webis_clcd": _methods("small_webis/webis, clcd"),
         "fdu_mtl": _methods("small_fdu_mtl"),
-        "tan_fewshot": _few_shot(),
+        "fewshot": _few_shot(),
         "schedules": _schedules(),
         "memory_scores": _memory_scores("small_memory"),
         "memory_costs": _memory_costs(),

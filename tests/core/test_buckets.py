@@ -6,6 +6,7 @@ import os
 import shutil
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pytest
@@ -57,10 +58,11 @@ class Buckets(fsspec.AbstractFileSystem):
                 if not self.closed:
                     local.parent.mkdir(parents=True, exist_ok=True)
                     scratch.write_bytes(self.getvalue())
-                    scratch.replace(local)
+                    super().close()
+                    (os.link if mode == "xb" else os.replace)(scratch, local)
                 super().close()
 
-        return {"rb": lambda: local.open("rb"), "wb": Upload}[mode]()
+        return {"rb": lambda: local.open("rb"), "wb": Upload, "xb": Upload}[mode]()
 
 
 @pytest.fixture
@@ -144,3 +146,21 @@ def test_a_run_that_loses_its_lease_stops_at_once(bucket, monkeypatch):
             if exited.is_set():
                 break
     assert exited.is_set()
+
+
+@pytest.mark.parametrize("is_left", [False, True])
+def test_of_runs_that_start_together_just_one_gets_the_lease(is_left, bucket):
+    if is_left:
+        (bucket / ".lease").write_text("a dead run")
+    start, end = threading.Barrier(6), threading.Barrier(6)
+
+    def enter(_):
+        start.wait()
+        try:
+            with locks.locked(locate("gs://bucket")):
+                return end.wait() >= 0
+        except UserError:
+            return end.wait() < 0
+
+    with ThreadPoolExecutor(6) as pool:
+        assert sum(pool.map(enter, range(6))) == 1

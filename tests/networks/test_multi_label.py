@@ -72,7 +72,8 @@ def test_positives_are_weighed_by_shared_labels_in_the_batch_and_the_queue():
     sets = [{0, 1}, {1}, set(), {2}, {0, 1, 2}, set(), {0}, {1, 2}]
     marks = np.array([[label in own for label in range(3)] for own in sets], np.int8)
     features, real = np.random.default_rng(0).normal(size=(8, 4)).astype("f"), np.ones(4, bool)
-    queue = enqueue(empty_queue(6, 4, label_shape=(3,)), features[4:], marks[4:], real)
+    queue = empty_queue(6, features=features[0], labels=marks[0])
+    queue = enqueue(queue, real, features=features[4:], labels=marks[4:])
     found = supervised_contrastive_loss(
         features[:4], marks[:4], real, queue, temperature=0.2, detach_batch=False
     )

@@ -30,7 +30,8 @@ def loss_and_gradient(objective, queue, features, labels, mask):
 
 
 def filled_queue(size, features, labels):
-    return enqueue(empty_queue(size, 4), features, labels, np.ones(len(labels), bool))
+    queue = empty_queue(size, features=np.zeros(4), labels=0)
+    return enqueue(queue, np.ones(len(labels), bool), features=features, labels=labels)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
@@ -84,11 +85,15 @@ def test_without_positives_the_loss_and_gradient_are_zero(mask):
 @pytest.mark.parametrize("size", [0, 1, 5, 16, 128])
 @given(seed=st.integers(0, 999), real_share=st.sampled_from([0.1, 0.7, 1.0]))
 def test_the_queue_behaves_as_a_list(size, seed, real_share):
-    rng, queue, model = np.random.default_rng(seed), empty_queue(size, 2), []
+    rng, queue, model = (
+        np.random.default_rng(seed),
+        empty_queue(size, features=np.zeros(2), labels=0),
+        [],
+    )
     for _ in range(14):
         features, labels = rng.normal(size=(16, 2)).astype(np.float32), rng.integers(9, size=16)
         mask = rng.random(16) < real_share
-        queue = jax.jit(enqueue)(queue, features, labels, mask)
+        queue = jax.jit(enqueue)(queue, mask, features=features, labels=labels)
         model += zip(features[mask].tolist(), labels[mask].tolist(), strict=True)
         model = model[max(len(model) - size, 0) :]
 

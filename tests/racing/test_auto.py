@@ -196,9 +196,7 @@ def test_the_built_in_pretrained_candidates_race_and_grow(masked_bert, tmp_path,
     real = candidates.built_in
     kept = [f"{masked_bert.name}, {manner}" for manner in ["cloze", "fine-tuned"]]
     monkeypatch.setattr(
-        candidates,
-        "built_in",
-        lambda *a: [*{c.name: c for c in real(*a) if c.name in kept}.values()],
+        candidates, "built_in", lambda *a: [next(c for c in real(*a) if c.name == n) for n in kept]
     )
     monkeypatch.setattr(Judge, "victor_over", lambda *_: None)  # A random encoder would drop out.
     monkeypatch.setattr(budgeting, "_ENOUGH_PASSES", 1)

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from mscl_jax import Config, UserError
 from mscl_jax.commands.race_console import RaceConsole
-from mscl_jax.config.methods import resolve_method
+from mscl_jax.config.methods import Fitting, resolve_method
 from mscl_jax.core import deadline, devices
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.splits import make_splits
-from mscl_jax.fitting import speeds
+from mscl_jax.fitting.fitters import FITTERS
 from mscl_jax.networks.tasks.single_label import SingleLabel
 from mscl_jax.racing import candidates, race
 from mscl_jax.racing.budgeting import Budgeting
@@ -172,7 +172,7 @@ def test_fine_tuning_on_uneven_domains_is_stopped_only_once_it_is_behind(
     clock, finished = SimpleNamespace(now=0.0), []
     for module in [race, deadline]:
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(speeds, "run_seconds", lambda setup, speed, rows, classes: rows)
+    monkeypatch.setattr(FITTERS[Fitting.STEPS], "seconds", lambda setup, speed, rows, _: rows)
 
     def a_second_for_each_row(config, rows, fold):
         clock.now += slowness[fold] * (sources.folds != fold).sum()

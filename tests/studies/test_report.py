@@ -15,6 +15,7 @@ from scipy import stats
 from mscl_jax import Config
 from mscl_jax.config.loading import set_field
 from mscl_jax.core.files import write_json
+from mscl_jax.objectives.base import Objective
 from mscl_jax.runs.naming import config_hash
 from mscl_jax.studies.reports import costs, formats, memory_figures
 from mscl_jax.studies.reports.cells import Cell, Table
@@ -353,15 +354,76 @@ def test_memory_figures_show_erm_and_name_every_point(tmp_path):
         for at, arm in enumerate(arms) for b in [4, 16] for n in range(2)
     ])  # fmt: skip
     (study,) = Study.each(read_records(tmp_path), None, False)
-    ((heat, *_),), ((pareto, *_),) = memory_figures.heat_map(study), memory_figures.pareto(study)
+    heat, gains = (figure for figure, *_ in memory_figures.heat_maps(study))
+    ((pareto, *_),) = memory_figures.against_costs(study)
+    np.testing.assert_allclose(gains.axes[0].images[0].get_array(), [[1, 2]] * 2)
     assert [label.get_text() for label in heat.axes[0].get_xticklabels()] == ["erm", "0", "64"]
     np.testing.assert_allclose(heat.axes[0].images[0].get_array(), [[60, 61, 62]] * 2)
     assert heat.axes[0].images[0].get_clim() == pytest.approx((50, 72))
     keys = [text.get_text() for text in pareto.legends[0].texts]
-    assert keys == ["batch 4", "batch 16", "erm", "M = 0", "M = 64", "Pareto front"]
-    points = {
-        (line.get_marker(), tuple(line.get_color()))
-        for line in pareto.axes[0].lines
-        if line.get_alpha() == 0.75
-    }
-    assert len(points) == 6
+    assert keys == ["batch 4", "batch 16", "erm", "no memory", "memory of 64", "Pareto front"]
+    marked = [line for line in pareto.axes[0].lines if line.get_marker() != "None"]
+    sideways = {round(line.get_transform().transform(line.get_xydata())[0, 0]) for line in marked}
+    assert (
+        len(sideways) == len({(line.get_marker(), tuple(line.get_color())) for line in marked}) == 6
+    )
+
+
+def test_the_report_opens_with_the_queue_against_the_large_batch(tmp_path):
+    arms = [(m, b) for m in [None, 0, 128] for b in [16, 128]]
+    scores = np.random.default_rng(0).uniform(0.7, 0.72, (len(arms), 3))
+    scores[arms.index((128, 16))] -= 0.1
+    plant(tmp_path, [
+        ({"data.target": "a", "seed": seed, "train.batch_size": arms[at][1]}
+         | ({"method": "erm"} if arms[at][0] is None else {"scl.memory_size": arms[at][0]}),
+         0.8, score)
+        for (at, seed), score in np.ndenumerate(scores)
+    ])  # fmt: skip
+    for run in tmp_path.glob("runs/*"):
+        size = json.loads((run / "config.json").read_text())["config"]["train"]["batch_size"]
+        write_json(run / "seconds.json", {"training": 3200 / size, "total": 300}, 1)
+    report(tmp_path)
+    first = helpers.read_csv(tmp_path / "report/report.csv")[:8]
+    cells = {line["column"]: line for line in first}
+    ours, theirs = scores[arms.index((128, 16))], scores[arms.index((0, 128))]
+    assert [*stats.ttest_rel(ours, theirs).confidence_interval()] == numbers(
+        cells["difference"], "low", "high"
+    )
+    page = (tmp_path / "report/report.md").read_text()
+    assert "Batch 16 with a memory of 128 falls short of batch 128 with no memory" in page[:600]
+    assert "0.14 times the memory and 8 times the training time" in page
+    assert "score_against_time.png" in page
+
+    rows = helpers.read_csv(tmp_path / "report/runs.csv")
+    assert sorted(float(row["accuracy"]) for row in rows) == sorted(scores.ravel())
+    assert {(row["seconds"], row["target"]) for row in rows} == {("300", "a")}
+    assert {row["train.batch_size"] for row in rows} == {"16", "128"}
+    (packed := tmp_path / "elsewhere").mkdir()
+    (tmp_path / "report/runs.jsonl").rename(packed / "runs.jsonl")
+    assert report(packed).keys() == report(tmp_path).keys()
+    assert helpers.read_csv(packed / "report/runs.csv")[0].keys() == rows[0].keys()
+
+
+class Sharpen(Objective):
+    temperature: float = 1.0
+
+
+def test_an_objectives_field_is_chosen_on_the_sources_under_a_short_name(tmp_path):
+    common = {"method": "erm", "data.target": "a"}
+    mine = common | {"objectives": (Sharpen(),)}
+    plant(tmp_path, [
+        (common, 0.8, 0.5),
+        (mine | {"objectives.Sharpen.temperature": 0.1}, 0.9, 0.6),
+        (mine | {"objectives.Sharpen.temperature": 2}, 0.7, 0.99),
+    ])  # fmt: skip
+    cells = report(tmp_path)
+    assert {row for row, _ in cells} == {"erm", "erm, Sharpen"}
+    assert numbers(cells["erm, Sharpen", "gain over erm"], "value") == [0.1]
+    chosen = report(tmp_path, title="chosen settings")["erm, Sharpen", "setting"]
+    assert chosen["note"] == "Sharpen.temperature=0.1"
+
+
+def test_published_figures_stay_for_a_sample_and_say_so(tmp_path):
+    settings = {"method": "erm", "data.corpus": "amazon", "data.target": "dvd"}
+    plant(tmp_path, [(settings | {"data.train_size": 1000}, 0.9, 0.8)])
+    assert any("published" in row and "training rows" in row for row, _ in report(tmp_path))

@@ -1,24 +1,33 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
+import numpy as np
 import pytest
+from scipy import stats
+from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 
 from mscl_jax import UserError
 from mscl_jax.commands.sweep import parse_request
 from mscl_jax.config.loading import shipped_configs
+from mscl_jax.config.root import Config
 from mscl_jax.core import hardware
+from mscl_jax.core.files import write_bytes
 from mscl_jax.data.splits import make_splits
 from mscl_jax.fitting.inputs import SharedInputs
 from mscl_jax.fitting.training import step as step_module
 from mscl_jax.fitting.training.trainer import Trainer
 from mscl_jax.reading.loading import load_examples
 from mscl_jax.runs.running import run
+from mscl_jax.studies.sweeps import status
+from mscl_jax.studies.sweeps.folder import read_manifest, write_manifest
 from tests import helpers
 
 GRID = {"config": "quickstart", "scl.temperature": [0.2, 0.5], "seed": [0, 1]}
@@ -113,7 +122,7 @@ def test_two_shards_make_the_whole(whole, flags, tmp_path):
 
 
 @pytest.mark.slow
-def test_failures_and_a_crash_stop_no_other_run_on_any_gpu(flags, tmp_path, monkeypatch, capsys):
+def test_failures_and_a_crash_stop_no_other_run(flags, tmp_path, monkeypatch, capsys):
     trap = f"""
 import os
 from mscl_jax.fitting.training.trainer import Trainer
@@ -145,7 +154,7 @@ Trainer.initial_state = start_or_crash
     assert len(list(tmp_path.glob("failures/*"))) == 2
     assert len(list(tmp_path.glob("runs/*/results.json"))) == 1
     assert not list(tmp_path.glob("runs/*/model"))
-    assert sorted(path.name for path in tmp_path.glob("gpu*")) == ["gpu0,2", "gpu5,6"]
+    assert sorted(path.name for path in tmp_path.glob("gpu*")) == ["gpu0,2"]
 
 
 @pytest.mark.slow
@@ -291,3 +300,74 @@ def test_a_terminal_gets_a_listing_that_fits_and_loses_no_setting(tmp_path, caps
     usual, *runs = re.split(r"(?m)^[0-9a-f]{12}  ", "\n".join(shown))
     assert "scl.momentum" in usual
     assert [settings(usual) | settings(run) for run in runs] == list(map(settings, piped))
+
+
+def test_runs_are_timed_and_named_for_tensorboard(whole):
+    for folder in whole.glob("runs/*"):
+        seconds = json.loads((folder / "seconds.json").read_text())
+        parts = [seconds[part] for part in ["compiling", "training", "validation"]]
+        assert min(parts) > 0 and sum(parts) <= seconds["total"] + 0.02
+    boards = EventMultiplexer().AddRunsFromDirectory(str(whole / "tensorboard"))
+    assert "seed=1, scl.temperature=0.5" in boards.Runs() and len(boards.Runs()) == 4
+
+
+def test_the_status_counts_each_kind_of_run_and_the_time_left(whole, flags, tmp_path, capsys):
+    copy = shutil.copytree(whole, tmp_path / "copy", symlinks=True)
+    done, failed, running, silent = sorted(copy.glob("runs/*"))
+    (done / "seconds.json").write_text('{"format_version": 1, "total": 3600}')
+    for place in [failed, running, silent]:
+        (place / "results.json").unlink()
+    write_bytes(copy / f"failures/{failed.name}.txt", b"its label\nNo memory.\n")
+    write_bytes(copy / f"running/{silent.name}", b'["a lost host", 0, 0]')
+    with status.running(copy, running.name):
+        while not (copy / "running" / running.name).exists():
+            time.sleep(0.01)
+        assert helpers.command("sweep", "--status", f"--workdir={copy}") == 0
+    printed = capsys.readouterr().out
+    assert "1 done, 1 running, 1 failed and 1 waiting" in printed and "No memory." in printed
+    assert re.search("About (2:00|1:59)", printed)
+    assert sweep(whole / "study.py", copy, *flags, "--dry-run") == 0
+    assert "take 3 hours" in capsys.readouterr().err
+
+
+def test_a_dry_run_counts_the_operations_of_what_is_at_hand(tiny_flags, tmp_path, capsys):
+    path = write_sweep(tmp_path, {"config": "quickstart", "seed": [0, 1]})
+    assert sweep(path, tmp_path, *helpers.as_flags(tiny_flags), "--dry-run") == 0
+    tokens = np.mean([len(text.split()) + 2 for text, *_ in helpers.toy_rows()])
+    per_token = 2 * 2 * (4 * 16 * 16 + 2 * 16 * 24)  # Two layers, and two for each weight.
+    texts = 2 * (3 * 96 + 24) + 40
+    counted = float(re.search(r"on (\S+) operations", capsys.readouterr().err)[1])
+    assert counted == pytest.approx(2 * texts * tokens * per_token, rel=0.1)
+
+
+def test_parts_that_start_together_keep_every_entry(tmp_path):
+    def write(seed):
+        write_manifest(tmp_path, {str(seed): Config(seed=seed)}, is_part=True)
+
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(write, range(12)))
+    assert len(read_manifest(tmp_path)) == 12
+
+
+def test_random_search_is_seeded_and_grows_without_changing(tmp_path):
+    def drawn(more):
+        grid = "{'config': 'quickstart', 'train.learning_rate': stats.loguniform(1e-5, 1e-3), "
+        path = write_sweep(tmp_path, f"{grid}{more}}}", "from scipy import stats")
+        return [r.config.train.learning_rate for r in parse_request(str(path), [], [], []).expand()]
+
+    many = drawn("'draws': 60, 'scl.weight': stats.uniform(0, 1)")
+    assert drawn("'draws': 3") == many[:3] != drawn("'draws': 3, 'draw_seed': 1")
+    assert stats.kstest(np.log10(many), stats.uniform(-5, 2).cdf).pvalue > 0.05
+    with pytest.raises(UserError, match='Add "draws"'):
+        drawn("")
+
+
+def test_flags_and_grids_reach_an_objectives_fields(tmp_path):
+    path = str(
+        write_sweep(tmp_path, {"config": str(helpers.OWN_OBJECTIVE), "data.corpus": "sample"})
+    )
+    runs = parse_request(path, [], ["objectives.Anchor.weight=1,0.5"], []).expand()
+    assert [repr(run.config.objectives[0].weight) for run in runs] == ["1.0", "0.5"]
+    for flag, words in [("wieght=1", "Did you mean"), ("weight=much", "must be float")]:
+        with pytest.raises(UserError, match=words):
+            parse_request(path, [f"--config.objectives.Anchor.{flag}"], [], []).expand()

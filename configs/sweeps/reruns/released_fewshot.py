@@ -4,7 +4,7 @@
 
 The authors' 200 warm-up steps outlast this run's 40, so their rate never passes 2e-6. The other
 arm shortens the warm-up, and its rate is for source validation to choose. A run takes a
-quarter of an hour on one CPU core. docs/reruns.md gives the commands for the 14 that suffice.
+quarter of an hour on one CPU core. docs/claims.md gives the commands for the 14 that suffice.
 """
 
 from typing import Any

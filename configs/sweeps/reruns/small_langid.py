@@ -2,7 +2,7 @@
 
     python -m mscl_jax.sweep --config=small_langid
 
-It reads the `langid` corpus in MSCL_DATA_DIR; docs/reruns.md says what ours holds.
+It reads the `langid` corpus in MSCL_DATA_DIR; docs/claims.md says what ours holds.
 """
 
 from typing import Any

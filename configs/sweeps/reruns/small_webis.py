@@ -1,4 +1,4 @@
-"""Tan et al.'s sentiment across languages, with a multilingual MiniLM and 80 steps. 8 runs.
+"""Tan et al.'s sentiment across languages, with a multilingual MiniLM and 80 steps. 24 runs.
 
     python -m mscl_jax.sweep --config=small_webis
 
@@ -18,6 +18,7 @@ def get_sweep() -> list[dict[str, Any]]:
         {
             **task,
             "method": ["erm", "scl_memory"],
+            "seed": range(3),
             "model.head": "released",
             "encoder.name": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
             "encoder.max_length": 96,

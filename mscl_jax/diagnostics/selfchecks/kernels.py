@@ -107,7 +107,8 @@ def _contrastive_loss() -> Finding:
     is_positive = is_other & (labels[:, None] == np.concatenate([labels, labels[2:]]))
 
     def fast(features: jax.Array) -> jax.Array:
-        queue = enqueue(empty_queue(4, 8), earlier, labels, is_real)
+        queue = empty_queue(4, features=np.zeros(8, np.float32), labels=0)
+        queue = enqueue(queue, is_real, features=earlier, labels=labels)
         return contrastive.supervised_contrastive_loss(
             features, labels, is_real, queue, temperature=0.2, detach_batch=False
         )

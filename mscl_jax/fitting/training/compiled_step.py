@@ -20,6 +20,7 @@ class CompiledStep:
         self._learner, self._mesh = learner, mesh
         self._programs: dict[object, jax.stages.Compiled] = {}
         self.largest_bytes = 0  # For each device, of the programs so far.
+        self.compiling_seconds = 0.0
         self.compiled_at = 0.0  # When the last of them was ready, by `time.perf_counter`.
 
     @functools.cached_property
@@ -43,9 +44,11 @@ class CompiledStep:
         arrays, structure = jax.tree.flatten(batches.tokens)  # That holds the width.
         shape = arrays[0].shape, structure, learner.is_probing
         if shape not in self._programs:
+            start = time.perf_counter()
             release_freed_memory()  # And the last step's, which the compiler would not reuse.
             self._programs[shape] = self.compile(learner, batches)
             self.largest_bytes = max(self.largest_bytes, program_bytes(self._programs[shape]))
             release_freed_memory()
             self.compiled_at = time.perf_counter()
+            self.compiling_seconds += self.compiled_at - start
         return self._programs[shape](learner, state, batches)

@@ -59,6 +59,7 @@ def _train(
     config, rule = setup.config.train, selection_rule(setup.config)
     eval_every = config.eval_every or rule.usual_interval(trainer.batches.steps_per_epoch, total)
 
+    @setup.stopwatch.timing("validation")
     def validated(step: int, state: TrainState) -> tuple[TrainState, dict[str, float]]:
         scores, measured = validate(rule.validated_params(state), state.objective_states)
         measured |= gradient_ratios(trainer, state, step)
@@ -111,6 +112,7 @@ def _train(
                     checkpoints.wait()  # A step beside the write would nearly double the memory.
                     release_freed_memory()
                 pauses.restart_timer()
+                setup.stopwatch.save()
             monitor.restart_clock()
             if is_last and step < total:
                 setup.observer.say(

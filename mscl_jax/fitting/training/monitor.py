@@ -95,7 +95,8 @@ class Monitor:
         values = {name: float(value) for name, value in jax.device_get(metrics).items()}
         self._unlogged.append(_checked(values, step))
         self._examples += int((self._trainer.batches.rows(step - 1) != PADDING_ROW).sum())
-        self._seconds += end.result() - max(self._clock, compiled_at)
+        self._seconds += (seconds := end.result() - max(self._clock, compiled_at))
+        self._trainer.setup.stopwatch.add("training", seconds)
         self._clock = end.result()
         return step
 

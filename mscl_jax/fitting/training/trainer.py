@@ -110,7 +110,10 @@ class Trainer:
     def step(self, state: TrainState, step: int) -> tuple[TrainState, Metrics]:
         """Starts update number `step`, counted from 0, without waiting. Consumes `state`."""
         learner = self._prober if step < self._probe_steps else self.learner
-        return self.compiled(learner, state, self._prefetched[step])
+        before = self.compiled.compiling_seconds
+        stepped = self.compiled(learner, state, self._prefetched[step])
+        self.setup.stopwatch.add("compiling", self.compiled.compiling_seconds - before)
+        return stepped
 
     def batch(self, step: int, is_widest: bool = False) -> Batch:
         """With the token ids that the state's parameters expect."""

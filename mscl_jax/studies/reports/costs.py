@@ -20,6 +20,11 @@ def typical(runs: list[RunRecord], name: str) -> float | None:
     return statistics.median(values) if values else None
 
 
+def mean_seconds(runs: list[RunRecord], part: str) -> float | None:
+    values = [run.seconds[part] for run in runs if run.seconds.get(part)]
+    return statistics.fmean(values) if values else None
+
+
 def pareto_front(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
     """The (cost, score) points that nothing as cheap beats, the cheapest first."""
     front: list[tuple[float, float]] = []

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from mscl_jax.fitting.stopwatch import PARTS
 from mscl_jax.studies.reports import costs
 from mscl_jax.studies.reports.cells import Cell, Table, number_cell, score_cell, trimmed_table
 from mscl_jax.studies.reports.estimates import Estimate
@@ -68,16 +69,17 @@ def _costs(study: Study) -> Table:
             if any(r.results for r in runs)
             else Cell("missing"),
             Cell("yes" if costs.is_gradient_cached(runs[0].settings) else ""),
+            *(number_cell(costs.mean_seconds(runs, part), ",.0f") for part in PARTS),
             *(number_cell(costs.typical(runs, name), form) for name, form in logged.values()),
         ]
         for runs in study.settings()
     ]
     caption = (
-        "Memory is the compiler's figure for the largest step, for each device; the rest are "
-        "medians over the logs. Contrasts are for each anchor, age is in updates, and drift is a "
-        "cosine distance."
+        "Memory is the compiler's figure for the largest step, for each device. Seconds are "
+        "means for a run, and the rest are medians over the logs. Contrasts are for each anchor, "
+        "age is in updates, and drift is a cosine distance."
     )
-    header = ["method", "MiB", "gradient cached", *logged]
+    header = ["method", "MiB", "gradient cached", *(f"{part}, s" for part in PARTS), *logged]
     return trimmed_table(f"{study.name}: costs", caption, header, rows)
 
 

@@ -17,8 +17,9 @@ _AS_PUBLISHED = {
     "scl.detach_batch": "with_memory",
     "scl.scale_by_temperature": True,
     "scl.momentum": 0,
+    "scl.across_domains": False,
     "scl.memory_warmup": 0,
-    "objectives": "[]",
+    "objectives": "",
     "averaging.kind": "none",
     "encoder.pooling": "first",
     "train.probe_fraction": 0,
@@ -48,15 +49,17 @@ def find_published(study: Study, runs: Runs) -> Published | None:
     if row.startswith("scl") and settings["scl.mask_copies"]:
         return None
     row += f" {settings['scl.memory_size']}" if row == "scl_memory" else ""
-    tables = [
-        table
-        for table in published_tables()
-        if row in table["rows"]
-        and table["metric"] == study.metric
-        and all(
-            settings[field] == value for field, value in (table["task"] | _AS_PUBLISHED).items()
-        )
-    ]
+
+    def tables_for(task: dict[str, Any]) -> list[dict[str, Any]]:
+        return [
+            table
+            for table in published_tables()
+            if row in table["rows"]
+            and table["metric"] == study.metric
+            and (table["task"] | _AS_PUBLISHED).items() <= task.items()
+        ]
+
+    tables = tables_for(settings) or tables_for(settings | {"data.train_size": 0})
     if not tables:
         return None
     encoder = settings["encoder.name"].rstrip("/").rpartition("/")[2]
@@ -74,6 +77,7 @@ def find_published(study: Study, runs: Runs) -> Published | None:
     is_other_part = table["is_test_split"] != is_test_split
     differences = {
         "encoder": table["encoder"] != encoder,
+        "training rows": table["task"]["data.train_size"] != settings["data.train_size"],
         "budget": differs(table["budget"] | {"train.max_steps": 0}),
         "data": differs(papers_data) or is_other_part or not table["has_same_split"],
     }

@@ -7,19 +7,19 @@ import statistics
 from collections.abc import Collection
 from typing import Any, cast
 
-from mscl_jax.config.root import Config, fields_marked, flatten
+from mscl_jax.config.root import Config, fields_marked, flatten, is_of_an_objective
 from mscl_jax.core.errors import require
 from mscl_jax.core.roles import Role, Trait
 from mscl_jax.fitting.results import Results
 from mscl_jax.networks.tasks.base import metric_of
 from mscl_jax.studies.reports.estimates import Estimate
 from mscl_jax.studies.reports.versions import by_version
-from mscl_jax.studies.sweeps.records import RunRecord, describe, group, result_fields, varying
+from mscl_jax.studies.sweeps.records import CODE, RunRecord, describe, group, result_fields, varying
 
 _LEFT_OUT = "data.validation_domain"
 _SEEDS, _SPLIT = fields_marked(Role.REPLICATE), fields_marked(Trait.SPLIT)
 _DATA_SET, _VARIANTS = fields_marked(Trait.DATA_SET), fields_marked(Trait.VARIANT)
-_OF_A_METHOD = (*fields_marked(Trait.OF_A_METHOD), "soup")
+_OF_A_METHOD = (*fields_marked(Trait.OF_A_METHOD), "soup", CODE)
 METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "positive_f1": "Positive-class F1"}
 METRIC_NAMES |= {"micro_f1": "Micro-F1"}
 
@@ -27,8 +27,12 @@ Runs = list[RunRecord]
 BySeed = dict[tuple[int, ...], float]
 
 
+def _is_of_a_method(field: str) -> bool:
+    return field in _OF_A_METHOD or is_of_an_objective(field)
+
+
 def is_plain_erm(settings: dict[str, Any]) -> bool:
-    plain = {"method": "erm", "objectives": "[]", "averaging.kind": "none", "soup": 0}
+    plain = {"method": "erm", "objectives": "", "averaging.kind": "none", "soup": 0}
     return plain.items() <= settings.items()
 
 
@@ -135,7 +139,8 @@ class Study:
     @property
     def conditions(self) -> list[str]:
         """What is compared. The other fields are hyper-parameters, which validation chooses."""
-        return [field for field in self.fields if field not in fields_marked(Role.TUNING)]
+        tuned = fields_marked(Role.TUNING)
+        return [f for f in self.fields if f not in tuned and not is_of_an_objective(f)]
 
     def settings(self) -> list[Runs]:
         return group(self.records, self.fields)
@@ -154,11 +159,12 @@ class Study:
     def label(self, runs: Runs, ignoring: Collection[str] = ()) -> str:
         """Leaves out settings of a method that it never varies, and its variants that are off."""
         settings, usual = runs[0].settings, flatten(Config().to_json())
-        peers = [r.settings for r in self.records if r.settings["method"] == settings["method"]]
+        method = {name: settings[name] for name in ["method", "objectives"]}
+        peers = [r.settings for r in self.records if method.items() <= r.settings.items()]
         named = {*self.conditions, *self.hyperparameters} - {*ignoring}
         named -= {field for field in _VARIANTS if settings[field] == usual[field]}
         varied = {"method", "objectives", "soup", "averaging.kind", *varying(peers)}
-        shown = [f for f in self.fields if f in named and (f in varied or f not in _OF_A_METHOD)]
+        shown = [f for f in self.fields if f in named and (f in varied or not _is_of_a_method(f))]
         return describe(settings, shown)
 
     def selected(self) -> list[Runs]:
@@ -232,11 +238,8 @@ class Study:
 
     def erm_for(self, runs: Runs, among: list[Runs], fields: list[str]) -> Runs:
         """The `erm` runs that agree with these in `fields`, and otherwise differ least."""
-        shared = [
-            f
-            for f in fields
-            if f not in _OF_A_METHOD + fields_marked(Role.EXECUTION, Trait.MAY_DIFFER_IN_A_GAIN)
-        ]
+        free = fields_marked(Role.EXECUTION, Trait.MAY_DIFFER_IN_A_GAIN)
+        shared = [field for field in fields if field not in free and not _is_of_a_method(field)]
         rivals = [
             other
             for other in among
@@ -247,7 +250,7 @@ class Study:
 
     def differences(self, runs: Runs, base: Runs) -> list[str]:
         """What else, besides the method, tells `runs` from the `base` runs of the same targets."""
-        fields = [field for field in self.fields if field not in _OF_A_METHOD]
+        fields = [field for field in self.fields if not _is_of_a_method(field)]
         pairs = [
             (ours[0].settings, theirs[0].settings)
             for ours, theirs in itertools.product(group(runs, _SPLIT), group(base, _SPLIT))
@@ -268,6 +271,11 @@ class Study:
     def gain_over_domains(self, runs: Runs, base: Runs) -> Estimate | None:
         """One domain's seeds are not independent draws of an unseen domain, so they count once."""
         return self._over_domains(runs, base, self.paired_seeds(runs, base))
+
+    def gain(self, runs: Runs, base: Runs) -> Estimate | None:
+        """With the wider interval: one over targets hides the luck that a seed gives them all."""
+        both = filter(None, [self.gain_over_domains(runs, base), self.gain_over_seeds(runs, base)])
+        return max(both, key=lambda estimate: estimate.margin or 0, default=None)
 
     def paired_seeds(self, runs: Runs, base: Runs) -> list[tuple[int, ...]]:
         theirs = self.mean_by_seed(base)

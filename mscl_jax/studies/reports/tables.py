@@ -18,6 +18,7 @@ from mscl_jax.studies.reports.cells import (
 )
 from mscl_jax.studies.reports.diagnostics import diagnostic_tables
 from mscl_jax.studies.reports.estimates import Estimate
+from mscl_jax.studies.reports.memory_answer import answer_tables
 from mscl_jax.studies.reports.published import Published, find_published
 from mscl_jax.studies.reports.study import Runs, Study, is_plain_erm
 from mscl_jax.studies.sweeps.records import describe, group, saw_target_text, varying
@@ -191,6 +192,7 @@ def make_tables(study: Study) -> list[Table]:
     choices = _choices(study)
     tuning = [choices, _every_setting(study)] if choices.rows else []
     tables = [
+        *answer_tables(study),
         dataclasses.replace(_results(study), is_printed=True),
         *tuning,
         *diagnostic_tables(study),

@@ -2,6 +2,8 @@
 
 import contextlib
 import enum
+import re
+from pathlib import Path
 from typing import Any
 
 from etils import epath
@@ -9,6 +11,7 @@ from etils import epath
 from mscl_jax.config.root import Config
 from mscl_jax.core.errors import Damaged
 from mscl_jax.core.files import read_json, write_bytes, write_json
+from mscl_jax.core.locks import in_turn
 from mscl_jax.core.storage import Location
 from mscl_jax.runs.migration import StoredConfig, stored_form
 from mscl_jax.runs.naming import RunNames, stored_configs
@@ -37,13 +40,34 @@ def read_manifest(sweep: Location) -> dict[str, dict[str, Any]]:
 
 def write_manifest(sweep: Location, runs: dict[str, Config], is_part: bool) -> None:
     """A part of a sweep adds to the list, so that the other parts' runs still show as missing."""
-    stored = read_manifest(sweep)
-    # An entry keeps its version, by which the next rerun knows the defaults that it had.
-    configs = {
-        name: stored[name] | config.to_json() if name in stored else stored_form(config)
-        for name, config in runs.items()
+    with in_turn(sweep):
+        stored = read_manifest(sweep)
+        # An entry keeps its version, by which the next rerun knows the defaults that it had.
+        configs = {
+            name: stored[name] | config.to_json() if name in stored else stored_form(config)
+            for name, config in runs.items()
+        }
+        write_json(
+            sweep / MANIFEST, {"runs": (stored if is_part else {}) | configs}, FORMAT_VERSION
+        )
+
+
+def link_by_label(sweep: Location, labels: dict[str, str]) -> None:
+    """So that TensorBoard shows what varies, and not hashes. A bucket has no links."""
+    if not isinstance(sweep, Path):
+        return
+    links = {
+        sweep / "tensorboard" / re.sub(r"[/\0]", "_", label)[:200]: name
+        for name, label in labels.items()
     }
-    write_json(sweep / MANIFEST, {"runs": (stored if is_part else {}) | configs}, FORMAT_VERSION)
+    with contextlib.suppress(OSError):
+        (sweep / "tensorboard").mkdir(exist_ok=True)
+        for old in filter(Path.is_symlink, (sweep / "tensorboard").iterdir()):
+            if old not in links:
+                old.unlink()
+        for link, name in links.items():
+            if not link.is_symlink():
+                link.symlink_to(Path("..", "runs", name, "tensorboard"))
 
 
 def run_names(sweep: Location) -> RunNames:

@@ -2,9 +2,12 @@
 
 import dataclasses
 import itertools
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mscl_jax.config.loading import configure, find_file, read_config_file
 from mscl_jax.config.methods import Method, resolve_method
@@ -17,6 +20,7 @@ from mscl_jax.fitting.fitters import checked_method
 from mscl_jax.fitting.inputs import SharedInputs
 from mscl_jax.runs.naming import config_hash
 from mscl_jax.studies.sweeps.folder import run_names
+from mscl_jax.studies.sweeps.records import settings_of
 
 Axes = dict[str, list[Any]]
 
@@ -43,8 +47,8 @@ class SweepRequest:
         inputs = SharedInputs()
         for grid in _read_grids(path):
             for config, method in _configs(grid, self.replaced, path, inputs):
-                settings = flatten(config.to_json())
-                if all(settings[field] in values for field, values in self.wanted.items()):
+                settings = settings_of(config.to_json())
+                if all(settings.get(field) in values for field, values in self.wanted.items()):
                     _add(runs, config, method)
         require(bool(runs), f"{path} has no run that --only allows.")
         if sweep is None:
@@ -72,18 +76,40 @@ def _configs(
     for field, values in axes.items():
         require(bool(values), f"{path} gives no values for {field}.")
 
+    draws = _draws(axes, path)
     for base in axes.pop("config"):
         if not isinstance(base, Config):
             beside = path.parent / str(base)
             base = read_config_file(str(beside if beside.is_file() else base))
-        for combination in itertools.product(*axes.values()):
-            config = configure(base, changes := dict(zip(axes, combination, strict=True)))
+        for combination, drawn in itertools.product(itertools.product(*axes.values()), draws):
+            changes = dict(zip(axes, combination, strict=True)) | drawn
+            # A grid that gives the objectives may also set their fields.
+            config = configure(
+                base, dict(sorted(changes.items(), key=lambda c: c[0] != "objectives"))
+            )
             try:
                 method = checked_method(config)
             except UserError as error:
                 raise UserError(f"{path}, in the run with {changes}: {error}") from error
             for targeted in _each_target(config, inputs):
                 yield from ((each, method) for each in _each_source_left_out(targeted, inputs))
+
+
+def _draws(axes: Axes, path: Path) -> list[dict[str, Any]]:
+    """Takes the distributions out of `axes`. More draws or fields change no earlier value."""
+    (count, *_), (seed, *_) = axes.pop("draws", [0]), axes.pop("draw_seed", [0])
+    ranges = {field: axes.pop(field)[0] for field in list(axes) if hasattr(axes[field][0], "rvs")}
+    require(
+        not ranges or (isinstance(count, int) and count > 0),
+        f'{path} gives a distribution for {", ".join(ranges)}. Add "draws": N to that grid.',
+    )
+
+    def drawn(field: str, number: int) -> Any:
+        rng = np.random.default_rng([seed, number, zlib.crc32(field.encode())])
+        value = np.asarray(ranges[field].rvs(random_state=rng)).item()
+        return float(f"{value:.3g}") if isinstance(value, float) else value  # For short labels.
+
+    return [{field: drawn(field, n) for field in ranges} for n in range(count if ranges else 1)]
 
 
 def _each_target(config: Config, inputs: SharedInputs) -> list[Config]:

@@ -6,18 +6,20 @@ from collections.abc import Iterable
 from typing import Any
 
 from mscl_jax.config.methods import sees_target_text
-from mscl_jax.config.root import fields_marked
+from mscl_jax.config.root import fields_marked, is_of_an_objective, objective_fields
 from mscl_jax.core.errors import Damaged, UserError, require
 from mscl_jax.core.files import read_json
 from mscl_jax.core.roles import Role, Trait
 from mscl_jax.core.storage import Location
 from mscl_jax.data.config import comma_separated
 from mscl_jax.fitting.results import Results, Scored
+from mscl_jax.fitting.stopwatch import read_seconds
 from mscl_jax.fitting.training.metrics_log import read_log
 from mscl_jax.runs import run_folder
 from mscl_jax.runs.migration import Rules, StoredConfig
 from mscl_jax.studies.sweeps import folder
 
+CODE = "objectives' code"  # A setting of a record: the ends of their hashes.
 PACKED, _PACKED_VERSION = "runs.jsonl", 1
 
 
@@ -31,6 +33,7 @@ class RunRecord:
     data_hashes: dict[str, str] = dataclasses.field(default_factory=dict)
     file_hashes: dict[str, str] = dataclasses.field(default_factory=dict)
     rules: Rules = Rules()
+    seconds: dict[str, float] = dataclasses.field(default_factory=dict)  # See `Stopwatch`.
 
     @property
     def domains(self) -> list[str]:
@@ -57,8 +60,12 @@ class RunRecord:
 
 
 def settings_of(config_json: dict[str, Any], soup_size: int = 0) -> dict[str, Any]:
-    settings = StoredConfig.of(config_json).settings
-    settings |= {"objectives": json.dumps(settings["objectives"]), "soup": soup_size}
+    settings, objectives = StoredConfig.of(config_json).settings, config_json.get("objectives", [])
+    fields = objective_fields(objectives).items()
+    settings |= {name: json.dumps(v) if isinstance(v, list | dict) else v for name, v in fields}
+    settings["objectives"] = " + ".join(objective["name"] for objective in objectives)
+    settings[CODE] = " ".join(objective.get("code", "")[-6:] for objective in objectives).strip()
+    settings["soup"] = soup_size
     return settings | {"seed": -1} if soup_size else settings  # It pairs with no single seed.
 
 
@@ -83,6 +90,7 @@ def packed(place: Location) -> dict[str, Any]:
         "results": read_json(place / "results.json", run_folder.FORMAT_VERSION),
         "baselines": read_json(baselines, folder.FORMAT_VERSION) if baselines.exists() else {},
         "log": read_log(place),
+        "seconds": read_seconds(place),
     }
 
 
@@ -107,6 +115,7 @@ def _record_of(run: dict[str, Any]) -> RunRecord:
         stored["data_hashes"],
         stored.get("file_hashes", {}),
         StoredConfig.of(stored["config"]).rules,
+        run.get("seconds", {}),
     )
 
 
@@ -129,10 +138,11 @@ def read_records(place: Location) -> list[RunRecord]:
         record = read_record(run)
         # A run of the first release has no hash of its objectives' code, and its sweep's list may.
         if planned := records.get(str(run)):
-            record.settings["objectives"] = planned.settings["objectives"]
+            record.settings[CODE] = planned.settings[CODE]
         records[str(run)] = record
     require(bool(records), f"{place} holds no sweep and no finished run.")
 
+    align([record.settings for record in records.values()])
     # Two sweeps may hold the same run, which must not count as two seeds.
     distinct = []
     for same in group(records.values(), result_fields(next(iter(records.values())).settings)):
@@ -147,8 +157,16 @@ def result_fields(settings: dict[str, Any]) -> list[str]:
     return [name for name in settings if name not in idle]
 
 
+def align(settings: list[dict[str, Any]]) -> None:
+    """In place. A run has None for the fields of an objective that only others have."""
+    names = dict.fromkeys(name for one in settings for name in one)
+    for one in settings:
+        one.update({name: None for name in names if name not in one})
+
+
 def varying(settings: list[dict[str, Any]]) -> list[str]:
     """The fields that tell these runs apart."""
+    align(settings)
     return [f for f in result_fields(settings[0]) if any(s[f] != settings[0][f] for s in settings)]
 
 
@@ -164,19 +182,16 @@ def saw_target_text(settings: dict[str, Any]) -> bool:
     return sees_target_text(settings["method"], settings["model.domain_choice"])
 
 
-def _describe_objective(objective: dict[str, Any]) -> str:
-    parts = [f"{name}={value}" for name, value in objective["settings"].items()]
-    code = [f"code {objective['code'][-6:]}"] if "code" in objective else []
-    return f"{objective['name']}({', '.join(parts + code)})"
-
-
 def describe(settings: dict[str, Any], fields: Iterable[str]) -> str:
     def one(field: str) -> str:
         value = settings[field]
         if field == "method":
             return value + " (saw target text)" * saw_target_text(settings)
         if field == "objectives":
-            return " + ".join(map(_describe_objective, json.loads(value)))
+            return value
+        if field == CODE or is_of_an_objective(field):
+            name = "code" if field == CODE else field.removeprefix("objectives.")
+            return "" if value in {None, ""} else f"{name}={value}"
         if field == "soup":
             return f"soup of {value}" if value else ""
         if field == "encoder.name":
@@ -184,3 +199,10 @@ def describe(settings: dict[str, Any], fields: Iterable[str]) -> str:
         return f"{field.removeprefix('train.').removeprefix('data.')}={value}"
 
     return ", ".join(filter(None, map(one, fields)))
+
+
+def labels_of(configs: dict[str, dict[str, Any]]) -> dict[str, str]:
+    """For stored configs: what tells each from the others."""
+    settings = list(map(settings_of, configs.values()))
+    fields = varying(settings) or ["method"]
+    return {name: describe(one, fields) for name, one in zip(configs, settings, strict=True)}
