@@ -17,7 +17,7 @@ from mscl_jax.core.hardware import installed_version
 from mscl_jax.studies.sweeps.workers import Ending, Worker
 
 _MOST_LOSSES = 3  # A run that loses so many workers is probably what kills them.
-_SAVING_SECONDS, _POLL_SECONDS = 240, 5
+_SAVING_SECONDS, _POLL_SECONDS = 240, 1
 
 
 @contextlib.contextmanager
@@ -46,6 +46,22 @@ def joined(address: str) -> Iterator[Any]:
         yield ray
     finally:
         ray.shutdown()
+
+
+@contextlib.contextmanager
+def _noted_signals() -> Iterator[list[int]]:
+    """Ray's calls swallow whatever a handler raises in them, except for KeyboardInterrupt."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if received and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    with contextlib.ExitStack() as stack:
+        for number in [signal.SIGINT, signal.SIGTERM]:
+            stack.callback(signal.signal, number, signal.signal(number, note))
+        yield received
 
 
 def share_of_a_run(nodes: list[dict[str, float]], devices: int, cpus: int) -> dict[str, float]:
@@ -92,7 +108,7 @@ def on_a_cluster(
 ) -> Generator[Ending, None, None]:
     if not names:
         return
-    with joined(address) as ray:
+    with joined(address) as ray, _noted_signals() as received:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         ((kind, amount),) = share_of_a_run(nodes, devices, cpus).items()
         needs = {"CPU": {"num_cpus": amount}, "GPU": {"num_gpus": amount}}
@@ -102,6 +118,8 @@ def on_a_cluster(
         calls: dict[Any, _Slot] = {}
         try:
             while waiting or any(slot.run for slot in calls.values()):
+                if received:
+                    raise Stopped(received[0], "The sweep has stopped.")
                 # Nodes may come and go, so this is counted again each time.
                 room = int(ray.cluster_resources().get(kind, 0) // amount) - len(calls)
                 starting = sum(not slot.run for slot in calls.values())
