@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -38,6 +39,14 @@ def private_cache(tmp_path_factory):
     is_worker = "PYTEST_XDIST_WORKER" in os.environ
     os.environ["MSCL_CACHE_DIR"] = str((root.parent if is_worker else root) / "cache")
     enable_compilation_cache()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_imports(private_cache):
+    """Or each subprocess spends seconds compiling the same libraries, where none may be kept."""
+    if sys.dont_write_bytecode:
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(Path(os.environ["MSCL_CACHE_DIR"], "bytecode"))
 
 
 @pytest.fixture(scope="session", autouse=True)

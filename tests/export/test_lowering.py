@@ -42,7 +42,7 @@ FUNCTIONS = {
     "scan": lambda x: jax.lax.scan(lambda c, w: (c * w, c.sum(1)), x, WEIGHTS, reverse=True)[1],
     "convolution": applied(nn.Conv(4, (3,), feature_group_count=2, kernel_dilation=2)),
     "norms": applied(nn.Sequential([nn.LayerNorm(), nn.Dense(4), nn.RMSNorm()])),
-    "attention": applied(nn.SelfAttention(2)),
+    "attention": applied(nn.MultiHeadDotProductAttention(2)),
 }
 
 

@@ -56,7 +56,8 @@ def test_half_precision_tracks_float32_and_keeps_a_float32_state(encoder, encode
         trainer = make_trainer(flags | {"train.precision": dtype})
         state, losses = run_steps(trainer, 20)
         assert 0 < abs(np.subtract(losses, expected)).max() < tolerance
-        assert jax.tree.map(jax.typeof, state) == jax.tree.map(jax.typeof, expected_state)
+        alike = jax.tree.map(lambda a, b: jax.typeof(a) == jax.typeof(b), state, expected_state)
+        assert jax.tree.all(alike)
 
 
 def test_an_overflow_is_skipped_and_training_recovers(encoder_flags):
