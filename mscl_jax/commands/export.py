@@ -11,7 +11,7 @@ import numpy as np
 
 from mscl_jax.commands.model_flags import add_input_flags, read_examples
 from mscl_jax.commands.runner import suggest_predicting
-from mscl_jax.core.errors import UserError, require
+from mscl_jax.core.errors import RunError, UserError, require
 from mscl_jax.core.files import filling, require_vacant
 from mscl_jax.core.hardware import Precision
 from mscl_jax.core.storage import locate
@@ -25,6 +25,7 @@ from mscl_jax.models.loading import load_model, ready
 from mscl_jax.models.stored import DESCRIPTION, StoredModel
 
 _WHOLE = "--format=onnx takes the whole model."
+_MOST_ROUNDING_GAP = 0.05  # In a probability, on average over texts.
 
 
 def main(arguments: list[str]) -> None:
@@ -114,6 +115,8 @@ def _compare(
     print(
         f"Its probabilities differ by {gaps.mean():.3f} on average, and {gaps.max():.3f} at most."
     )
+    if not gaps.mean() <= _MOST_ROUNDING_GAP:
+        raise RunError("8 bits change this model's answers too much. Export it without --quantize.")
     if table is None:
         print("Those are built-in texts. Give --input=TABLE to compare on your own.")
     elif any(table.labels):

@@ -10,6 +10,7 @@ import numpy as np
 _OPSET, _IR_VERSION = 18, 8
 # Of a product's weights. With 127, sums would saturate on processors that lack VNNI.
 _WEIGHT_LEVELS = 63
+_FLOAT_CHANNELS = 16
 
 
 def _operator(name: str, dtype: Any = None, is_swapped: bool = False) -> Callable[..., "Value"]:
@@ -100,15 +101,19 @@ def _onnx_type(dtype: Any) -> int:
 
 
 class Graph:
-    """If it `is_quantized`, the large products and tables are in 8-bit integers."""
+    """Given `peaks`, its large products and tables are in 8-bit integers.
 
-    def __init__(self, is_quantized: bool = False) -> None:
+    Those are what `input_peaks` gave in the same graph without them.
+    """
+
+    def __init__(self, peaks: np.ndarray | None = None) -> None:
         import onnx
 
         opsets = [onnx.helper.make_opsetid("", _OPSET)]
         self.model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
         self.model.producer_name, self.model.graph.name = "mscl_jax", "classifier"
-        self._onnx, self._is_quantized, self._count = onnx, is_quantized, 0
+        self._onnx, self._peaks, self._count = onnx, peaks, 0
+        self._product_inputs: list[tuple[Value, int]] = []  # Each with its number of channels.
         self._constants: dict[object, Value] = {}
 
     def _named(self, kind: str, dtype: Any) -> Value:
@@ -198,9 +203,26 @@ class Graph:
         return self.op("ScatterElements", zeros, places, values, reduction="add")
 
     def by_weights(self, inputs: Value, kernel: np.ndarray) -> Value:
-        """A large product. If it is rounded, it has the form that ONNX Runtime fuses into one."""
-        if not self._is_quantized:
+        """A large product."""
+        start = sum(channels for _, channels in self._product_inputs)
+        self._product_inputs.append((inputs, channels := len(kernel)))
+        if self._peaks is None:
             return inputs @ kernel
+        # A few channels of a pretrained encoder run to hundreds of times the others. They would
+        # take all of the 256 levels, so they stay in float (Dettmers et al. 2022).
+        order = np.argsort(-self._peaks[start : start + channels], kind="stable")
+        outliers = np.sort(order[: min(_FLOAT_CHANNELS, channels // 2)])
+        is_rounded = np.isin(np.arange(channels), outliers, invert=True).astype(np.float32)
+        rounded = self._in_integers(inputs * is_rounded, kernel * is_rounded[:, None])
+        return rounded + inputs.take(outliers, axis=-1) @ kernel[outliers]
+
+    def input_peaks(self) -> Value:
+        """The greatest size of each channel, in the input of each large product so far."""
+        peaks = [self.op("Abs", x).reshape(-1, size).max(0) for x, size in self._product_inputs]
+        return self.concatenate([*peaks, self.constant([0], np.float32)])  # There may be none.
+
+    def _in_integers(self, inputs: Value, kernel: np.ndarray) -> Value:
+        """In the form that ONNX Runtime fuses into one operation."""
         levels, scale, zero = (self._named("rounded", t) for t in [np.uint8, np.float32, np.uint8])
         self._node("DynamicQuantizeLinear", [inputs], [levels, scale, zero])
         weights, scales = _rounded(kernel, _WEIGHT_LEVELS, axis=0)
@@ -210,7 +232,7 @@ class Graph:
 
     def look_up(self, table: np.ndarray, ids: Value) -> Value:
         """In a large table."""
-        if not self._is_quantized:
+        if self._peaks is None:
             return self.constant(table).take(ids)
         levels, scales = map(self.constant, _rounded(table, 127, axis=1))
         return levels.take(ids).astype(np.float32) * scales.take(ids)

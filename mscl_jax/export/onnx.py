@@ -1,5 +1,6 @@
 """Any model as one ONNX graph, from token ids to calibrated probabilities."""
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from mscl_jax.core.errors import RunError
 from mscl_jax.data.texts import Pair, Text
-from mscl_jax.export.graph import Graph
+from mscl_jax.export.graph import Graph, Value
 from mscl_jax.export.graph_inputs import GraphInputs
 from mscl_jax.export.model_graphs import graph_of
 from mscl_jax.models.exported import LARGE_WEIGHTS, OnnxModel
@@ -28,10 +29,31 @@ _PROBES = [
 
 def converted(model: StoredModel, folder: Path, is_quantized: bool = False) -> OnnxModel:
     """Writes the graph and its tokenizers to a new `folder`. Saving the result adds the rest."""
+    inputs = GraphInputs(Graph(_input_peaks(model) if is_quantized else None))
+    return _written(model, folder, inputs, *graph_of(model, inputs), is_quantized)
+
+
+def _input_peaks(model: StoredModel) -> np.ndarray:
+    """The channels that stand out do so for any text, so the built-in ones find them."""
+    inputs = GraphInputs(graph := Graph())
+    answers, _ = graph_of(model, inputs)
+    peaks = graph.input_peaks()[None].broadcast_to(answers.size(0), 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        gauge = _written(model, Path(scratch, "gauge"), inputs, answers, peaks)
+        return gauge.predict(probe_texts(bool(model.pair_columns))).features.max(axis=0)
+
+
+def _written(
+    model: StoredModel,
+    folder: Path,
+    inputs: GraphInputs,
+    log_probabilities: Value,
+    features: Value,
+    is_quantized: bool = False,
+) -> OnnxModel:
     import onnx
 
-    inputs = GraphInputs(graph := Graph(is_quantized))
-    log_probabilities, features = graph_of(model, inputs)
+    graph = inputs.graph
     graph.output("probabilities", graph.exp(log_probabilities), "batch", len(model.task.labels))
     graph.output("features", features, "batch", "features")
 

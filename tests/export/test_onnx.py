@@ -176,6 +176,12 @@ def test_int8_is_close_and_reports_its_agreement(ensemble, reviews, tmp_path, ca
     np.testing.assert_array_equal(alone, rounded[:1])
 
 
+def test_an_unfaithful_int8_model_is_not_written(ensemble, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("mscl_jax.commands.export._MOST_ROUNDING_GAP", 1e-9)
+    assert export(ensemble / "1", tmp_path / "int8", "--quantize=int8") == 1
+    assert "without --quantize" in capsys.readouterr().err and not [*tmp_path.iterdir()]
+
+
 def test_a_wrong_graph_is_not_written(ensemble, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(tracing._RULES, "tanh", tracing._RULES["copy"])
     assert export(ensemble / "1", tmp_path / "onnx") == 1
