@@ -60,6 +60,7 @@ def auto(
     metric: str = "auto",
     candidates: str | os.PathLike[str] = "",
     max_prediction_ms: float = math.inf,
+    max_memory: str | float | None = None,
     settings: dict[str, Any] | None = None,
     workdir: str | os.PathLike[str] | None = None,
 ) -> Model:
@@ -75,6 +76,7 @@ def auto(
             where a text has several labels.
         candidates: A sweep file, whose runs race in place of the built-in candidates.
         max_prediction_ms: The longest that the model may take for a text, within a long file.
+        max_memory: Bytes, or words such as 6GB. By default, what the machine has free.
         settings: New values for the fields of `data` and `cloze`, and for `seed`.
         workdir: Where to keep the model and `report.html`, and resume. By default nothing is kept.
 
@@ -85,12 +87,13 @@ def auto(
         ```
     """
     started = time.monotonic()
-    from mscl_jax.racing.request import RaceRequest, parse_budget
+    from mscl_jax.racing.request import RaceRequest, parse_budget, parse_memory
     from mscl_jax.racing.running import RaceObserver, run_race
 
     names = target if isinstance(target, str) else ",".join(map(str, target))
     settings, seconds = {"data.target": names} | (settings or {}), parse_budget(budget)
-    request = RaceRequest.of(settings, seconds, metric, os.fspath(candidates), max_prediction_ms)
+    limits = max_prediction_ms, parse_memory(max_memory)
+    request = RaceRequest.of(settings, seconds, metric, os.fspath(candidates), *limits)
     config, inputs = request.config, Inputs()
     if isinstance(data, str | os.PathLike):
         config.data.path = os.fspath(data)
@@ -123,7 +126,7 @@ def fit_examples(
     config: Config, examples: Examples | None, workdir: str | os.PathLike[str] | None = None
 ) -> Model:
     """Without `examples`, it reads the config's own data."""
-    from mscl_jax.runs import running  # Orbax is slow to import, and prediction needs none.
+    from mscl_jax.runs import running  # It is slow to import, and prediction needs none of it.
 
     inputs = Inputs()
     if examples is not None:

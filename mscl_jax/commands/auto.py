@@ -16,7 +16,7 @@ from mscl_jax.core.hardware import check_gpu_libraries
 from mscl_jax.fitting.inputs import Inputs
 from mscl_jax.models.cards import METRIC_WORDS
 from mscl_jax.racing.folder import REPORT
-from mscl_jax.racing.request import RaceRequest, parse_budget
+from mscl_jax.racing.request import RaceRequest, parse_budget, parse_memory
 from mscl_jax.racing.running import run_race
 
 
@@ -50,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
         default=math.inf,
         help="choose no model that takes longer to answer a text",
     )
+    add("--max-memory", help="the most memory to use, as in 6GB (what is free)")
     return parser
 
 
@@ -60,8 +61,9 @@ def main(arguments: list[str], started: float | None = None) -> None:
     given = {f"data.{name}": value for name, value in vars(options).items() if value}
     settings = {field: value for field, value in given.items() if field in FIELDS}
     settings |= {"data.path": options.input or ""} | flag_values(overrides)
-    budget, limit = parse_budget(options.budget), options.max_prediction_ms
-    request = RaceRequest.of(settings, budget, options.metric, options.candidates, limit)
+    budget = parse_budget(options.budget)
+    limits = options.max_prediction_ms, parse_memory(options.max_memory)
+    request = RaceRequest.of(settings, budget, options.metric, options.candidates, *limits)
     config = request.config
     require(bool(config.data.path or config.data.corpus), "Give your labelled texts as --input.")
     stem = Path(config.data.path or config.data.corpus).name.partition(".")[0].strip("*?") or "data"

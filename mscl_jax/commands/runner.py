@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 
 from mscl_jax.core.errors import RunError, Stopped, UserError
+from mscl_jax.core.imports import needs_no_torch
 from mscl_jax.core.process import configure_process, wrapped
 
 COMMANDS = {
@@ -65,6 +66,8 @@ def main(name: str = "") -> int:
     arguments, start = sys.argv[1:], time.monotonic()
     if not name:
         name, arguments = _parser().parse_args(arguments[:1] or ["--help"]).command, arguments[1:]
+    if name != "selfcheck":  # It times PyTorch.
+        needs_no_torch.set()
     command = importlib.import_module(f"mscl_jax.commands.{name}").main
     return run_command(
         functools.partial(command, started=start) if name == "auto" else command, arguments

@@ -57,6 +57,8 @@ class TrainConfig:
     # If set, a checkpoint is saved every so many steps, and at each validation.
     checkpoint_every: int = roles.execution(0, Trait.FREE)
     log_every: int = roles.execution(10, Trait.FREE, within=roles.POSITIVE)
+    # A short run logs its objectives' gradient ratios only if this is set.
+    gradient_ratios: bool = roles.execution(False, Trait.FREE)
     # More sizes of packed batch: less padding, more compiling.
     sizes_per_doubling: int = roles.execution(0)
     precision: Precision = roles.execution(Precision.AUTO)

@@ -60,7 +60,11 @@ def usable_cores() -> int:
 
 def is_out_of_memory(error: Exception) -> bool:
     """XLA gives this no type of its own."""
-    return "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
+    return (
+        isinstance(error, MemoryError)
+        or "RESOURCE_EXHAUSTED" in str(error)
+        or "Out of memory" in str(error)
+    )
 
 
 def installed_version(package: str) -> str | None:

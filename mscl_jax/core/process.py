@@ -89,11 +89,17 @@ def release_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def bound_compiled_programs() -> None:
-    """Call between runs: XLA crashes when the process runs out of memory maps."""
+def release_programs() -> None:
+    """Forgets all that was traced and compiled, and hands back the memory that nothing uses."""
     import jax
 
+    jax.clear_caches()
+    gc.collect()
+    release_freed_memory()
+
+
+def bound_compiled_programs() -> None:
+    """Call between runs: XLA crashes when the process runs out of memory maps."""
     maps = Path("/proc/self/maps")
     if maps.exists() and maps.read_bytes().count(b"\n") > _MOST_MEMORY_MAPS:
-        jax.clear_caches()
-        gc.collect()
+        release_programs()

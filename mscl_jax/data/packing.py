@@ -10,12 +10,14 @@ from mscl_jax.core.types import Tokens
 from mscl_jax.data.tokenizers import Encoded
 
 PADDING_ROW = -1
-_MIN_CAPACITY_STEP, _PLANNED_CAPACITY_STEP = 64, 32
+_MIN_CAPACITY_STEP, _FINE_CAPACITY_STEP = 64, 32
 _MIN_WIDTH_STEP = 16
 _WIDTHS_PER_DOUBLING = 2
 _TILE_ROWS, _TILE_COLUMNS = 8, 128  # Of a TPU's vector registers; a GPU's tiles divide them.
 # Roughly what a device computes while one train step is compiled.
 _CPU_COMPILE_OPERATIONS, _ACCELERATOR_COMPILE_OPERATIONS = 1.5e12, 2e15
+# Sizes are set by hand for a sweep, whose runs share their programs and so the cost of compiling.
+_SHARING_RUNS = 8
 _ATTENTION_CELLS_PER_TOKEN = 1000  # So many pairs of positions take about a token's time.
 
 
@@ -46,6 +48,7 @@ class BatchShapes:
     has_one_width: bool = False
     is_aligned: bool = False
     compile_tokens: float = 0.0  # If set, one more shape costs the time of so many tokens.
+    capacity_step: int = _MIN_CAPACITY_STEP
 
     @classmethod
     def choose(
@@ -56,13 +59,15 @@ class BatchShapes:
         token_operations: int = 0,
     ) -> "BatchShapes":
         """`token_operations` are those of the forward pass, or 0 if they are not known."""
-        is_planned = token_operations and not sizes_per_doubling
+        is_fine = token_operations and not sizes_per_doubling
         budget = _ACCELERATOR_COMPILE_OPERATIONS if is_accelerator else _CPU_COMPILE_OPERATIONS
+        budget /= _SHARING_RUNS if sizes_per_doubling else 1
         return cls(
-            sizes_per_doubling or (2 if is_accelerator else 16 if is_planned else 8),
+            sizes_per_doubling or (2 if is_accelerator else 16 if is_fine else 8),
             has_one_width=is_accelerator or not pays_for_width,
             is_aligned=is_accelerator,
-            compile_tokens=budget / (3 * token_operations) if is_planned else 0.0,
+            compile_tokens=budget / (3 * token_operations) if token_operations else 0.0,
+            capacity_step=_FINE_CAPACITY_STEP if is_fine else _MIN_CAPACITY_STEP,
         )
 
     def least(self, lengths: np.ndarray, widest: int) -> Shape:
@@ -98,8 +103,7 @@ class BatchShapes:
 
     def capacity(self, tokens: int, most: int) -> int:
         """For a shard of `tokens` tokens, whose rows could hold `most`."""
-        step = _PLANNED_CAPACITY_STEP if self.compile_tokens else _MIN_CAPACITY_STEP
-        capacity = min(round_up(tokens, self.sizes_per_doubling, step), most)
+        capacity = min(round_up(tokens, self.sizes_per_doubling, self.capacity_step), most)
         return capacity + -capacity % _TILE_COLUMNS if self.is_aligned else capacity
 
 

@@ -167,7 +167,8 @@ def _read_file(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, np.nda
             return traverse_util.flatten_dict(
                 serialization.msgpack_restore(path.read_bytes()), sep="."
             )
-        with safetensors.safe_open(path, framework="numpy") as file:
+        # A mapped file would count as memory, beside the arrays that are copied from it.
+        with safetensors.safe_open(path, framework="numpy", backend="pread") as file:
             return {key: file.get_tensor(key) for key in file.offset_keys() if is_wanted(key)}
     except (safetensors.SafetensorError, ValueError) as error:
         raise UserError(f"{path} is damaged ({error}). Fetch the checkpoint again.") from error

@@ -12,6 +12,7 @@ from flax import traverse_util
 from tokenizers import normalizers
 
 from mscl_jax.core.errors import UserError, require
+from mscl_jax.core.imports import hiding_torch
 from mscl_jax.core.types import PyTree, Tokens
 from mscl_jax.data.framing import FramedTokenizer
 from mscl_jax.data.texts import Text
@@ -229,8 +230,8 @@ def _transformers() -> Any:
     """It is slow to import, and prediction does not need it."""
     # Or it warns that models need PyTorch, which ours do not.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    import transformers
-
+    with hiding_torch():
+        import transformers
     return transformers
 
 
@@ -283,7 +284,8 @@ def load_params(checkpoint: Checkpoint, spec: TransformerSpec) -> PyTree:
             weight.shape == shape,
             f"{name}: the weight {key} has shape {weight.shape}, and config.json implies {shape}.",
         )
-        return np.asarray(weight.T if is_transposed else weight, np.float32)
+        # In the layout that devices and files take, so that neither needs a second copy of all.
+        return np.ascontiguousarray(weight.T if is_transposed else weight, np.float32)
 
     flat = traverse_util.flatten_dict(expected)
     return traverse_util.unflatten_dict({path: load(path, value) for path, value in flat.items()})

@@ -24,7 +24,7 @@ from mscl_jax.fitting.linear_fits import fit_linear, marks_and_shares
 from mscl_jax.fitting.logistic import solve_head
 from mscl_jax.fitting.material import Material
 from mscl_jax.fitting.setup import Setup
-from mscl_jax.fitting.speeds import SECONDS_PER_WEIGHT, Speed
+from mscl_jax.fitting.speeds import SECONDS_PER_WEIGHT, Speed, reading_bytes
 from mscl_jax.fitting.teaching import Lesson
 from mscl_jax.fitting.training.trainer import Trainer
 from mscl_jax.models.known_words import KnownWords
@@ -35,7 +35,13 @@ from mscl_jax.networks.architectures.single import Single
 # These are rough, and were fitted to runs on a CPU. A race corrects them where they are low.
 _BACKWARD = {Tuning.FULL: 4.2, Tuning.LORA: 3.2}  # A step's time, in forward passes.
 _RUN_SECONDS, _ROW_SECONDS = 0.2, 6e-5  # To start, and to hash and split a row.
-_COMPILING_SECONDS, _ACCELERATOR_COMPILING_SECONDS = 2.5, 8.0  # For a layer of a train step.
+_RECOMPUTING = 1.3  # A step's time with `train.rematerialize`, over that without.
+_STEP_COMPILING = 5.5  # All of a train step's shapes, over the forward pass.
+_LAYERS_AROUND = 3  # The embeddings, the head and the objectives compile as so many layers do.
+_HEAD_COMPILING_SECONDS = 5.0
+_STATE_BYTES = 100  # What a step keeps for the backward pass, for each unit, token and layer.
+_COMPILER_BYTES = 6e7  # For a layer.
+_NGRAM_BYTES, _VECTOR_COPIES = 32, 6
 _SECONDS_PER_PRODUCT = 1.5e-8  # In a solver.
 _GOES_BY_STEPS = "train.init_from goes on by steps, on labelled rows."
 
@@ -57,8 +63,17 @@ class Fitter:
 
     @classmethod
     def seconds(cls, setup: Setup, speed: Speed, rows: float, classes: int) -> float:
-        """Of one fit on so many rows, apart from a frozen encoder's reading of them."""
+        """Of one fit on so many rows, apart from compiling and a frozen encoder's reading."""
         return _RUN_SECONDS + rows * _ROW_SECONDS
+
+    @classmethod
+    def compiling_seconds(cls, speed: Speed) -> float:
+        return 0.0
+
+    @classmethod
+    def host_bytes(cls, setup: Setup, speed: Speed, rows: float, classes: int) -> float:
+        """The most that one fit adds to the host's memory."""
+        return reading_bytes([speed]) + 4 * _VECTOR_COPIES * rows * speed.size
 
     def fit(self, folder: Location | None = None) -> Fitted[Any]:
         """Steps are logged, saved and resumed in `folder`, if there is one."""
@@ -97,6 +112,10 @@ class _Linear(Fitter):
         solving = machines * (rows * speed.size * 3 + ngrams.buckets) * _SECONDS_PER_PRODUCT
         rounding = ngrams.buckets * classes * SECONDS_PER_WEIGHT
         return Fitter.seconds(setup, speed, rows, classes) + rows * speed.usual + solving + rounding
+
+    @classmethod
+    def host_bytes(cls, setup: Setup, speed: Speed, rows: float, classes: int) -> float:
+        return _NGRAM_BYTES * (rows * speed.size + setup.config.ngrams.buckets * classes)
 
     def fit(self, folder: Location | None = None) -> Fitted[Any]:
         setup, task, tokenizer = self.setup, self.material.task, self.encoder.tokenizer
@@ -155,11 +174,31 @@ class _Steps(Fitter):
         train, starting = setup.config.train, Fitter.seconds(setup, speed, rows, classes)
         update = train.batch_size * train.accumulation_steps
         passes = train.max_steps * update or rows * train.epochs
-        each = _ACCELERATOR_COMPILING_SECONDS if setup.chip.is_accelerator else _COMPILING_SECONDS
         if cls.is_frozen:
-            return starting + 2 * each + passes * _ROW_SECONDS
-        compiling = each * (speed.layers + 3) + speed.weights * SECONDS_PER_WEIGHT
-        return starting + compiling + passes * speed.usual * _BACKWARD[train.tuning]
+            return starting + passes * _ROW_SECONDS
+        each = speed.usual * _BACKWARD[train.tuning] * (_RECOMPUTING if train.rematerialize else 1)
+        return starting + speed.weights * SECONDS_PER_WEIGHT + passes * each
+
+    @classmethod
+    def compiling_seconds(cls, speed: Speed) -> float:
+        if cls.is_frozen:
+            return _HEAD_COMPILING_SECONDS
+        return _STEP_COMPILING * speed.compiling * (speed.layers + _LAYERS_AROUND)
+
+    @classmethod
+    def host_bytes(cls, setup: Setup, speed: Speed, rows: float, classes: int) -> float:
+        if cls.is_frozen:
+            return super().host_bytes(setup, speed, rows, classes)
+        train = setup.config.train
+        # Of what learns there are also two moments, a gradient and an average.
+        in_layers = 12 * speed.size**2 * speed.layers
+        copies = 4 if train.tuning == Tuning.FULL else 1
+        held = 4 * (speed.weights + copies * in_layers) + _COMPILER_BYTES * speed.layers
+        if setup.chip.is_accelerator:
+            return held
+        tokens = (train.chunk_size or train.batch_size) * speed.tokens
+        kept_layers = min(speed.layers, 3) if train.rematerialize else speed.layers
+        return held + _STATE_BYTES * tokens * speed.size * kept_layers
 
     def export_obstacle(self) -> str | None:
         return head_obstacle(self._trainer.learner.model.clone(encoder_spec=self.encoder.spec))

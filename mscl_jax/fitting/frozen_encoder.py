@@ -34,9 +34,10 @@ def cached(encoder: EncoderSource, setup: Setup) -> EncoderSource:
     identity += [config.encoder.name] if encoder.commit else [*file_hashes_of(config).values()]
     name = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
     # Each host has its own cache, and so its own texts left to read.
-    vectorize = Vectorizer(encoder, compute, Mesh(np.array(setup.mesh.local_devices), ("data",)))
+    mesh = Mesh(np.array(setup.mesh.local_devices), ("data",))
+    vectorize = Vectorizer(encoder, compute, mesh, config.train.shard_parameters)
     folder, size = cache_folder("vectors") / name, vectorize.size
-    cache = VectorCache(folder, size, vectorize, setup.observer.say)
+    cache = VectorCache(folder, size, vectorize, setup.observer.say, vectorize.texts_at_once)
 
     def vectors_of(texts: Iterable[Text]) -> np.ndarray:
         vectors = cache.vectors(encoder.tokenizer.encode(list(texts)))

@@ -46,6 +46,7 @@ class Setup:
     observer: Observer = dataclasses.field(default_factory=Observer)
     stopwatch: Stopwatch = dataclasses.field(default_factory=Stopwatch)
     narrows_head: bool = True  # Not in a stored run whose checkpoints have a wider one.
+    saves_last_step: bool = True  # Not in a trial, whose checkpoints are deleted when it ends.
 
     @classmethod
     def of(cls, config: Config, mesh: Mesh, chip: Chip | None = None) -> "Setup":

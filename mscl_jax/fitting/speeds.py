@@ -5,9 +5,10 @@ import dataclasses
 import functools
 import hashlib
 import json
+import math
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -28,6 +29,7 @@ _SAMPLED_TEXTS, _PROBED_TOKENS = 300, 2048
 _SAME_SPEED = 1.3  # Within this ratio, the remembered figure stands, so that choices repeat.
 _PADDING, _WORTH_HALVING = 1.15, 1.25
 SECONDS_PER_WEIGHT = 2e-8  # To store one, roughly.
+_READING_BYTES = 6e5  # For each unit of a layer: a batch's states, and the compiled programs.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Speed:
     size: int = 0  # Of a vector, or of the n-grams in a text.
     layers: int = 1
     weights: int = 0
+    tokens: int = 0  # In a typical text.
+    compiling: float = 0.0  # Seconds, for a layer of the forward pass.
 
 
 def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
@@ -55,17 +59,19 @@ def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
     # A token's typical text is longer than the typical text.
     width = round_up(int(np.square(lengths.astype(float)).sum() / max(lengths.sum(), 1)), 1, 16)
     width = min(width, tokenizer.max_length)
-    scale *= _PADDING * max(lengths.mean(), 1) * count_encoders(setup, rows)
+    tokens = _PADDING * max(lengths.mean(), 1) * count_encoders(setup, rows)
 
-    def text_seconds(dtype: str) -> float:
+    def timed(dtype: str) -> tuple[float, float]:
         typed = dataclasses.replace(spec, compute=dataclasses.replace(compute, dtype=dtype))
-        return scale * _token_seconds(typed, width, setup.chip.is_accelerator)
+        each, compiling = _probe_seconds(typed, width, setup.chip.is_accelerator)
+        return scale * tokens * each, scale * compiling / layers
 
-    usual = text_seconds(compute.dtype)
-    halved = text_seconds("bfloat16") if compute == Compute(is_cpu=True) and weights else usual
+    usual, compiling = timed(compute.dtype)
+    speed = Speed(usual, usual, "auto", size, layers, weights, int(tokens), compiling)
+    halved = timed("bfloat16")[0] if compute == Compute(is_cpu=True) and weights else usual
     if halved * _WORTH_HALVING < usual:
-        return Speed(usual, halved, "bfloat16", size, layers, weights)
-    return Speed(usual, usual, "auto", size, layers, weights)
+        return dataclasses.replace(speed, fastest=halved, precision="bfloat16")
+    return speed
 
 
 def count_encoders(setup: Setup, rows: Examples) -> int:
@@ -75,7 +81,8 @@ def count_encoders(setup: Setup, rows: Examples) -> int:
 
 
 @functools.cache
-def _token_seconds(spec: EncoderSpec, width: int, is_accelerator: bool) -> float:
+def _probe_seconds(spec: EncoderSpec, width: int, is_accelerator: bool) -> tuple[float, float]:
+    """For a token, and to compile."""
     rows = max(_PROBED_TOKENS * (4 if is_accelerator else 1) // width, 1)
     tokens = Tokens(
         np.ones((1, rows * width), np.int32), np.full((1, rows), width, np.int32), width
@@ -83,9 +90,23 @@ def _token_seconds(spec: EncoderSpec, width: int, is_accelerator: bool) -> float
     module = spec.build()
     shapes = jax.eval_shape(module.init, jax.random.key(0), Tokens.placeholder())
     variables = jax.device_put(jax.tree.map(lambda v: np.full(v.shape, 0.01, v.dtype), shapes))
-    apply = jax.jit(module.apply).lower(variables, tokens).compile()
+    start = time.perf_counter()
+    with _uncached():
+        apply = jax.jit(module.apply).lower(variables, tokens).compile()
+    compiling = _remembered([repr(spec), width, "compiling"], time.perf_counter() - start)
     seconds = _seconds(lambda: jax.block_until_ready(apply(variables, tokens)))
-    return _remembered([repr(spec), width], seconds / (rows * width))
+    return _remembered([repr(spec), width], seconds / (rows * width)), compiling
+
+
+@contextlib.contextmanager
+def _uncached() -> Iterator[None]:
+    """A program that came from the cache next time would seem to compile in no time."""
+    before = jax.config.values[name := "jax_persistent_cache_min_compile_time_secs"]
+    jax.config.update(name, math.inf)
+    try:
+        yield
+    finally:
+        jax.config.update(name, before)
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -108,6 +129,12 @@ def _remembered(subject: object, seconds: float) -> float:
     with contextlib.suppress(OSError):
         write_bytes(path, json.dumps(seconds).encode())
     return seconds
+
+
+def reading_bytes(members: Sequence[Speed]) -> float:
+    """For these networks to be loaded and to read texts, one after another."""
+    layer_bytes = [_READING_BYTES * speed.size for speed in members if speed.weights]
+    return sum(4 * speed.weights for speed in members) + max(layer_bytes, default=0)
 
 
 def storing_seconds(members: list[Speed]) -> float:

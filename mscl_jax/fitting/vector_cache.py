@@ -38,9 +38,10 @@ class VectorCache:
         size: int,
         vectorize: Callable[[Encoded], np.ndarray],
         say: Callable[[str], None] = _logger.info,
+        chunk_texts: int = _CHUNK_TEXTS,
     ) -> None:
         self._folder, self._vectorize, self._say = folder, vectorize, say
-        self._record_bytes = _CHECK_BYTES + 4 * size
+        self._record_bytes, self._chunk_texts = _CHECK_BYTES + 4 * size, chunk_texts
         self._tags: dict[Path, np.ndarray] = {}  # Of the files seen so far.
 
     def vectors(self, encoded: Encoded) -> list[np.ndarray]:
@@ -66,8 +67,8 @@ class VectorCache:
     def _computed(self, texts: dict[bytes, np.ndarray]) -> Iterator[tuple[bytes, bytes]]:
         # Texts of like lengths go together, so that they fill their batches.
         keys = sorted(texts, key=lambda key: len(texts[key]))
-        for start in range(0, len(keys), _CHUNK_TEXTS):
-            chunk = keys[start : start + _CHUNK_TEXTS]
+        for start in range(0, len(keys), self._chunk_texts):
+            chunk = keys[start : start + self._chunk_texts]
             lengths = np.array([len(texts[key]) for key in chunk], np.int32)
             ids = np.concatenate([texts[key] for key in chunk])
             vectors = self._vectorize(Encoded(ids, lengths.cumsum() - lengths, lengths))

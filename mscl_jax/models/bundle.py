@@ -12,7 +12,7 @@ import safetensors.numpy
 from flax import traverse_util
 from jax.sharding import Mesh
 
-from mscl_jax.core.devices import put, replicated, to_host
+from mscl_jax.core.devices import is_too_large_to_copy, put_weights, split_along, to_host
 from mscl_jax.core.errors import require
 from mscl_jax.core.hardware import Chip, Precision
 from mscl_jax.core.storage import Location
@@ -91,13 +91,19 @@ class Bundle(stored.StoredModel):
         return run_model(self.model, self.params, encoded, self.tokenizer.max_length)
 
     def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> Self:
-        chip = Chip.of(mesh.devices.flat[0])
-        compute = Compute(precision.dtype(chip), is_cpu=not chip.is_accelerator)
-        params = put(self.params, replicated(mesh))
+        chip, is_split = Chip.of(mesh.devices.flat[0]), is_too_large_to_copy(self.params, mesh)
+        sharding = split_along(mesh, 0) if is_split else None
+        compute = Compute(
+            precision.dtype(chip), batch_sharding=sharding, is_cpu=not chip.is_accelerator
+        )
+        params = put_weights(self.params, mesh, is_split)
         return dataclasses.replace(self, model=self.model.computing(compute), params=params)
 
     def on_host(self) -> Self:
         return dataclasses.replace(self, params=to_host(self.params))
+
+    def without_weights(self) -> Self:
+        return dataclasses.replace(self, params=None)
 
     def _write(self, folder: Path) -> stored.Description:
         model, tokenizer = self.model, self.tokenizer
@@ -116,7 +122,7 @@ class Bundle(stored.StoredModel):
         model = ARCHITECTURES[head.pop("kind")](spec, task, ModelConfig(**head))
         settings = dict(description["tokenizer"])
         tokenizer = TOKENIZERS[settings.pop("kind")].load(folder, **settings)
-        weights = safetensors.numpy.load_file(folder / stored.WEIGHTS)
+        weights = safetensors.numpy.load_file(folder / stored.WEIGHTS, backend="pread")
         params = traverse_util.unflatten_dict(weights, sep="/")
         found, expected = (jax.tree.map(np.shape, tree) for tree in [params, model.shapes()])
         stored.require_fit(found == expected, folder)

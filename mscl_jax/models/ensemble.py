@@ -125,6 +125,9 @@ class Ensemble(StoredModel):
     def on_host(self) -> Self:
         return self._with(member.on_host() for member in self.members)
 
+    def without_weights(self) -> Self:
+        return self._with(member.without_weights() for member in self.members)
+
     def _write(self, folder: Path) -> Description:
         for number, member in enumerate(self.members):
             member.save(folder / f"member_{number}")

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from mscl_jax.core import deadline
-from mscl_jax.core.devices import put, replicated, split_along
+from mscl_jax.core import deadline, memory
+from mscl_jax.core.devices import put, put_weights, replicated, split_along
 from mscl_jax.core.hardware import Chip
 from mscl_jax.core.types import Prediction, PyTree, Tokens, Vectors
 from mscl_jax.data.packing import PADDING_ROW
@@ -24,6 +24,7 @@ from mscl_jax.networks.tasks.single_label import SingleLabel
 
 _BRIEF_OPERATIONS = 2e12  # A CPU does these in less time than it compiles a few more shapes.
 _ACCELERATOR_BATCH_FACTOR, _VECTOR_ROWS = 4, 128
+_CPU_TEXTS, _ACCELERATOR_TEXTS = 256, 4096  # For each device.
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -56,10 +57,17 @@ def run_head(model: Architecture, params: PyTree, vectors: np.ndarray) -> Predic
 class Vectorizer:
     """An encoder as it is before any training."""
 
-    def __init__(self, encoder: EncoderSource, compute: Compute, mesh: Mesh) -> None:
+    def __init__(
+        self, encoder: EncoderSource, compute: Compute, mesh: Mesh, is_split: bool = False
+    ) -> None:
+        sharding = split_along(mesh, 0) if is_split else None
+        compute = dataclasses.replace(compute, batch_sharding=sharding)
         spec, task = dataclasses.replace(encoder.spec, compute=compute), SingleLabel(("",), ())
         self._model = Single(spec, task, ModelConfig(projection_size=0))
-        self._encoder, self._mesh = encoder, mesh
+        self._encoder, self._mesh, self._is_split = encoder, mesh, is_split
+        is_accelerator = Chip.of(mesh.devices.flat[0]).is_accelerator
+        # With fewer in a call, short texts would fill the first device and leave the rest padding.
+        self.texts_at_once = mesh.size * (_ACCELERATOR_TEXTS if is_accelerator else _CPU_TEXTS)
 
     @functools.cached_property
     def size(self) -> int:
@@ -68,8 +76,8 @@ class Vectorizer:
     @functools.cached_property
     def _params(self) -> PyTree:
         unused = {"kernel": np.zeros((self.size, 1), np.float32), "bias": np.zeros(1, np.float32)}
-        params = {"encoder": self._encoder.load_params() or {}, "classifier": unused}
-        return put(params, replicated(self._mesh))
+        encoder = put_weights(self._encoder.load_params() or {}, self._mesh, self._is_split)
+        return {"encoder": encoder, "classifier": put(unused, replicated(self._mesh))}
 
     def __call__(self, encoded: Encoded) -> np.ndarray:
         """[texts, features]."""
@@ -96,6 +104,7 @@ def _gathered(
     for batch_rows, inputs in batches:
         jax.block_until_ready(pending[-ahead : 1 - ahead])  # Or a deadline would pass unseen.
         deadline.check()
+        memory.check()
         rows.append(batch_rows)
         pending.append(_predict(model, mesh, params, put(inputs, split_along(mesh, 0))))
     places, parts = np.concatenate(rows), jax.device_get(pending)

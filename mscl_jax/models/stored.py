@@ -103,6 +103,10 @@ class StoredModel(abc.ABC):
         """Ready to save, or to send to another process. Every host must call it."""
         return self
 
+    def without_weights(self) -> Self:
+        """Enough to describe it, and not to predict."""
+        return self
+
     @abc.abstractmethod
     def _write(self, folder: Path) -> Description:
         """Writes its own files, and returns its part of the description."""

@@ -2,17 +2,19 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jax.sharding import Mesh
 
 from mscl_jax.config.loading import configure
+from mscl_jax.core import memory
 from mscl_jax.fitting import speeds
 from mscl_jax.fitting.fitters import FITTERS
 from mscl_jax.fitting.setup import Setup
 from mscl_jax.racing.candidates import Settings, Tier
-from mscl_jax.racing.clock import Clock
+from mscl_jax.racing.clock import Clock, is_far_below
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
 
@@ -22,6 +24,15 @@ _LEAST_ROWS, _ROWS_PER_LABEL = 256, 4
 # Fine-tuning teaches little in fewer passes over a text than the first, and needs no more than
 # three epochs if those make the second.
 _LEAST_PASSES, _ENOUGH_PASSES, _USUAL_EPOCHS, _MOST_EPOCHS = 1200, 6000, 3, 10
+_SURPRISE = 1.2  # A trial that takes so many times its estimate raises later estimates.
+_TRACING_SHARE = 0.25  # Of compiling: what is left to do for a program that the cache holds.
+# Ways to fine-tune, each with less memory and more time than the last. They learn the same.
+_ECONOMIES: tuple[Settings, ...] = (
+    {},
+    {"train.rematerialize": True},
+    {"train.rematerialize": True, "train.chunk_size": 4},
+)
+_RESERVED_BYTES = 5e8  # For the libraries, tokenizers and answers that a race goes on to hold.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +45,7 @@ class Plan:
     fold_seconds: tuple[float, ...]  # Of one variant's run without each fold.
     variants: int
     final_seconds: float
+    host_bytes: float  # The most that it adds to the memory in use.
 
     @property
     def trial_seconds(self) -> float:
@@ -42,6 +54,12 @@ class Plan:
     @property
     def seconds(self) -> float:
         return self.trial_seconds + self.final_seconds
+
+
+def _serving_bytes(members: Sequence[Entry]) -> float:
+    each = [entry.speed for entry in members]
+    loaded = sum(4 * speed.weights for speed in each)  # Until the devices have their own copy.
+    return loaded + speeds.reading_bytes(each)
 
 
 @dataclasses.dataclass
@@ -53,7 +71,13 @@ class Budgeting:
     mesh: Mesh
     target_rows: int
     max_prediction_ms: float
+    max_memory: float = math.inf
     slowness: dict[Tier, float] = dataclasses.field(default_factory=dict)  # Over the estimates.
+    # Of each candidate that has run out of memory: its plan that did.
+    exhausted: dict[Entry, Plan] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._room = self.max_memory - memory.resident_bytes() - _RESERVED_BYTES
 
     def _scoring_seconds(self, members: Sequence[Entry]) -> float:
         return sum(speeds.reading_seconds(entry.speed, self.target_rows) for entry in members)
@@ -65,16 +89,37 @@ class Budgeting:
         can_score = self._scoring_seconds(members) <= _TARGETS_SHARE * self.clock.budget
         return can_score and self.is_within_limit(members)
 
+    def can_serve(self, members: Sequence[Entry]) -> bool:
+        return _serving_bytes(members) <= self._room and self.is_fast_enough(members)
+
+    def has_room(self, plan: Plan) -> bool:
+        return plan.host_bytes <= self._room
+
     def spare_seconds(self, members: Sequence[Entry]) -> float:
         """If these candidates may be in the final model."""
         budget = self.clock.budget
         scoring = min(self._scoring_seconds(list(dict.fromkeys(members))), _TARGETS_SHARE * budget)
         return self.clock.left - scoring - _CLOSING_SECONDS - _CLOSING_SHARE * budget
 
+    def correct(self, tier: Tier, surprise: float) -> None:
+        """After a trial that took `surprise` times its estimate."""
+        # The other tiers' trials may be quick only because the cache held their vectors.
+        is_too_high = tier == Tier.TUNED and is_far_below(surprise, 1)
+        if surprise > _SURPRISE or is_too_high:
+            self.slowness[tier] = self.slowness.get(tier, 1.0) * min(max(surprise, 0.5), 2)
+
     def plans(self, entry: Entry, most_rows: int) -> Iterator[Plan]:
         """From the largest down. The sizes are few, so a small change of speed changes none."""
+        failed, is_tuned = self.exhausted.get(entry), entry.candidate.tier == Tier.TUNED
+        economies = _ECONOMIES if is_tuned else _ECONOMIES[:1]
+        if failed and is_tuned:
+            economies = tuple(e for e in economies if not e.items() <= failed.settings.items())
+        elif failed:
+            most_rows = min(most_rows, failed.rows // 2)
         for rows, more in self._sizes(entry, most_rows):
-            yield self._plan(entry, rows, entry.settings | more)
+            ways = [self._plan(entry, rows, entry.settings | more | way) for way in economies]
+            if ways and (is_tuned or not failed or rows < failed.rows):
+                yield next(filter(self.has_room, ways), ways[-1])
 
     def _plan(self, entry: Entry, rows: int, settings: Settings) -> Plan:
         candidate, speed, sources = entry.candidate, entry.speed, self.sources
@@ -83,14 +128,20 @@ class Budgeting:
         is_frozen = candidate.tier == Tier.FROZEN
         shared = speeds.reading_seconds(speed, rows - entry.rows) if is_frozen else 0.0
         answering = 0.0 if is_frozen else min(rows, len(sources.judged_at)) * speed.usual
-        seconds = functools.partial(FITTERS[setup.method.fitter].seconds, setup, speed)
+        fitter = FITTERS[setup.method.fitter]
+        seconds = functools.partial(fitter.seconds, setup, speed)
+        # An accelerator's few shapes are the same in every fold. A CPU's follow each fold's texts.
+        first = fitter.compiling_seconds(speed)
+        again = first * (_TRACING_SHARE if setup.chip.is_accelerator else 1)
+        shares = (np.bincount(sources.folds) / len(sources.rows)).tolist()
         folds = tuple(
-            slowness * (seconds(rows * (1 - share), classes) + share * answering)
-            for share in (np.bincount(sources.folds) / len(sources.rows)).tolist()
+            slowness * (compiling + seconds(rows * (1 - share), classes) + share * answering)
+            for share, compiling in zip(shares, [first] + [again] * len(shares), strict=False)
         )
-        final = seconds(rows, classes) + 2 * speeds.storing_seconds([speed])
+        final = again + seconds(rows, classes) + 2 * speeds.storing_seconds([speed])
         count = len(candidate.variants)
-        return Plan(rows, settings, slowness * shared, folds, count, slowness * final)
+        size = max(fitter.host_bytes(setup, speed, rows, classes), _serving_bytes([entry]))
+        return Plan(rows, settings, slowness * shared, folds, count, slowness * final, size)
 
     def _sizes(self, entry: Entry, most_rows: int) -> Iterator[tuple[int, Settings]]:
         total, candidate = len(self.sources.rows), entry.candidate

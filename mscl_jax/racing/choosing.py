@@ -41,7 +41,7 @@ class Mix:
 class Judge:
     sources: Sources
     metric: str
-    is_fast_enough: Callable[[Sequence[Entry]], bool]
+    can_serve: Callable[[Sequence[Entry]], bool]
 
     def _scores(self, first: Entry, second: Entry) -> tuple[float, float, float]:
         """On the rows that both have answered, with the standard error of their difference."""
@@ -103,7 +103,7 @@ class Judge:
             floor, ceiling = score(best) - _TOLERATED_FALL, loss(best) * (1 - _LEAST_GAIN)
             wider = (best.joined(other, share) for other in others for share in _SHARES)
             losses = [
-                (loss(m), m) for m in wider if self.is_fast_enough(m.members) and score(m) >= floor
+                (loss(m), m) for m in wider if self.can_serve(m.members) and score(m) >= floor
             ]
             if not losses or (least := min(losses, key=lambda pair: pair[0]))[0] >= ceiling:
                 break

@@ -22,7 +22,7 @@ from mscl_jax.runs.migration import Rules, StoredConfig, candidate_as_begun, sto
 
 _logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 REPORT, SUSPECTS, TRIALS, _JOURNAL = "report.html", "suspect_rows.csv", "race", "race/journal.json"
 TARGET_ANSWERS = "race/target_answers.npz"
 _ASKED = ["metric", "prediction limit", "candidates"]

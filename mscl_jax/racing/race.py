@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mscl_jax.config.loading import configure
-from mscl_jax.core import deadline
+from mscl_jax.core import deadline, memory
 from mscl_jax.core.errors import RunError, UserError
 from mscl_jax.core.hardware import is_out_of_memory
+from mscl_jax.core.process import release_programs
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.base import is_checkpoint
 from mscl_jax.fitting import speeds
@@ -32,7 +33,7 @@ _SCOUTED_ROWS, _SCOUTED_PER_LABEL = 512, 12
 _LEADERS_GROWTH, _OTHERS_GROWTH = 16, 4
 _MEASURING_SECONDS = 3.0
 _NO_TIME = "It would not finish within the budget."
-_SURPRISE = 1.2  # A trial that takes so many times its estimate raises later estimates.
+_SURPRISE_OF_STOPPING = 1.5  # A stopped trial counts as having taken so many times its estimate.
 
 
 @dataclasses.dataclass
@@ -79,12 +80,19 @@ class Race:
             if reason := self._obstacle(entry):
                 entry.mark(Standing.SKIPPED, reason)
             elif not self._try(entry, most_rows, self._share(entry)):
-                entry.mark(Standing.SKIPPED, _NO_TIME)
+                entry.mark(Standing.SKIPPED, self._lack(entry, most_rows))
         if entry.status in {Standing.SKIPPED, Standing.FAILED}:
             self.note(entry)
 
+    def _lack(self, entry: Entry, most_rows: int) -> str:
+        fits = [self.budgeting.has_room(plan) for plan in self.budgeting.plans(entry, most_rows)]
+        if any(fits) or not (fits or entry in self.budgeting.exhausted):
+            return _NO_TIME
+        return "It would need more memory than there is to use."
+
     @contextlib.contextmanager
     def _surviving_failure(self, entry: Entry) -> Iterator[None]:
+        seconds_before = entry.seconds
         try:
             yield
         except Exception as error:
@@ -92,7 +100,9 @@ class Race:
                 isinstance(error, UserError | RunError) or is_out_of_memory(error)
             ):
                 raise
-            self._set_back(entry, Standing.FAILED, str(error).splitlines()[0])
+            self._set_back(entry, Standing.FAILED, (str(error) or repr(error)).splitlines()[0])
+        if entry.candidate.tier != Tier.COUNTED and entry.seconds > seconds_before:
+            release_programs()
 
     def _set_back(self, entry: Entry, status: Standing, reason: str) -> None:
         """One that has had a whole model goes back to that, and grows no more."""
@@ -153,29 +163,38 @@ class Race:
         """Makes the largest trial that fits. The very first is made even if none does."""
         while True:
             spare, plans = self._spare_seconds(entry), list(self.budgeting.plans(entry, most_rows))
-            fitting = [plan for plan in plans if plan.seconds <= share * spare]
+            fitting = [
+                p for p in plans if p.seconds <= share * spare and self.budgeting.has_room(p)
+            ]
             if not (plan := next(iter(fitting or ([] if self.mix else plans[-1:])), None)):
                 return False
             self._download(entry, with_weights=True)
             self.announce(f"{entry.name}, on {plan.rows} rows")
-            start, has_finished, kind = time.monotonic(), True, entry.candidate.tier
-            try:
-                self._make_trial(entry, plan, spare / plan.seconds if self.mix else math.inf)
-            except deadline.OutOfTime:
-                has_finished = False
-            seconds = time.monotonic() - start
-            entry.seconds += seconds
-            self.budgeting.clock.charge(plan.trial_seconds if has_finished else seconds)
-            surprise = seconds / plan.trial_seconds if has_finished else 1.5
-            # The very first trial also pays for imports.
-            if surprise > _SURPRISE and self.mix:
-                self.budgeting.slowness[kind] = self.budgeting.slowness.get(kind, 1.0) * min(
-                    surprise, 2
-                )
-            _logger.debug("%s: %.1f s, estimated at %.1f.", entry.name, seconds, plan.trial_seconds)
-            if has_finished:
+            if self._has_finished(entry, plan, spare / plan.seconds if self.mix else math.inf):
                 self._review(entry)
                 return True
+
+    def _has_finished(self, entry: Entry, plan: Plan, allowance: float) -> bool:
+        """Makes a trial, and learns from its cost what later ones will need."""
+        budgeting, start, surprise = self.budgeting, time.monotonic(), None
+        try:
+            with memory.limited_to(budgeting.max_memory if self.mix else math.inf):
+                self._make_trial(entry, plan, allowance)
+        except deadline.OutOfTime:
+            surprise = _SURPRISE_OF_STOPPING
+        except Exception as error:
+            if not (self.mix and is_out_of_memory(error)):
+                raise
+            budgeting.exhausted[entry], surprise = plan, 1.0
+        if has_finished := surprise is None:
+            budgeting.clock.charge(plan.trial_seconds, seconds := time.monotonic() - start)
+        else:
+            budgeting.clock.charge(seconds := time.monotonic() - start)
+        entry.seconds += seconds
+        if self.mix:  # The very first trial also pays for imports.
+            budgeting.correct(entry.candidate.tier, surprise or seconds / plan.trial_seconds)
+        _logger.debug("%s: %.1f s, estimated at %.1f.", entry.name, seconds, plan.trial_seconds)
+        return has_finished
 
     def _make_trial(self, entry: Entry, plan: Plan, allowance: float) -> None:
         """It is stopped at `allowance` times its estimate."""
@@ -233,15 +252,15 @@ class Race:
                 if self.mix and entry.final_seconds > spare + grace:
                     raise deadline.OutOfTime
                 with deadline.limited_to(spare + grace if self.mix else math.inf):
-                    self.trials.final_model(entry.config, entry.rows)
+                    self.trials.train_final_model(entry.config, entry.rows)
             except deadline.OutOfTime:
                 self._set_back(
                     entry, Standing.DROPPED, "No time was left to train it on all the sources."
                 )
                 self.note(entry)
                 return self._choose() if self.standing() else None
-            entry.seconds += time.monotonic() - start
-            self.budgeting.clock.charge(entry.final_seconds)
+            entry.seconds += (seconds := time.monotonic() - start)
+            self.budgeting.clock.charge(entry.final_seconds, seconds)
         self.publish(mix, finalists, rows)
         self.mix = mix
         self._trained |= {entry: dataclasses.replace(entry) for entry in mix.members}

@@ -7,12 +7,13 @@ from typing import Any
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config, flatten
-from mscl_jax.core.errors import require, unknown
+from mscl_jax.core.errors import UserError, require, unknown
 from mscl_jax.models.cards import METRIC_WORDS
 
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|h)(?:ec|in)? ?")
-LEAST_SECONDS = 10
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([mgt])(i?)b?")
+LEAST_SECONDS, _LEAST_BYTES = 10, 1e9
 # A race chooses the other settings itself, and holds out rows in its own way.
 _USERS_SECTIONS = ("seed", "data.", "cloze.")
 _TAKEN = ("data.fold", "data.validation_domain", "data.validation_size")
@@ -32,6 +33,17 @@ def parse_budget(budget: str | float) -> float:
     return float(budget)
 
 
+def parse_memory(size: str | float | None) -> float | None:
+    """Bytes, from a number of them or from words such as 6GB and 1500MB."""
+    if isinstance(size, str):
+        found = _SIZE.fullmatch(size.strip().lower())
+        if not found:
+            raise UserError(f"Write the memory with its unit, as in 6GB, and not as {size!r}.")
+        size = float(found[1]) * (1024 if found[3] else 1000) ** (2 + "mgt".index(found[2]))
+    require(size is None or size >= _LEAST_BYTES, "A race needs 1GB of memory or more.")
+    return size
+
+
 @dataclasses.dataclass(frozen=True)
 class RaceRequest:
     config: Config  # Names the data. Every built-in candidate starts from it.
@@ -39,6 +51,7 @@ class RaceRequest:
     metric: str = "auto"
     candidates: str = ""  # A sweep file, whose runs take the place of the built-in ones.
     max_prediction_ms: float = math.inf  # For each text, within a long file.
+    max_memory: float | None = None  # In bytes. By default, what is free.
     keeps_validation_fraction: bool = False  # The user gave it, so the race does not lower it.
 
     @classmethod

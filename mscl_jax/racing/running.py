@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mscl_jax.core import devices
+from mscl_jax.core import devices, memory
 from mscl_jax.core.errors import Stopped, require
 from mscl_jax.core.files import write_arrays
 from mscl_jax.core.hardware import Chip, Precision
@@ -26,6 +26,7 @@ from mscl_jax.fitting.inputs import Inputs
 from mscl_jax.fitting.setup import Observer
 from mscl_jax.models.cards import Grouping
 from mscl_jax.models.evaluation import DomainScores, domain_scores
+from mscl_jax.models.loading import load_model
 from mscl_jax.networks.tasks.choosing import task_for
 from mscl_jax.racing import candidates, folder
 from mscl_jax.racing.budgeting import Budgeting
@@ -143,9 +144,10 @@ class _Session:
             devices.data_mesh(),
             len(splits.targets) + len(splits.source_test),
             request.max_prediction_ms,
+            request.max_memory or memory.usable_bytes(),
         )
         trials = Trials(sources, workdir / folder.TRIALS, observer)
-        judge = Judge(sources, request.metric, budgeting.is_fast_enough)
+        judge = Judge(sources, request.metric, budgeting.can_serve)
         self._race = Race(
             entries, trials, budgeting, judge, self._publish, self._note, observer.announce
         )
@@ -212,7 +214,7 @@ class _Session:
         winner = Winner.of(mix, finalists, rows, self._race.judge, self._race.trials)
         (self._workdir / "results.json").unlink(missing_ok=True)  # It would describe another model.
         run_folder.write_model(self._workdir, winner.model)
-        self._winner = winner
+        self._winner = winner.without_weights()  # They would take room from every later trial.
         self._clock.charge(speeds.storing_seconds([entry.speed for entry in mix.members]))
 
     def _score_held_out(self) -> tuple[ByDomain, ByDomain]:
@@ -233,7 +235,7 @@ class _Session:
             self._notes.append(
                 f"To save time, the targets were scored with --precision={precision}."
             )
-        model = winner.model.on(self._race.budgeting.mesh, precision)
+        model = load_model(self._workdir).on(self._race.budgeting.mesh, precision)
         rows, answers = answer_in_time(model, targets.texts, left + _OVERRUN * clock.budget)
         is_target = rows < len(splits.targets)
         write_arrays(

@@ -15,7 +15,7 @@ from mscl_jax.config.root import Config, flatten
 from mscl_jax.core import devices
 from mscl_jax.core.errors import DamagedCheckpoint, UserError
 from mscl_jax.core.files import read_arrays, read_json, write_arrays, write_json
-from mscl_jax.core.process import bound_compiled_programs
+from mscl_jax.core.process import bound_compiled_programs, release_freed_memory
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.splits import make_splits
 from mscl_jax.fitting import frozen_encoder
@@ -108,14 +108,15 @@ class Trials:
                 self._whole.add(place)
         return place in self._whole
 
-    def final_model(self, config: Config, rows: int) -> StoredModel:
+    def train_final_model(self, config: Config, rows: int) -> None:
         place = self.place(config, share := Share(rows))
-        if not self.has_final_model(config, rows):
-            fitter, model = self._fit(config, share, place)
-            fitter.completed(model).save(place / "model")
-            shutil.rmtree(place / "checkpoints", ignore_errors=True)
-            self._whole.add(place)
-        return load_model(place)
+        fitter, model = self._fit(config, share, place)
+        fitter.completed(model).save(place / "model")
+        shutil.rmtree(place / "checkpoints", ignore_errors=True)
+        self._whole.add(place)
+
+    def final_model(self, config: Config, rows: int) -> StoredModel:
+        return load_model(self.place(config, Share(rows)))
 
     def drop_large_files(self, kept: set[Path]) -> None:
         for place in set(self._folder.glob("*")) - kept:
@@ -124,6 +125,7 @@ class Trials:
 
     def _fit(self, config: Config, share: Share, place: Path) -> tuple[Fitter, StoredModel]:
         bound_compiled_programs()
+        release_freed_memory()  # The last fit's, which is too scattered for this one to reuse.
         stored = self._stored[share].get(place.name)
         if not stored:
             write_json(
@@ -157,6 +159,10 @@ class Trials:
         }
         division = DataConfig(validation_size=_VALIDATED_ROWS, **kept)
         splits = make_splits(rows, division, version=rules.split_version).unseen()
-        setup = Setup.of(config, devices.data_mesh())
-        setup = dataclasses.replace(setup, observer=self._observer, narrows_head=rules.narrows_head)
+        setup = dataclasses.replace(
+            Setup.of(config, devices.data_mesh()),
+            observer=self._observer,
+            narrows_head=rules.narrows_head,
+            saves_last_step=False,
+        )
         return prepare(setup, Material.of(config, checked_method(config), splits), self.inputs)

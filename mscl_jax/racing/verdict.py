@@ -100,6 +100,10 @@ class Winner:
     def model(self) -> StoredModel:
         return self.fitted.bundle
 
+    def without_weights(self) -> "Winner":
+        fitted = dataclasses.replace(self.fitted, bundle=self.model.without_weights())
+        return dataclasses.replace(self, fitted=fitted)
+
     @property
     def chosen(self) -> Chosen:
         members = [

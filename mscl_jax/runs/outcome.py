@@ -2,7 +2,7 @@
 
 import logging
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from mscl_jax.config.root import Config
@@ -22,9 +22,8 @@ def warn_of_failure(
     constant = np.tile(task.commonest_logits(splits.train.labels), (len(labels), 1))
     majority = metric_of(task.score(labels, task.log_probabilities(constant)), metric)
     selected = metric_of(results["validation"], metric)
-    ignorant = float(
-        task.row_losses(jnp.zeros_like(constant[:1]), task.encode(labels[:1]), None)[0]
-    )
+    no_opinion = np.zeros_like(constant[:1])
+    ignorant = jax.jit(task.row_losses)(no_opinion, task.encode(labels[:1]), None).item()
 
     has_collapsed = last.get(f"validation/{metric}", selected) <= majority < selected
     if last.get("loss/cross_entropy", 0) > _DIVERGED * ignorant or has_collapsed:

@@ -192,7 +192,7 @@ def test_a_dry_run_checks_and_estimates_and_writes_nothing(
         return int(re.search(r"roughly (\d+) hours, downloads aside", capsys.readouterr().out)[1])
 
     # At a millisecond a token, 16 million texts and 4.2 forward passes' time for a step.
-    monkeypatch.setattr("mscl_jax.fitting.speeds._token_seconds", lambda *_: 1e-3)
+    monkeypatch.setattr("mscl_jax.fitting.speeds._probe_seconds", lambda *_: (1e-3, 0.1))
     tokens = np.mean([len(text.split()) + 2 for text, *_ in helpers.toy_rows()])
     whole = hours({})
     assert whole == pytest.approx(16e6 * tokens * 1e-3 * 4.2 / 3600, rel=0.2)

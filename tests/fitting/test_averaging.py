@@ -63,6 +63,7 @@ def test_swad_averages_every_step_of_the_valley(devices, encoder_flags, tmp_path
     settings = {"averaging.kind": "swad", "averaging.end_patience": 2, "averaging.tolerance": 1.1}
     settings |= {"train.shard_parameters": devices > 1}
     monkeypatch.setattr("mscl_jax.runs.running.data_mesh", lambda: data_mesh(devices))
+    monkeypatch.setattr("mscl_jax.fitting.training.loop._SMALL_STATE_BYTES", 0)  # So it saves.
     folder = helpers.assert_resumes_exactly(flags | settings, tmp_path, stop_at=27)
 
     losses = [row["validation/loss"] for row in helpers.logged(folder) if "validation/loss" in row]

@@ -1,13 +1,20 @@
 """Gradient caching, rematerialisation and sharding change what is stored, not what is learnt."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 
+from mscl_jax.core.devices import data_mesh, put_weights
+from mscl_jax.core.hardware import Chip
+from mscl_jax.core.types import Prediction
+from mscl_jax.fitting.frozen_encoder import cached
 from mscl_jax.fitting.training.forward import forward
 from mscl_jax.fitting.training.step import microbatch_loss
+from mscl_jax.models.forward_pass import Vectorizer
 from mscl_jax.networks.architectures import Single
 from tests import helpers
 from tests.helpers import assert_trees_close, make_trainer, microbatch, run_steps
@@ -106,6 +113,52 @@ def test_sharding_splits_the_state_and_keeps_the_losses(method, encoder, encoder
     whole = encoder_flags[encoder] | {"method": method, "encoder.dropout": 0}
     state, losses = run_steps(make_trainer(whole | {"train.shard_parameters": True}, 4), 6)
     np.testing.assert_allclose(losses, run_steps(make_trainer(whole), 6)[1], atol=1e-5, rtol=0)
-    leaves = jax.tree.leaves([state.params, state.optimizer_state])
-    on_one_device = sum(leaf.addressable_shards[0].data.size for leaf in leaves)
-    assert on_one_device < 0.3 * sum(leaf.size for leaf in leaves)
+    assert share_on_one_device([state.params, state.optimizer_state]) < 0.3
+
+
+def share_on_one_device(tree):
+    leaves = jax.tree.leaves(tree)
+    return sum(leaf.addressable_shards[0].data.size for leaf in leaves) / sum(
+        x.size for x in leaves
+    )
+
+
+def test_loading_and_predicting_copy_no_whole_model_to_a_device(encoder_flags, monkeypatch):
+    trainer = make_trainer(encoder_flags["transformer"] | {"train.shard_parameters": True}, 4)
+    loaded, mesh = [], trainer.setup.mesh
+    monkeypatch.setattr(
+        "mscl_jax.fitting.training.trainer.put_weights",
+        lambda *given: loaded.append(share_on_one_device(put := put_weights(*given))) or put,
+    )
+    bundle = trainer.bundle(trainer.initial_state().final_params)
+    monkeypatch.setattr("mscl_jax.models.bundle.is_too_large_to_copy", lambda _, m: m.size > 1)
+    split, whole = (bundle.on_host().on(either) for either in [mesh, data_mesh(1)])
+    assert max(*loaded, *map(share_on_one_device, [bundle.params, split.params])) < 0.35
+    texts = [row[0] for row in helpers.toy_rows()]
+    np.testing.assert_allclose(*(b.predict(texts).features for b in [split, whole]), atol=1e-5)
+
+    source, compute = trainer.encoder, trainer.setup.prediction_compute
+    readers = Vectorizer(source, compute, mesh, True), Vectorizer(source, compute, data_mesh(1))
+    np.testing.assert_allclose(
+        *(read(source.tokenizer.encode(texts)) for read in readers), atol=1e-5
+    )
+    assert share_on_one_device(readers[0]._params) < 0.35
+
+
+def test_frozen_reading_fills_every_chip(encoder_flags, monkeypatch):
+    trainer = make_trainer(encoder_flags["transformer"], 8)
+    monkeypatch.setattr(Chip, "of", lambda _: Chip("tpu"))
+    batches = []
+
+    def noting(model, mesh, params, tokens):
+        batches.append(np.asarray(tokens.lengths).sum(axis=1))
+        rows = tokens.lengths.size
+        return Prediction(np.zeros((1, rows, 1)), np.zeros((rows, model.encoder_spec.vector_size)))
+
+    monkeypatch.setattr("mscl_jax.models.forward_pass._predict", noting)
+    monkeypatch.setattr("mscl_jax.fitting.vector_cache.VectorCache._save", lambda *_: None)
+    words = ["great", "poor", "fine", "awful", "very", "was", "it", "my"]
+    cached(trainer.encoder, trainer.setup).vectors_of(
+        map(" ".join, itertools.product(words, repeat=5))
+    )
+    assert np.mean(np.array(batches) > 0) > 0.9

@@ -7,12 +7,13 @@ import time
 import pytest
 
 from mscl_jax.core.hardware import Chip
-from mscl_jax.fitting.training import checkpoints, monitor, pauses, selection
+from mscl_jax.fitting.training import checkpoints, loop, monitor, pauses, selection
 from tests import helpers
 
 
 @pytest.fixture
-def flags(tiny_flags):
+def flags(tiny_flags, monkeypatch):
+    monkeypatch.setattr(loop, "_SMALL_STATE_BYTES", 0)
     return tiny_flags | {"train.checkpoint_every": 0, "train.eval_every": 2}
 
 
@@ -35,15 +36,18 @@ def written(monkeypatch):
     return steps
 
 
-def test_by_default_only_selected_steps_and_the_last_are_written(flags, written, tmp_path):
+def test_of_a_large_model_only_selected_steps_and_the_last_are_written(flags, written, tmp_path):
     assert helpers.train(tmp_path, flags) == 0
     assert (written, helpers.saved_steps(tmp_path)) == ([2, 4, 12], [4, 12])
 
 
-def test_an_accelerator_writes_a_selected_step_only_if_it_stays_so(
-    flags, written, tmp_path, monkeypatch
+@pytest.mark.parametrize(
+    "change", [(Chip, "of", lambda _: Chip("gpu", 6.0)), (loop, "_SMALL_STATE_BYTES", 1e9)]
+)
+def test_with_room_to_hold_it_a_selected_step_is_written_only_if_it_stays_so(
+    change, flags, written, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(Chip, "of", lambda _: Chip("gpu", 6.0))
+    monkeypatch.setattr(*change)
     assert helpers.train(tmp_path / "held", flags) == 0
     assert (written, helpers.saved_steps(tmp_path / "held")) == ([4, 12], [4, 12])
     assert helpers.train(tmp_path / "eager", flags | {"train.checkpoint_every": 100}) == 0

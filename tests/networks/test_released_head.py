@@ -115,7 +115,7 @@ def test_it_starts_small_and_uniform_and_trains(encoder_flags, tmp_path):
         assert 0.019 < abs(layer["kernel"]).max() <= 0.02 and not layer["bias"].any()
         assert layer["kernel"].std() == pytest.approx(0.02 / 3**0.5, rel=0.1)
 
-    assert helpers.train(tmp_path / "run", flags) == 0
+    assert helpers.train(tmp_path / "run", flags | {"train.gradient_ratios": True}) == 0
     helpers.assert_predicts_its_target_loss(
         tmp_path / "run", flags["data.path"], tmp_path / "o.csv"
     )

@@ -177,7 +177,7 @@ def test_what_cannot_fit_is_skipped_and_what_overruns_is_stopped(
 
 
 def test_a_limit_on_prediction_time_rules_out_a_slow_candidate(data, field, tmp_path, monkeypatch):
-    monkeypatch.setattr(speeds, "_token_seconds", lambda *_: 0.01)
+    monkeypatch.setattr(speeds, "_probe_seconds", lambda *_: (0.01, 0.1))
     assert auto(data, tmp_path, field, "--max-prediction-ms=20") == 0
     assert "over the limit" in helpers.results(tmp_path)["candidates"][1]["reason"]
 

@@ -33,5 +33,5 @@ def estimate_run(setup: Setup, data: PreparedData) -> float:
         read += rows + len(splits.validation)
     else:
         read += max(validations, 1) * len(splits.validation)
-    fitting = fitter.seconds(setup, speed, rows, len(task.labels))
+    fitting = fitter.seconds(setup, speed, rows, len(task.labels)) + fitter.compiling_seconds(speed)
     return fitting + speeds.reading_seconds(speed, read, is_fastest=False)

@@ -6,21 +6,22 @@ import dataclasses
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import optax
-from orbax.checkpoint import v1 as ocp
 
 from mscl_jax.core import hosts
-from mscl_jax.core.devices import to_host
+from mscl_jax.core.devices import of_each_array, to_host
 from mscl_jax.core.errors import DamagedCheckpoint, RunError, require
 from mscl_jax.core.storage import Location, is_remote
-from mscl_jax.core.types import PyTree
+from mscl_jax.core.types import Array, PyTree
 from mscl_jax.fitting.training.sharding import shardings_of
 from mscl_jax.fitting.training.state import TrainState
 from mscl_jax.models.evaluation import OverallScores
+
+if TYPE_CHECKING:  # It is slow to import, and a short run needs it only at its end.
+    from orbax.checkpoint import v1 as ocp
 
 FORMAT_VERSION = 3
 _logger = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ class Checkpoints:
         path = self._folder / str(step)
         restored = hosts.on_every_host(lambda: self._load(path))
         state, record = restored["state"], restored["record"]
-        if int(_checksum(state)) != record["checksum"]:
+        if _checksum(state) != record["checksum"]:
             raise self._unreadable(path, "its values fail their checksum")
         return state, Progress(**record["progress"])
 
@@ -106,7 +107,7 @@ class Checkpoints:
     def _contents(self, state: TrainState, progress: Progress) -> dict[str, Any]:
         record = {
             "format_version": FORMAT_VERSION,
-            "checksum": int(_checksum(state)),
+            "checksum": _checksum(state),
             "progress": dataclasses.asdict(progress),
             "table": self._table_digest,
         }
@@ -115,6 +116,8 @@ class Checkpoints:
     def _write(
         self, step: int, contents: dict[str, Any], needed: set[int], is_last: bool = False
     ) -> None:
+        from orbax.checkpoint import v1 as ocp
+
         with self._explaining_failure():
             self._writer = self._writer or ocp.training.Checkpointer(
                 self._folder,
@@ -124,7 +127,8 @@ class Checkpoints:
             )
             self._writer.wait()
             self._keep.steps = needed if is_last else needed | self._fallback
-            self._writer.save_checkpointables_async(step, contents, force=True)
+            with _without_advice_on_waiting():
+                self._writer.save_checkpointables_async(step, contents, force=True)
         self._fallback = needed
 
     def wait(self) -> None:
@@ -147,6 +151,8 @@ class Checkpoints:
         return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
 
     def _load(self, path: Location) -> dict[str, Any]:
+        from orbax.checkpoint import v1 as ocp
+
         # Alone, so that a host that fails leaves none waiting at Orbax's barrier. On a TPU pod
         # its numbering of the hosts may differ from JAX's.
         context = _context()
@@ -226,13 +232,30 @@ def _as_stored(state: TrainState) -> dict[str, Any]:
     return {name: part for name, part in parts.items() if name != "fixed" or part is not None}
 
 
-def _context() -> ocp.Context:
-    """Left to itself, Orbax would store each number of the record as an array."""
+def _context() -> "ocp.Context":
+    from orbax.checkpoint import v1 as ocp
+
     context, registry = ocp.Context(), ocp.handlers.local_registry()
+    context.array.saving.use_compression = False  # Weights hardly shrink, and it takes long.
+    # Left to itself, Orbax would store each number of the record as an array.
     context.checkpointables.registry = registry.add(
         ocp.handlers.JsonHandler, checkpointable_name="record"
     )
     return context
+
+
+@contextlib.contextmanager
+def _without_advice_on_waiting() -> Iterator[None]:
+    """Orbax warns of any wait for a save, and ours are on purpose."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return not str(record.msg).startswith("Waiting for previous save")
+
+    logging.getLogger("absl").addFilter(is_news)
+    try:
+        yield
+    finally:
+        logging.getLogger("absl").removeFilter(is_news)
 
 
 def _first_line(error: BaseException) -> str:
@@ -242,12 +265,10 @@ def _first_line(error: BaseException) -> str:
     return str(error).partition("\n")[0].partition(" [source")[0].rstrip(".") or repr(error)
 
 
-@jax.jit
-def _checksum(state: TrainState) -> jax.Array:
+def _checksum(state: TrainState) -> int:
     """The wrapping sum of every value's bits, which no sharding changes."""
-    total = jnp.uint32(0)
-    for leaf in jax.tree.leaves(state):
-        if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-            leaf = jax.random.key_data(leaf)
-        total += leaf.view(f"uint{8 * min(leaf.dtype.itemsize, 4)}").sum(dtype=jnp.uint32)
-    return total
+    return sum(of_each_array(_summed_bits, state)) % 2**32
+
+
+def _summed_bits(values: Array) -> Array:
+    return values.view(f"uint{8 * min(values.dtype.itemsize, 4)}").sum(dtype="uint32")

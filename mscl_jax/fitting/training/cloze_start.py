@@ -28,7 +28,8 @@ def starting_classifier(
     if encoder.vectors_of:
         vectors = encoder.vectors_of(sample.texts)
     else:
-        vectorize = Vectorizer(encoder, setup.prediction_compute, setup.mesh)
+        is_split = config.train.shard_parameters
+        vectorize = Vectorizer(encoder, setup.prediction_compute, setup.mesh, is_split)
         vectors = vectorize(encoder.tokenizer.encode(sample.texts))
     scores = vectors @ dense["kernel"]
     # What a text adds to all the words says nothing of a choice among them.

@@ -12,9 +12,9 @@ from typing import Any
 import jax
 import numpy as np
 from flax import traverse_util
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding
 
-from mscl_jax.core.devices import put, replicated
+from mscl_jax.core.devices import put, replicated, weight_sharding
 from mscl_jax.core.types import Batch, PyTree
 from mscl_jax.data.packing import round_up
 from mscl_jax.encoders.base import EncoderSource
@@ -60,7 +60,7 @@ class CompactTable:
         params[self.spec.table_path] = np.pad(table[self.rows], [spare, (0, 0)], constant_values=1)
         return traverse_util.unflatten_dict(params)
 
-    def put_back(self, params: PyTree, mesh: Mesh) -> PyTree:
+    def put_back(self, params: PyTree, mesh: Mesh, is_split: bool = False) -> PyTree:
         """A model's parameters, with a whole table for each of its encoders."""
         if not self._pretrained.size:  # The run was resumed.
             self.load_params()
@@ -70,7 +70,8 @@ class CompactTable:
                 return values
             tiled = np.broadcast_to(self._pretrained, values.shape[:-2] + self._pretrained.shape)
             rows = put(self.rows.astype(np.int32), replicated(mesh))
-            return _writer(mesh)(put(tiled, replicated(mesh), may_alias=False), rows, values)
+            sharding = weight_sharding(mesh, tiled.shape, is_split)
+            return _writer(sharding)(put(tiled, sharding, may_alias=False), rows, values)
 
         return traverse_util.path_aware_map(whole, params)
 
@@ -84,9 +85,9 @@ def _on_disk(table: np.ndarray) -> np.ndarray:
 
 
 @functools.cache
-def _writer(mesh: Mesh) -> jax.stages.Wrapped:
+def _writer(sharding: NamedSharding) -> jax.stages.Wrapped:
     def write(table: jax.Array, rows: jax.Array, compact: jax.Array) -> jax.Array:
         decayed = table * compact[..., -1:, :]
         return decayed.at[..., rows, :].set(compact[..., : len(rows), :], unique_indices=True)
 
-    return jax.jit(write, out_shardings=replicated(mesh), donate_argnums=0)
+    return jax.jit(write, out_shardings=sharding, donate_argnums=0)

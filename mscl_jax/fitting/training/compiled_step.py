@@ -7,12 +7,15 @@ import jax
 from jax.sharding import Mesh
 
 from mscl_jax.core.devices import program_bytes, replicated, split_along
+from mscl_jax.core.imports import importing_meanwhile
 from mscl_jax.core.process import release_freed_memory
 from mscl_jax.core.types import Batch, Metrics
 from mscl_jax.fitting.training import step
 from mscl_jax.fitting.training.learner import Learner
 from mscl_jax.fitting.training.sharding import abstract_state, shardings_of
 from mscl_jax.fitting.training.state import TrainState
+
+_NEEDED_LATER = ["scipy.optimize", "orbax.checkpoint.v1"]  # To calibrate, and to save.
 
 
 class CompiledStep:
@@ -36,7 +39,9 @@ class CompiledStep:
             out_shardings=(state, whole),
             donate_argnums=1,
         )
-        return jitted.lower(learner, self.abstract_state, batches).compile()
+        lowered = jitted.lower(learner, self.abstract_state, batches)
+        with importing_meanwhile(_NEEDED_LATER):
+            return lowered.compile()
 
     def __call__(
         self, learner: Learner, state: TrainState, batches: Batch

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import jax
 
-from mscl_jax.core import deadline, hosts
+from mscl_jax.core import deadline, hosts, memory
+from mscl_jax.core.devices import tree_bytes
 from mscl_jax.core.errors import Stopped
 from mscl_jax.core.process import release_freed_memory
 from mscl_jax.core.storage import Location
@@ -19,6 +20,9 @@ from mscl_jax.fitting.training.selection import selection_rule
 from mscl_jax.fitting.training.state import TrainState
 from mscl_jax.fitting.training.trainer import Trainer
 from mscl_jax.models.evaluation import OverallScores
+
+_LONG_RUN_STEPS = 200  # Beside fewer, compiling the gradient ratios would take a felt share.
+_SMALL_STATE_BYTES = 2**28
 
 # From the model's parameters and the objectives' states, to scores and more to log.
 Validate = Callable[[PyTree, PyTree], tuple[OverallScores, dict[str, float]]]
@@ -62,12 +66,16 @@ def _train(
     @setup.stopwatch.timing("validation")
     def validated(step: int, state: TrainState) -> tuple[TrainState, dict[str, float]]:
         scores, measured = validate(rule.validated_params(state), state.objective_states)
-        measured |= gradient_ratios(trainer, state, step)
+        if config.gradient_ratios or total >= _LONG_RUN_STEPS:
+            measured |= gradient_ratios(trainer, state, step)
         measured |= {f"validation/{k}": v for k, v in scores.items() if type(v) is float}
         # A penalty's warm-up would win on the sources, by the very features it forbids.
         if step > trainer.last_restart:
             state = rule.note(progress, step, scores, state)
         return state, measured
+
+    # A better step may soon come, so a selected one waits in memory. A CPU has little to spare.
+    can_hold = setup.chip.is_accelerator or tree_bytes(state) < _SMALL_STATE_BYTES
 
     def is_exhausted(step: int) -> bool:
         waited = (step - progress.selected_step) // eval_every if progress.selected_step else 0
@@ -84,6 +92,7 @@ def _train(
 
         for step in range(start + 1, (start if is_exhausted(start) else total) + 1):
             deadline.check()
+            memory.check()
             state, metrics = trainer.step(state, step - 1)
             monitor.queue(step, metrics)
             pause = pauses.poll(metrics["loss"])
@@ -101,8 +110,9 @@ def _train(
             release_freed_memory()
             is_selected = progress.selected_step == step
             is_last = step == total or is_exhausted(step)
-            # An accelerator is soon at a better step. A CPU is not, and has no memory to spare.
-            if is_selected and setup.chip.is_accelerator and not is_due:
+            if is_selected and step == total and not (setup.saves_last_step or pause):
+                break
+            if is_selected and can_hold and not is_due:
                 checkpoints.hold(step, state, progress)
             elif is_selected or is_due or is_last:
                 if log:

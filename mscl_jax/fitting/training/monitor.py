@@ -8,10 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 
+from mscl_jax.core.devices import of_each_array
 from mscl_jax.core.errors import RunError
-from mscl_jax.core.types import Metrics, PyTree
+from mscl_jax.core.types import Array, Metrics, PyTree
 from mscl_jax.data.packing import PADDING_ROW
 from mscl_jax.fitting.setup import Report
 from mscl_jax.fitting.training.metrics_log import MetricsLog
@@ -70,7 +70,7 @@ class Monitor:
             self.record(self._read_oldest())
         step = self._read_oldest()
         # A finite loss says nothing of the update that followed it.
-        if not _is_finite(params):
+        if not all(of_each_array(_is_finite, params)):
             raise _diverged("a weight", step)
 
     def record(self, step: int, measured: dict[str, float] | None = None) -> None:
@@ -118,9 +118,8 @@ def _checked(values: dict[str, float], step: int) -> dict[str, float]:
     return values
 
 
-@jax.jit
-def _is_finite(params: PyTree) -> jax.Array:
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(params)]).all()
+def _is_finite(values: Array) -> Array:
+    return values.__array_namespace__().isfinite(values).all()
 
 
 def _diverged(what: str, step: int) -> RunError:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from mscl_jax.core.devices import put, replicated, split_along
+from mscl_jax.core.devices import put, put_weights, replicated, split_along
 from mscl_jax.core.types import Batch, Metrics, PyTree, Unlabelled
 from mscl_jax.data.batches import Batches
 from mscl_jax.data.examples import Examples
@@ -104,8 +104,9 @@ class Trainer:
             head = model.place_classifier(dense)
         if self.encoder.load_rest:
             head = self.encoder.load_rest(model)
-        params = (self.table or self.encoder).load_params()
-        return initialize(self.learner, *put((params, head), replicated(self.setup.mesh)))
+        mesh, is_split = self.setup.mesh, self.setup.config.train.shard_parameters
+        given = put_weights(((self.table or self.encoder).load_params(), head), mesh, is_split)
+        return initialize(self.learner, *given)
 
     def step(self, state: TrainState, step: int) -> tuple[TrainState, Metrics]:
         """Starts update number `step`, counted from 0, without waiting. Consumes `state`."""
@@ -125,7 +126,7 @@ class Trainer:
         model, params = self.learner.model.clone(encoder_spec=self.encoder.spec), folded(params)
         return bundle_of(
             model.computing(dataclasses.replace(setup.prediction_compute, batch_sharding=sharding)),
-            self.table.put_back(params, setup.mesh) if self.table else params,
+            self.table.put_back(params, setup.mesh, sharding is not None) if self.table else params,
             self.encoder,
         )
 

@@ -72,7 +72,7 @@ def _configs(
     grid: dict[str, Any], replaced: Axes, path: Path, inputs: SharedInputs
 ) -> Iterator[tuple[Config, Method]]:
     axes = {k: list(v) if isinstance(v, list | tuple | range) else [v] for k, v in grid.items()}
-    axes |= replaced
+    axes = {"train.gradient_ratios": [True]} | axes | replaced  # A report has a table of them.
     for field, values in axes.items():
         require(bool(values), f"{path} gives no values for {field}.")
 
