@@ -263,6 +263,11 @@ class _Session:
         assert winner
         sources, metric, model = race.judge.sources, self._request.metric, winner.model
         estimate, scores = winner.forecast(race.judge)
+        if (learnt := max(entry.rows for entry in winner.mix.members)) < len(sources.rows):
+            self._notes.append(
+                f"The model learnt from {learnt} of the {len(sources.rows)} source rows. More "
+                "would need a larger budget, or more memory."
+            )
         users = [entry for entry in race.entries if not entry.candidate.is_built_in]
         if users and winner.mix.members[0].candidate.is_built_in:
             self._notes.append("None of your candidates finished, so the model is TF-IDF.")
@@ -290,7 +295,7 @@ class _Session:
             "seen_texts": seen_texts,
             "selected_step": 0,
             "total_steps": 0,
-            "train_size": max(entry.rows for entry in winner.mix.members),
+            "train_size": learnt,
             "temperature": model.temperature,
             "saw_target_text": False,
             "budget_seconds": self._request.budget,

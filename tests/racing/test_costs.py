@@ -115,14 +115,16 @@ def test_a_run_that_passes_the_limit_is_stopped_between_steps(tiny_flags, tmp_pa
         helpers.train(tmp_path, tiny_flags)
 
 
-def test_the_command_skips_what_its_memory_cannot_hold(masked_bert, reviews, tmp_path, monkeypatch):
+def test_the_command_skips_what_its_memory_cannot_hold(masked_bert, tmp_path, monkeypatch):
+    reviews = helpers.write_csv(tmp_path / "data.csv", helpers.toy_rows(100))
     frozen = {"config": "custom", "encoder.name": str(masked_bert), "encoder.max_length": 16}
     frozen |= {"encoder.tail_length": 0, "train.tuning": "frozen"}
     (tmp_path / "field.py").write_text(f"def get_sweep():\n    return {frozen}\n")
     monkeypatch.setattr(memory, "resident_bytes", lambda: 9e8)
     flags = f"--input={reviews}", f"--workdir={tmp_path / 'race'}", "--max-memory=1GB"
     assert helpers.command("auto", *flags, f"--candidates={tmp_path / 'field.py'}") == 0
-    first, second = helpers.results(tmp_path / "race")["candidates"]
+    first, second = (results := helpers.results(tmp_path / "race"))["candidates"]
+    assert "from 256 of the 400 source rows" in " ".join(results["notes"])
     assert first["status"] == "chosen" and "more memory" in second["reason"]
 
 
