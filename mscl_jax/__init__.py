@@ -11,7 +11,7 @@ from mscl_jax.core.errors import UserError
 from mscl_jax.core.task_spec import TaskSpec
 
 if TYPE_CHECKING:
-    from mscl_jax.api import auto, fit
+    from mscl_jax.api import auto, fit, update
     from mscl_jax.config.root import Config
     from mscl_jax.core.types import Batch, Outputs
     from mscl_jax.model import Model, load
@@ -30,10 +30,11 @@ __all__ = [
     "auto",
     "fit",
     "load",
+    "update",
 ]
 # Each is imported on first use, so that an exported model is served without JAX.
 _HOMES = {
-    "api": ["auto", "fit"],
+    "api": ["auto", "fit", "update"],
     "networks.heads": ["Head"],
     "config.root": ["Config"],
     "encoders": ["encoders"],

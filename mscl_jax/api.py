@@ -6,19 +6,21 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
 from mscl_jax.core.errors import Stopped, require
-from mscl_jax.core.files import read_json
+from mscl_jax.core.files import read_json, require_vacant
 from mscl_jax.core.storage import locate
 from mscl_jax.data.examples import Examples
 from mscl_jax.fitting.inputs import GivenExamples, Inputs
-from mscl_jax.model import Model
+from mscl_jax.model import Model, load
+from mscl_jax.models.input_tables import InputRows, data_config, read_old_rows
 from mscl_jax.models.loading import load_model
+from mscl_jax.reading.descriptions import read_descriptions
 from mscl_jax.reading.labelled import labelled_examples
 from mscl_jax.reading.layouts.file_names import ONLY_DOMAIN
 from mscl_jax.reading.python_values import table_of
@@ -113,6 +115,48 @@ def auto(
         for note in results["notes"]:
             logging.getLogger(__name__).warning(note)
         return Model(load_model(folder), results)
+
+
+def update(
+    model: Model | str | os.PathLike[str],
+    data: Any = None,
+    *,
+    old_data: Any = None,
+    descriptions: Mapping[str, str] | str | os.PathLike[str] | None = None,
+    workdir: str | os.PathLike[str] | None = None,
+) -> Model:
+    """Teaches a model new rows or labels. It keeps its answers unless the new ones are better.
+
+    Args:
+        model: A model of any kind, or its folder.
+        data: The new labelled rows: a DataFrame, a dict of columns or a table's path.
+        old_data: What the model was trained on, so that it can be fitted again.
+        descriptions: A sentence for each new label, or a table with `label` and `description`.
+        workdir: A new or empty folder for the model. By default nothing is kept.
+
+    Example:
+        ```python
+        model = mscl_jax.update("runs/reviews", labelled, old_data="reviews.csv")
+        print(model.results["before"]["macro_f1"], model.results["after"]["macro_f1"])
+        ```
+    """
+    from mscl_jax.updating import updates
+
+    if folder := Path(workdir).expanduser().resolve() if workdir else None:
+        require_vacant(folder)
+    model, old = model if isinstance(model, Model) else load(model), Examples.of([])
+    given = InputRows(old) if data is None else model._rows(data)
+    if isinstance(old_data, str | os.PathLike):
+        old = read_old_rows(model._bundle, os.fspath(old_data))
+    elif old_data is not None:
+        old = examples_of(old_data, Config(data=data_config(model._bundle)))
+    source = os.fspath(descriptions) if isinstance(descriptions, os.PathLike) else descriptions
+    updated, results = updates.update(model._bundle, given, old, read_descriptions(source or {}))
+    for note in results["notes"]:
+        logging.getLogger(__name__).warning(note)
+    if folder:
+        updates.save_update(updated, results, folder)
+    return Model(updated, results)
 
 
 def examples_of(data: Any, config: Config) -> Examples:

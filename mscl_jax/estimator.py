@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mscl_jax import api
 from mscl_jax.config.loading import FIELDS, configure
-from mscl_jax.config.root import Config
+from mscl_jax.config.root import Config, flatten
 from mscl_jax.core.errors import require, unknown
 from mscl_jax.core.process import share_gpus
 from mscl_jax.data.examples import Examples
@@ -18,13 +18,16 @@ from mscl_jax.data.names import tidy_name
 from mscl_jax.networks.tasks.single_label import SingleLabel
 from mscl_jax.reading.python_values import column_cells, frame_columns, pair_columns
 
+_WHOLE = ["config", "settings", "budget"]
+
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
     """A classifier for which every text given to `fit` is a source.
 
     Args:
-        config: As for `mscl_jax.fit`.
+        config: As for `mscl_jax.fit`; or `auto`, to let `mscl_jax.auto` find the model.
         settings: The same. `set_params` reaches each one, as `train__epochs` or `train.epochs`.
+        budget: For `auto`: how long each fit takes.
 
     Example:
         ```python
@@ -33,17 +36,20 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """
 
     def __init__(
-        self, config: Config | str = "custom", settings: dict[str, Any] | None = None
+        self,
+        config: Config | str = "custom",
+        settings: dict[str, Any] | None = None,
+        budget: str | float = "20m",
     ) -> None:
-        self.config, self.settings = config, settings
+        self.config, self.settings, self.budget = config, settings, budget
 
     def set_params(self, **params: Any) -> Self:
-        whole = {name: params.pop(name) for name in ["config", "settings"] if name in params}
+        whole = {name: params.pop(name) for name in _WHOLE if name in params}
         super().set_params(**whole)
         for name, value in params.items():
             field = name.removeprefix("settings__").replace("__", ".")
             if field not in [*FIELDS, "objectives"]:
-                raise unknown("parameter", field, ["config", "settings", *FIELDS])
+                raise unknown("parameter", field, [*_WHOLE, *FIELDS])
             self.settings = (self.settings or {}) | {field: value}  # Clones share the old dict.
         return self
 
@@ -61,9 +67,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             sample_weight: How much each text counts in training: a number that is 0 or more.
         """
         columns = [f"data.{name}_column" for name in ["text", "label", "domain", "split"]]
-        config = configure(
-            self.config, (self.settings or {}) | dict.fromkeys(["data.target", *columns], "")
-        )
+        settings = (self.settings or {}) | dict.fromkeys(["data.target", *columns], "")
+        config = configure(Config() if self.config == "auto" else self.config, settings)
         require(
             not (config.train.init_from or config.distil.teacher),
             "TextClassifier numbers its labels, so it cannot start from a model. Use mscl_jax.fit.",
@@ -79,11 +84,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         given = column_cells(y)
         examples = api.examples_of(data | {"label": given}, config)
         classes, labels = _classes(examples, given, getattr(y, "dtype", None))
+        if self.config == "auto":  # A race reads the labels' names.
+            self.model_ = self._fitted(config, data | {"label": given})
+            self.classes_, self._names = classes, labels
+            return self
         # Numbered, so that any kind of label comes back as it was given, in `classes_`' order.
         numbers = {label: f"{at:05}" for at, label in enumerate(labels)}
         self._number_labels(config, numbers)
         fitted = api.fit_examples(config, renamed(examples, numbers))
-        self.classes_ = classes
+        self.classes_, self._names = classes, labels
         results = _with_label_names(fitted.results, labels)
         named = fitted._bundle.with_task(fitted._bundle.task.renamed(labels))
         self.model_ = api.Model(named, results)
@@ -96,9 +105,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         config.data.multi_label = True
         if marks:
             y = [dict(zip(marks, row, strict=True)) for row in zip(*marks.values(), strict=True)]
-        self.model_ = api.fit_examples(config, api.examples_of(data | {"label": y}, config))
+        self.model_ = self._fitted(config, data | {"label": y})
         self.classes_ = np.array(list(marks or self.model_.labels))
+        self._names = tuple(map(tidy_name, self.classes_.tolist()))
         return self
+
+    def _fitted(self, config: Config, data: dict[str, Any]) -> api.Model:
+        if self.config != "auto":
+            return api.fit_examples(config, api.examples_of(data, config))
+        usual, ours = flatten(Config().to_json()), flatten(config.to_json())
+        settings = {name: value for name, value in ours.items() if value != usual[name]}
+        return api.auto(data, self.budget, settings=settings)
 
     def _number_labels(self, config: Config, numbers: dict[str, str]) -> None:
         """Replaces each label that the config names by that label's number."""
@@ -125,22 +142,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         probabilities = self.model_.predict_proba(X)
-        if not self.model_._bundle.task.is_multi_label:
-            return probabilities
         by_label = dict(zip(self.model_.labels, probabilities.T, strict=True))
         never = np.zeros(len(probabilities))  # For a column of `y` with no 1 in it.
-        return np.stack(
-            [by_label.get(tidy_name(name), never) for name in self.classes_.tolist()], 1
-        )
+        return np.stack([by_label.get(name, never) for name in self._names], 1)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each text's class; or, with several labels, a column of 0 and 1 for each class."""
         check_is_fitted(self)
         if not self.model_._bundle.task.is_multi_label:
             return self.classes_[SingleLabel.guess(self.predict_proba(X))]
-        names = list(map(tidy_name, self.classes_.tolist()))
-        marks = [[name in answer for name in names] for answer in self.model_.predict(X)]
-        return np.array(marks, int).reshape(-1, len(names))
+        marks = [[name in answer for name in self._names] for answer in self.model_.predict(X)]
+        return np.array(marks, int).reshape(-1, len(self._names))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

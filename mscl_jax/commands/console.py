@@ -18,7 +18,6 @@ from mscl_jax.core.storage import Location
 from mscl_jax.data.summary import Summary, describe_seen
 from mscl_jax.fitting.results import Results
 from mscl_jax.fitting.setup import Observer, Report
-from mscl_jax.models.evaluation import OverallScores
 from mscl_jax.networks.tasks.base import Scores, metric_of
 
 _SPEED_WINDOW_SECONDS = 600
@@ -107,7 +106,7 @@ def _widths(rows: list[list[str]]) -> list[int]:
     return [max(map(cell_len, column)) + _COLUMN_GAP for column in zip(*rows, strict=True)]
 
 
-def _table(names: list[str], numbers: list[str], rows: list[list[str]], width: int) -> Table:
+def table_of(names: list[str], numbers: list[str], rows: list[list[str]], width: int) -> Table:
     """With one line for each row: its first cell, a domain, gives way to the rest."""
     left = [Column(name, overflow="fold") for name in names]
     right = [Column(Text(name), justify="right", overflow="fold") for name in numbers]
@@ -125,7 +124,7 @@ def _shortened(name: str, room: int) -> str:
     return name if len(name) <= room else f"{name[:half]}…{name[-half:]}"
 
 
-def _headings(scores: Scores) -> dict[str, str]:
+def headings_of(scores: Scores) -> dict[str, str]:
     label = scores.get("positive_label")  # The first release did not store it.
     fits = label and len(label) <= _LONGEST_LABEL_HEADING
     headings = _SCORES
@@ -135,12 +134,12 @@ def _headings(scores: Scores) -> dict[str, str]:
     return headings | ({"positive_f1": f"F1 of {label}"} if fits else {})
 
 
-def _cells(scores: Scores, names: Iterable[str]) -> list[str]:
+def cells_of(scores: Scores, names: Iterable[str]) -> list[str]:
     values = [metric_of(scores, name) for name in names]
     return [str(scores["n"]), *("-" if value is None else f"{value:.1%}" for value in values)]
 
 
-def _largest(sizes: dict[str, Any]) -> list[str]:
+def largest_of(sizes: dict[str, Any]) -> list[str]:
     """As many domains as a screen holds, in their own order."""
     shown = set(sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_DOMAINS_SHOWN])
     return [name for name in sizes if name in shown]
@@ -156,7 +155,7 @@ def _label_counts(counts: dict[str, int]) -> str:
 def _print_summary(summary: Summary) -> None:
     console, domains = Console(stderr=True, highlight=False, markup=False), summary["domains"]
     sizes = {n: ("target" in e["parts"], sum(e["parts"].values())) for n, e in domains.items()}
-    shown = _largest(sizes)
+    shown = largest_of(sizes)
     console.print(_domain_table({name: domains[name] for name in shown}, console.width))
     labels: collections.Counter[str] = collections.Counter()
     for entry in domains.values():
@@ -184,7 +183,7 @@ def _domain_table(domains: dict[str, Any], width: int) -> Table:
     names, shown = ["domain", "labels"], rows([_label_counts(e["labels"]) for e in entries])
     if sum(_widths([[*names, *numbers], *shown])) > width:
         shown = rows([str(len(entry["labels"])) for entry in entries])
-    return _table(names, list(numbers), shown, width)
+    return table_of(names, list(numbers), shown, width)
 
 
 def _print_duplicates(summary: Summary, console: Console) -> None:
@@ -209,33 +208,6 @@ def _print_duplicates(summary: Summary, console: Console) -> None:
         console.print("A held-out copy of a text that the model learns from enters no score.")
 
 
-def print_scores(scores: OverallScores) -> None:
-    shown = _headings(scores) | (
-        {"coverage": "covered", "covered_accuracy": "their accuracy"}
-        if "coverage" in scores
-        else {}
-    )
-    console, domains = Console(), scores["domains"] if len(scores["domains"]) > 1 else {}
-    largest = _largest({name: part["n"] for name, part in domains.items()})
-    rows = [[domain, *_cells(domains[domain], shown)] for domain in largest]
-    rows += [
-        [f"{name} rows", *_cells(part, shown)] for name, part in scores.get("splits", {}).items()
-    ]
-    rows.append(["overall", *_cells(scores, shown)])
-    console.print(_table(["domain"], ["n", *shown.values()], rows, console.width))
-    console.print("ECE is the mean gap between its confidence and how often it is right.")
-    if len(largest) < len(domains):
-        console.print(f"These are the largest of {len(domains)} domains. --json gives them all.")
-    if count := scores.get("trained_on"):
-        console.print(
-            f"{count} more rows are left out, since the model has trained on their texts."
-        )
-    elif count is None:
-        console.print("Unchecked: if it has trained on these texts, the scores flatter it.")
-    if scores.get("saw_target_text"):
-        console.print("The model adapted to each domain first, so it saw target text.")
-
-
 def print_results(results: Results, title: str = "") -> None:
     if not results["validation"]["n"]:
         return print("The data has no labels, so nothing was scored. mscl evaluate scores a model.")
@@ -246,11 +218,11 @@ def print_results(results: Results, title: str = "") -> None:
     rows: list[list[str]] = []
 
     def add(domain: str, part: str, scores: Scores) -> None:
-        rows.append([domain, part, *_cells(scores, _headings(validation))])
+        rows.append([domain, part, *cells_of(scores, headings_of(validation))])
 
     def largest(domains: dict[str, Any]) -> dict[str, Any]:
         sizes = {name: scores["n"] for name, scores in domains.items()}
-        return {name: domains[name] for name in _largest(sizes)}
+        return {name: domains[name] for name in largest_of(sizes)}
 
     for domain, part in largest(validation["domains"]).items():
         add(domain, "validation", part)
@@ -276,8 +248,8 @@ def print_results(results: Results, title: str = "") -> None:
                 add(domain, "before adapting, test", start["test_split"])
         if "domain_choices" in scores:
             add(domain, "best part, in hindsight", cast(Scores, scores["domain_choices"]["oracle"]))
-    console, headings = Console(), ["n", *_headings(validation).values()]
-    table = _table(["domain", "part"], headings, rows, console.width)
+    console, headings = Console(), ["n", *headings_of(validation).values()]
+    table = table_of(["domain", "part"], headings, rows, console.width)
     table.title, table.rows[source_rows - 1].end_section = Text(title), True
     console.print(table)
     parts: list[Any] = [validation["domains"], results["source_test"], results["targets"]]

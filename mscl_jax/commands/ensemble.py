@@ -4,13 +4,14 @@ import argparse
 from pathlib import Path
 
 from mscl_jax.commands.console import print_results
-from mscl_jax.commands.model_flags import add_input_flags, read_labelled, warn_if_unrecorded
+from mscl_jax.commands.model_flags import add_input_flags, read_input
 from mscl_jax.commands.runner import suggest_predicting
 from mscl_jax.core.devices import data_mesh
 from mscl_jax.core.errors import require
 from mscl_jax.core.files import filling, require_vacant
 from mscl_jax.core.hardware import check_gpu_libraries
 from mscl_jax.core.storage import locate
+from mscl_jax.models.assessment import warn_if_unrecorded
 from mscl_jax.models.stored import DESCRIPTION, StoredModel
 from mscl_jax.runs import run_folder
 from mscl_jax.studies.combining import ensembles
@@ -34,11 +35,11 @@ def main(arguments: list[str]) -> None:
     model: StoredModel = ensemble
     if options.input:
         warn_if_unrecorded(ensemble)
-        model = ensembles.calibrated(ensemble, read_labelled(options, ensemble))
+        model = ensembles.calibrated(ensemble, read_input(options, ensemble).examples)
     elif splits := ensembles.shared_splits(ensemble, places, options.data):
         model, results = ensembles.scored(ensemble, splits, places)
     else:
-        print("It is not calibrated: that needs runs on the same data, or a table as --input.")
+        print("It is not calibrated: its members are not runs on the same data. See mscl update.")
     with filling(output, last=DESCRIPTION) as scratch:
         model.on_host().save(scratch)
         if results:

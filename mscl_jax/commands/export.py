@@ -9,7 +9,12 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from mscl_jax.commands.model_flags import add_input_flags, read_examples
+from mscl_jax.commands.model_flags import (
+    add_input_flags,
+    add_operating_flags,
+    at_operating_point,
+    read_input,
+)
 from mscl_jax.commands.runner import suggest_predicting
 from mscl_jax.core.errors import RunError, UserError, require
 from mscl_jax.core.files import filling, require_vacant
@@ -23,6 +28,7 @@ from mscl_jax.models.exported import OnnxModel
 from mscl_jax.models.feeds import GRAPH
 from mscl_jax.models.loading import load_model, ready
 from mscl_jax.models.stored import DESCRIPTION, StoredModel
+from mscl_jax.reading.partly_labelled import is_labelled
 
 _WHOLE = "--format=onnx takes the whole model."
 _MOST_ROUNDING_GAP = 0.05  # In a probability, on average over texts.
@@ -42,16 +48,19 @@ def main(arguments: list[str]) -> None:
         help="keep the domains' names, and the hashes of the training words and texts",
     )
     add_input_flags(parser, ["text", "pair", "label"], "with --quantize: a table to compare on")
+    add_operating_flags(parser)
     options = parser.parse_args(arguments)
     output, is_onnx = Path(options.output).expanduser().resolve(), options.format == "onnx"
     require("://" not in options.output, "--output must be a local folder.")
     require(is_onnx or not options.quantize, "--quantize needs --format=onnx.")
     require(not (is_onnx and options.encoder_only), "--encoder-only needs --format=huggingface.")
     require(options.quantize or not options.input, "--input is for --quantize=int8.")
+    require(is_onnx or options.min_precision is None, "--min-precision needs --format=onnx.")
     require_vacant(output)
     # An accelerator's float32 is rounded, and could not vouch for the export to 1e-4.
     jax.config.update("jax_platforms", "cpu")
-    (_to_onnx if is_onnx else _to_huggingface)(load_model(locate(options.model)), output, options)
+    model = at_operating_point(load_model(locate(options.model)), options)
+    (_to_onnx if is_onnx else _to_huggingface)(model, output, options)
 
 
 def _to_huggingface(bundle: StoredModel, output: Path, options: argparse.Namespace) -> None:
@@ -59,6 +68,10 @@ def _to_huggingface(bundle: StoredModel, output: Path, options: argparse.Namespa
         raise UserError(
             f"transformers needs one neural network, not the kind {bundle.kind!r}. {_WHOLE}"
         )
+    require(
+        bundle.task.is_multi_label or not bundle.task.thresholds,
+        f"transformers has no place for this model's least precision. {_WHOLE}",
+    )
     obstacle = huggingface.head_obstacle(bundle.model)
     require(bundle.model.encoder_spec.is_pretrained, f"{obstacle}. {_WHOLE}")
     with_head = not options.encoder_only
@@ -79,7 +92,7 @@ def _to_huggingface(bundle: StoredModel, output: Path, options: argparse.Namespa
 
 
 def _to_onnx(model: StoredModel, output: Path, options: argparse.Namespace) -> None:
-    table = read_examples(options, model, needs_labels=False) if options.input else None
+    table = read_input(options, model).examples if options.input else None
     output.parent.mkdir(parents=True, exist_ok=True)
     with filling(output, last=DESCRIPTION) as scratch, tempfile.TemporaryDirectory() as parts:
         exported = onnx.converted(model, Path(parts, "float"))
@@ -119,6 +132,6 @@ def _compare(
         raise RunError("8 bits change this model's answers too much. Export it without --quantize.")
     if table is None:
         print("Those are built-in texts. Give --input=TABLE to compare on your own.")
-    elif any(table.labels):
-        ours, theirs = (task.score(table.labels, answers)["accuracy"] for answers in both)
+    elif (rows := is_labelled(table)).any():
+        ours, theirs = (task.score(table.labels[rows], each[rows])["accuracy"] for each in both)
         print(f"Its accuracy is {ours:.1%}, and the float model's {theirs:.1%}.")

@@ -2,23 +2,22 @@
 
 import argparse
 import logging
-from collections.abc import Collection
+import os
+from contextlib import AbstractContextManager
+from pathlib import Path
 
-from mscl_jax.core.errors import require
+from mscl_jax.core.errors import UserError, require
 from mscl_jax.core.hardware import Precision, check_gpu_libraries
 from mscl_jax.core.process import configure_jax
 from mscl_jax.core.storage import locate
-from mscl_jax.data.examples import Examples
-from mscl_jax.data.label_map import parse_label_map
-from mscl_jax.data.names import tidy_name
-from mscl_jax.models.label_shift import Adapting
+from mscl_jax.models.input_tables import InputRows, options_for, read_rows
 from mscl_jax.models.loading import load_model, ready
-from mscl_jax.models.predictor import Predictor
+from mscl_jax.models.operating_point import describe_point, with_min_precision
 from mscl_jax.models.stored import StoredModel
-from mscl_jax.reading.labelled import labelled_examples
-from mscl_jax.reading.layouts.file_names import ONLY_DOMAIN
+from mscl_jax.models.streaming import is_predictions_header
 from mscl_jax.reading.tables.reading import open_table
-from mscl_jax.reading.tables.table import Table, TableOptions, column_key
+from mscl_jax.reading.tables.table import Table, TableOptions
+from mscl_jax.reading.tables.writing import check_output, written_header
 
 _COLUMNS = {
     "text": "the texts; several names with commas are joined",
@@ -62,83 +61,65 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--adapt", action="store_true", help="first adjust the model to the input's own texts"
     )
+    add_operating_flags(parser)
 
 
-def open_model(options: argparse.Namespace) -> tuple[StoredModel, Predictor]:
-    """The model that `add_model_flags` names, and how it is to predict."""
+def add_operating_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--min-precision", type=float, help="with 0.9, give a label only where 9 in 10 are right")
+    add("--positive-label", default="", help="that label (the model's own positive one)")
+
+
+def at_operating_point(model: StoredModel, options: argparse.Namespace) -> StoredModel:
+    if options.min_precision is None:
+        require(not options.positive_label, "--positive-label goes with --min-precision.")
+        return model
+    model = with_min_precision(model, options.min_precision, options.positive_label)
+    assert model.evidence.operating_point
+    logging.getLogger("mscl_jax").info(describe_point(model.evidence.operating_point))
+    return model
+
+
+def open_model(name: str, precision: str = Precision.AUTO) -> StoredModel:
     check_gpu_libraries()
-    if (model := load_model(locate(options.model))).uses_devices:
+    if (model := load_model(locate(name))).uses_devices:
         configure_jax()
-    model = ready(model, Precision(options.precision))
-    return model, Adapting.of(model, model.profile) if options.adapt else model
+    return ready(model, Precision(precision))
 
 
-def read_labelled(options: argparse.Namespace, model: StoredModel) -> Examples:
-    require(options.label_column != "none", "This needs labels. Name their --label-column.")
-    return read_examples(options, model, needs_labels=True)
+def open_input(
+    options: argparse.Namespace, model: StoredModel, name: str = "", as_lines: bool = False
+) -> AbstractContextManager[Table]:
+    """That table, or else the one that --input names."""
+    settings = options_for(model, TableOptions.of(options))
+    return open_table(name or options.input, settings, as_lines)
 
 
-def read_examples(options: argparse.Namespace, model: StoredModel, needs_labels: bool) -> Examples:
-    """As the model's own table was read, wherever the flags do not say otherwise."""
-    with open_table(options.input, settings := table_options(options, model)) as table:
-        for role in ["label", "domain", "split"]:
-            trained = model.reading.get(field := f"{role}_column", "")
-            if not settings.named(role) and _has_columns(table, role, trained):
-                setattr(settings, field, trained)
-        settings.label_separator = settings.label_separator or model.reading.get(
-            "label_separator", ""
-        )
-        if not (needs_labels or settings.label_column or table.find("label") is not None):
-            settings.label_column = "none"
-        label_map = options.label_map or model.reading.get("label_map", "")
-        if label_map and not (options.label_map or settings.multi_label or settings.has_no_labels):
-            _refuse_mapped_labels(table, label_map, model.task.labels)
-        examples = labelled_examples(
-            [(table, ONLY_DOMAIN, "")],
-            is_case_sensitive=True,
-            label_map="" if label_map == "none" else label_map,
-            known_labels=model.task.labels,
-        )
-    require(len(examples) > 0, f"{table.name} has no rows.")
-    return examples
+def read_input(options: argparse.Namespace, model: StoredModel, name: str = "") -> InputRows:
+    with open_input(options, model, name) as table:
+        return read_rows(model, table, options.label_map)
 
 
-def _refuse_mapped_labels(table: Table, label_map: str, known: Collection[str]) -> None:
-    at, mapping = table.column("label"), parse_label_map(label_map)
-    found = {tidy_name(cells[at]) for _, cells in table.rows()} - {""}
-    is_changed = any(mapping.get(name, name) != name for name in found)
+def check_replaceable(options: argparse.Namespace, prefix: str | None = None) -> None:
+    """That --output may be written. With a `prefix`, earlier predictions may be replaced."""
+    check_output(output := options.output)
+    require(not _is_input(output, options.input), "--output is the input. Give another name.")
+    path = Path(output).expanduser()
+    is_free = output == "-" or not path.exists() or not path.stat().st_size
+    if is_free or options.overwrite:
+        return
+    remedy = "Give another --output, or --overwrite to replace it."
+    if prefix is None:
+        raise UserError(f"{output} exists, and may hold labels. {remedy}")
     require(
-        not (is_changed and found <= set(known) and found & set(mapping.values()) - mapping.keys()),
-        f"The model was trained with the label map {label_map}, and these labels look mapped "
-        "already. Give --label-map=none if they are, or else that map.",
+        is_predictions_header(written_header(path), prefix),
+        f"{output} exists, and is not just a file of earlier predictions. {remedy}",
     )
 
 
-def _has_columns(table: Table, role: str, names: str) -> bool:
-    if names == "none":
-        return role != "label"
-    header = set(map(column_key, table.header))
-    each = map(column_key, names.split(","))
-    return bool(names) and (column_key(names) in header or header.issuperset(each))
-
-
-def warn_if_unrecorded(model: StoredModel) -> None:
-    if not model.trained_on.is_whole:
-        logging.getLogger("mscl_jax").warning(
-            "This model has no whole record of its training texts, so none can be left out here. "
-            "Give only rows that it has not trained on."
-        )
-
-
-def table_options(options: argparse.Namespace, bundle: StoredModel) -> TableOptions:
-    """For the input of that model. Its text columns are by default those that it trained on."""
-    given = TableOptions.of(options)
-    given.multi_label, given.trained_text_column = bundle.task.is_multi_label, bundle.text_column
-    require(
-        bool(bundle.pair_columns) or not given.pair_column,
-        "This model reads single texts. Leave out --pair-column.",
-    )
-    if bundle.pair_columns and not given.pair_column:
-        given.text_column = given.text_column or bundle.pair_columns[0]
-        given.pair_column = bundle.pair_columns[1]
-    return given
+def _is_input(output: str, source: str) -> bool:
+    try:
+        read = os.fstat(0) if source == "-" else Path(source).expanduser().stat()
+        return os.path.samestat(read, Path(output).expanduser().stat())
+    except OSError:
+        return False

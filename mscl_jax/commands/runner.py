@@ -25,7 +25,8 @@ COMMANDS = {
     },
     "Use and ship a model": {
         "predict": "add predictions to a table",
-        "evaluate": "score a model on a labelled table",
+        "evaluate": "score or estimate it on a table, or pick rows to label",
+        "update": "teach it new rows or labels",
         "export": "write it for ONNX Runtime or for PyTorch",
         "distil": "teach a small, fast model the answers of a large one",
         "ensemble": "join several models into one",

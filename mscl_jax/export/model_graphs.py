@@ -10,6 +10,7 @@ from mscl_jax.export.graph import Value
 from mscl_jax.export.graph_inputs import GraphInputs
 from mscl_jax.export.lowering.tracing import lower
 from mscl_jax.models.bundle import Bundle
+from mscl_jax.models.corrected import Corrected
 from mscl_jax.models.ensemble import Ensemble
 from mscl_jax.models.linear import IDF, LEVELS, LinearModel
 from mscl_jax.models.stored import StoredModel
@@ -36,6 +37,12 @@ def _network(bundle: Bundle, inputs: GraphInputs) -> tuple[Value, Value]:
 def _ensemble(model: Ensemble, inputs: GraphInputs) -> tuple[Value, Value]:
     answers, features = zip(*(graph_of(member, inputs) for member in model.members), strict=True)
     return model.joined(answers), inputs.graph.concatenate(features, axis=1)
+
+
+@graph_of.register
+def _corrected(model: Corrected, inputs: GraphInputs) -> tuple[Value, Value]:
+    (answers, features), (_, by_words) = (graph_of(part, inputs) for part in model.parts)
+    return model.joined(answers, features, by_words), features
 
 
 @graph_of.register

@@ -74,7 +74,9 @@ def _written(
         reading=model.reading,
         profile=model.profile,
         set_cuts=model.set_cuts,
+        held_out=model.held_out,
         known_words=model.known_words,
+        novelty=model.novelty,
         training_record=model.training_record,
         evidence=model.evidence,
     )

@@ -28,14 +28,9 @@ _logger = logging.getLogger(__name__)
 def load_previous(config: Config, method: Method) -> Bundle:
     name, data = config.train.init_from, config.data
     if not isinstance(old := load_model(locate(name)), Bundle):
-        members = (
-            f"Name a member, such as {name}/model/member_0, or train"
-            if old.kind == "ensemble"
-            else "Train"
-        )
         raise UserError(
             f"train.init_from needs one neural network, and {name} is of the kind {old.kind!r}. "
-            f"{members} anew on the old rows and the new ones together."
+            "mscl update takes a model of any kind."
         )
     fitting = [n for n, preset in presets(config).items() if preset.architecture is type(old.model)]
     require(
@@ -77,18 +72,18 @@ def extended(old: Bundle, new: TaskSpec) -> TaskSpec:
     return TaskSpec(joined(old.task.labels, new.labels), domains)
 
 
-def continued(
-    setup: Setup, old: Bundle, task: TaskSpec, labelled: set[str]
-) -> tuple[Setup, EncoderSource]:
-    """The old model's encoder, tokenizer and head take the place of the config's."""
+def announce(name: str, old: Bundle, task: TaskSpec, labelled: set[str]) -> None:
     added = task.labels[len(old.task.labels) :]
     _logger.info(
         "Going on from %s, with its own encoder and head.%s",
-        setup.config.train.init_from, f" New labels: {listed(added)}." * bool(added),
+        name, f" New labels: {listed(added)}." * bool(added),
     )  # fmt: skip
     if absent := sorted(set(old.task.labels) - labelled):
         _logger.warning("No training row has %s, so the model may unlearn them.", listed(absent))
 
+
+def continued(setup: Setup, old: Bundle) -> tuple[Setup, EncoderSource]:
+    """The old model's encoder, tokenizer and head take the place of the config's."""
     has_one = isinstance(old.model, Single)
     compacts = setup.config.train.compact_embeddings and has_one
     config = configure(setup.config, {"train.compact_embeddings": compacts})

@@ -6,7 +6,7 @@ from mscl_jax.core.progress import displayed_by
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.labels import count_names
 from mscl_jax.data.splits import Splits
-from mscl_jax.fitting.continuing import continued
+from mscl_jax.fitting.continuing import announce, continued
 from mscl_jax.fitting.fitters import FITTERS, Fitter, checked_method
 from mscl_jax.fitting.inputs import Inputs
 from mscl_jax.fitting.material import Material
@@ -28,8 +28,10 @@ def prepare(setup: Setup, material: Material, inputs: Inputs) -> Fitter:
     setup.method.check(material.task, setup.config.train.batch_size)  # Before any download.
     start = None
     if material.previous:
-        labelled = set(count_names(material.train.labels))
-        setup, start = continued(setup, material.previous, material.task, labelled)
+        setup, start = continued(setup, material.previous)
+        if name := setup.config.train.init_from:
+            labelled = set(count_names(material.train.labels))
+            announce(name, material.previous, material.task, labelled)
     lesson = hosts.on_every_host(lambda: Lesson.of(setup, material))
     rows, fitter = lesson.examples + material.target.as_examples(), FITTERS[setup.method.fitter]
     with displayed_by(setup.observer.row_display):

@@ -14,7 +14,8 @@ from mscl_jax.fitting.results import Results
 from mscl_jax.fitting.training.loop import run_steps
 from mscl_jax.fitting.training.trainer import Trainer
 from mscl_jax.models.bundle import Bundle
-from mscl_jax.models.evaluation import OverallScores, score_domains, score_validation
+from mscl_jax.models.evaluation import OverallScores, Validated, score_domains, score_validation
+from mscl_jax.models.held_out import HeldOutAnswers
 from mscl_jax.models.stored import StoredModel
 from mscl_jax.models.training_record import TrainingRecord
 
@@ -37,15 +38,15 @@ class Fitted(Generic[Model]):
 
     @classmethod
     def calibrating(
-        cls, bundle: Any, selected_step: int, total_steps: int, scores: OverallScores
+        cls, bundle: Any, selected_step: int, total_steps: int, validated: Validated
     ) -> Self:
-        """`scores` are those of `score_validation`."""
-        validation = scores.copy()
+        validation = validated.scores.copy()
         task = dataclasses.replace(bundle.task, thresholds=tuple(validation.pop("thresholds", [])))
         fitted = {
             "temperature": validation.pop("temperature"),
             "profile": validation.pop("profile", None),
             "set_cuts": tuple(validation.pop("set_cuts", [])),
+            "held_out": validated.answers,
         }
         calibrated = dataclasses.replace(bundle.with_task(task), **fitted)
         return cls(calibrated, selected_step, total_steps, validation)
@@ -86,6 +87,9 @@ def fit_model(trainer: Trainer, validation: Examples, folder: Location | None) -
             trainer.bundle(trainer.initial_state().final_params), validation
         )
 
+    # A checkpoint has the scores of its validation, but not the answers.
+    answers_by_loss: dict[float | None, HeldOutAnswers] = {}
+
     def validate(params: PyTree, states: PyTree) -> tuple[OverallScores, dict[str, float]]:
         current = trainer.bundle(params)
 
@@ -96,15 +100,20 @@ def fit_model(trainer: Trainer, validation: Examples, folder: Location | None) -
         for objective in trainer.learner.objectives:
             metrics = objective.validation_metrics(states[objective.name], encode_again)
             measured |= {f"{objective.name}/{name}": value for name, value in metrics.items()}
-        return score_validation(current, validation), measured
+        scores, answers = score_validation(current, validation)
+        answers_by_loss[scores["loss"]] = answers
+        return scores, measured
 
     params, progress, logged = run_steps(trainer, validate, folder)
     release_freed_memory()  # The optimizer's state, and the last checkpoint's buffers.
     bundle, scores = trainer.bundle(params), progress.selected_scores
     # SWAD's average was never validated in training, and a checkpoint need not hold a temperature.
-    if not scores or "temperature" not in scores:
-        scores = score_validation(bundle, validation)
+    if scores and "temperature" in scores:
+        answers = answers_by_loss.get(scores["loss"])
+        validated = Validated(scores, answers or score_validation(bundle, validation).answers)
+    else:
+        validated = score_validation(bundle, validation)
     fitted: Fitted[Bundle] = Fitted.calibrating(
-        bundle, progress.selected_step, trainer.total_steps, scores
+        bundle, progress.selected_step, trainer.total_steps, validated
     )
     return dataclasses.replace(fitted, last_logged=logged)

@@ -28,6 +28,7 @@ from mscl_jax.fitting.speeds import SECONDS_PER_WEIGHT, Speed, reading_bytes
 from mscl_jax.fitting.teaching import Lesson
 from mscl_jax.fitting.training.trainer import Trainer
 from mscl_jax.models.known_words import KnownWords
+from mscl_jax.models.novelty import Novelty
 from mscl_jax.models.stored import StoredModel, reading_of
 from mscl_jax.models.training_record import TrainingRecord
 from mscl_jax.networks.architectures.single import Single
@@ -90,6 +91,7 @@ class Fitter:
         return dataclasses.replace(
             model,
             known_words=KnownWords.of(self.lesson.examples),
+            novelty=Novelty.of(self.lesson.examples),
             training_record=TrainingRecord.of(labelled),
             **reading_of(self.setup.config.data),
         )

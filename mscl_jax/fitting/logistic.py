@@ -19,6 +19,7 @@ class Prior(NamedTuple):
     bias: float
     start: DenseWeights
     keeps_sign: bool = False  # Of that factor.
+    factor: float = 1.0
 
 
 def solve(
@@ -33,7 +34,8 @@ def solve(
 
     def parts(values: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         bias, kernel = values[1 : 1 + classes], values[1 + classes :].reshape(size, classes)
-        return np.exp(values[0]) if prior.keeps_sign else 1 + values[0], bias * prior.bias, kernel
+        change = values[0] * prior.factor
+        return np.exp(change) if prior.keeps_sign else 1 + change, bias * prior.bias, kernel
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         deadline.check()
@@ -43,7 +45,7 @@ def solve(
         # A label's absence has the log-probability of its presence, less its logit.
         fits = present - (1 - truth) * logits if task.is_multi_label else truth * present
         errors = shares * (np.exp(present) - truth)
-        by_factor = np.vdot(errors, scores) * (factor if prior.keeps_sign else 1)
+        by_factor = np.vdot(errors, scores) * prior.factor * (factor if prior.keeps_sign else 1)
         by_kernel = features.T @ errors.astype(np.float32)
         slopes = [by_factor], errors.sum(axis=0) * prior.bias, by_kernel.ravel()
         return values @ values / 2 - np.vdot(shares, fits), values + np.concatenate(slopes)

@@ -10,6 +10,7 @@ from mscl_jax.core import markdown
 from mscl_jax.core.errors import Damaged, listed
 from mscl_jax.core.files import read_json, write_bytes, write_json
 from mscl_jax.core.storage import Location
+from mscl_jax.models.operating_point import OperatingPoint, describe_point
 from mscl_jax.models.training_record import TrainingRecord
 from mscl_jax.networks.tasks.base import Task
 from mscl_jax.reading.layouts.file_names import ONLY_DOMAIN
@@ -61,6 +62,7 @@ class Evidence:
     saw_target_text: bool = False
     grouping: Grouping = Grouping.DOMAINS  # Behind the estimate.
     may_know_targets: bool = False
+    operating_point: OperatingPoint | None = None
 
     def with_scores(self, results: Mapping[str, Any], learned: TrainingRecord) -> Self:
         """A domain that it has `learned` from, through another model, is not unseen."""
@@ -78,7 +80,9 @@ class Evidence:
 
     def without_names(self) -> Self:
         numbered = enumerate(self.scores.values(), 1)
-        return dataclasses.replace(self, scores={f"Target {n}": row for n, row in numbered})
+        scores, point = {f"Target {n}": row for n, row in numbered}, self.operating_point
+        point = point and {**point, "worst_domain": ""}
+        return dataclasses.replace(self, scores=scores, operating_point=point)
 
 
 def read_evidence(folder: Path, domains: Sequence[str]) -> Evidence:
@@ -131,6 +135,7 @@ def write_card(
         *([f"It has learned from texts of these source domains: {names(named)}."] if named else []),
         "## Scores on " + ("held-out" if evidence.may_know_targets else "unseen") + " domains",
         *_scores(evidence),
+        *_operating_point(evidence.operating_point),
         "## Limits",
         "\n".join(f"- {markdown.escaped(line)}" for line in [*limits, calibration, others]),
         "## Serve it",
@@ -139,6 +144,13 @@ def write_card(
     ]
     write_bytes(folder / CARD, ("\n\n".join(sections) + "\n").encode(errors="replace"))
     write_json(folder / _EVIDENCE, dataclasses.asdict(evidence), _FORMAT_VERSION)
+
+
+def _operating_point(point: OperatingPoint | None) -> list[str]:
+    if not point:
+        return []
+    words = f"{describe_point(point)} The scores above were measured without that threshold."
+    return ["## Operating point", markdown.escaped(words)]
 
 
 def _scores(evidence: Evidence) -> list[str]:

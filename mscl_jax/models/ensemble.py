@@ -69,6 +69,7 @@ class Ensemble(StoredModel):
             text_column=first.text_column,
             reading=dict(common),
             known_words=first.known_words,
+            novelty=first.novelty,
             training_record=TrainingRecord.joined(member.trained_on for member in members),
         )
 

@@ -1,12 +1,12 @@
 """Scores a predictor on labelled examples, domain by domain."""
 
-import dataclasses
-from typing import NotRequired
+from typing import NamedTuple, NotRequired
 
 import numpy as np
 
 from mscl_jax.data.examples import Examples
 from mscl_jax.models.calibration import fit_temperature
+from mscl_jax.models.held_out import HeldOutAnswers
 from mscl_jax.models.label_shift import Profile, profile_of
 from mscl_jax.models.prediction_sets import fit_cuts
 from mscl_jax.models.predictor import Predictor
@@ -26,9 +26,11 @@ class OverallScores(Scores):
     thresholds: NotRequired[list[float]]  # And those that would then suit them best.
     profile: NotRequired[Profile | None]  # And its answers would then be these,
     set_cuts: NotRequired[list[float]]  # with these cuts for prediction sets.
-    saw_target_text: NotRequired[bool]
-    splits: NotRequired[dict[str, Scores]]  # Of a table that marks its rows as train or test.
-    trained_on: NotRequired[int | None]  # The rows left out for that reason; None if unknown.
+
+
+class Validated(NamedTuple):
+    scores: OverallScores
+    answers: HeldOutAnswers  # Once calibrated.
 
 
 def _predict(predictor: Predictor, examples: Examples) -> np.ndarray:
@@ -39,23 +41,12 @@ def score_all(predictor: Predictor, examples: Examples) -> OverallScores:
     return _score_parts(predictor.task, examples, _predict(predictor, examples))
 
 
-def score_table(predictor: Predictor, examples: Examples, threshold: float) -> OverallScores:
-    """`score_all`, and each split apart."""
-    task, predicted = predictor.task, _predict(predictor, examples)
-    scores = _score_parts(task, examples, predicted, threshold)
-    if any(examples.splits):
-        splits = np.where(examples.splits == "", "unmarked", examples.splits)
-        by_split = dataclasses.replace(examples, domains=splits)
-        scores["splits"] = _score_parts(task, by_split, predicted, threshold)["domains"]
-    return scores
-
-
-def score_validation(predictor: Predictor, validation: Examples) -> OverallScores:
+def score_validation(predictor: Predictor, validation: Examples) -> Validated:
     """`score_all` for a model not yet calibrated, and from the same pass its temperature."""
     return score_and_calibrate(predictor.task, validation, _predict(predictor, validation))
 
 
-def score_and_calibrate(task: Task, validation: Examples, predicted: np.ndarray) -> OverallScores:
+def score_and_calibrate(task: Task, validation: Examples, predicted: np.ndarray) -> Validated:
     targets = task.encode(validation.labels)
     task = task.with_fitted_thresholds(predicted, targets)
     scores = _score_parts(task, validation, predicted)
@@ -64,23 +55,13 @@ def score_and_calibrate(task: Task, validation: Examples, predicted: np.ndarray)
     scores["set_cuts"] = fit_cuts(task, tempered, targets)
     if task.thresholds:
         scores["thresholds"] = np.exp(task.tempered(np.log(task.thresholds), temperature)).tolist()
-    return scores
+    return Validated(scores, HeldOutAnswers.of(tempered, targets, validation.domains))
 
 
-def _score_parts(
-    task: Task, examples: Examples, predicted: np.ndarray, threshold: float = 0.0
-) -> OverallScores:
-    def scores(rows: np.ndarray | slice) -> Scores:
-        labels, ours = examples.labels[rows], predicted[rows]
-        found = task.score(labels, ours)
-        if threshold:
-            sure = task.decide(ours)[1] >= threshold
-            accuracy = task.score(labels[sure], ours[sure])["accuracy"] if sure.any() else None
-            found.update({"coverage": float(sure.mean()), "covered_accuracy": accuracy})
-        return found
-
-    domains = {name: scores(rows) for name, rows in examples.domain_rows().items()}
-    return {**scores(slice(None)), "domains": domains}
+def _score_parts(task: Task, examples: Examples, predicted: np.ndarray) -> OverallScores:
+    parts, labels = examples.domain_rows(), examples.labels
+    domains = {name: task.score(labels[rows], predicted[rows]) for name, rows in parts.items()}
+    return {**task.score(labels, predicted), "domains": domains}
 
 
 def score_domains(predictor: Predictor, examples: Examples) -> dict[str, DomainScores]:

@@ -59,13 +59,6 @@ def log_odds(task: Task, log_probabilities: np.ndarray, answers: np.ndarray) -> 
     return np.where(answers.any(axis=1), (logits * answers).sum(axis=1), -logits.max(axis=1))
 
 
-def answers_of(task: Task, log_probabilities: np.ndarray) -> np.ndarray:
-    given = (
-        answer if task.is_multi_label else [answer] for answer in task.decide(log_probabilities)[0]
-    )
-    return np.array([[label in names for label in task.labels] for names in given])
-
-
 def part_read(model: StoredModel, text: Text) -> Text:
     """Without the middle or the end of a long text, which the model never gets to."""
 
@@ -101,7 +94,7 @@ def _explain_chunk(
 ) -> list[list[tuple[str, float]]]:
     task, spellings = predictor.task, list(map(words_of, texts))
     whole = predictor.predict(texts).log_probabilities
-    answers = answers_of(task, whole)
+    answers = task.given(whole)
     before, tried = log_odds(task, whole, answers), max(_MOST_TRIED, 2 * most)
     suspects = {row: list(words) for row, words in enumerate(spellings) if words}
     found: list[list[tuple[str, float]]] = [[] for _ in texts]

@@ -47,7 +47,9 @@ class OnnxModel(stored.StoredModel):
         """A domain's name may be a customer's, and a hash confirms a guessed word or text."""
         return dataclasses.replace(
             self.with_task(dataclasses.replace(self.task, domains=())),
+            held_out=self.held_out and self.held_out.without_names(),
             known_words=None,
+            novelty=None,
             training_record=None,
             evidence=self.evidence.without_names(),
         )

@@ -98,9 +98,16 @@ def serving_notes(feeds: Sequence[Feed]) -> list[str]:
 def serving_lines(feeds: Sequence[Feed], task: Task, are_pairs: bool) -> str:
     modules = sorted({"tokenizers" if feed.tokenizer else "unicodedata" for feed in feeds})
     answers = "[labels[at] for at in probabilities.argmax(axis=1)]"
+    thresholds, deciding = 'json.load(open("model.json", "rb"))["thresholds"]', []
     if task.is_multi_label:
-        thresholds = 'json.load(open("model.json", "rb"))["thresholds"] or 0.5'
-        answers = f"[np.array(labels)[row].tolist() for row in probabilities >= ({thresholds})]"
+        rows = f"probabilities >= ({thresholds} or 0.5)"
+        answers = f"[np.array(labels)[row].tolist() for row in {rows}]"
+    elif task.thresholds:
+        deciding = [
+            f"least = np.array({thresholds})  # A label that has one is given if it reaches it.",
+            "ranks = np.where(least > 0, np.where(probabilities >= least, 2, -1), probabilities)",
+        ]
+        answers = answers.replace("probabilities", "ranks")
     return "\n".join([
         'import os; os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # No usage reports to Microsoft.',
         f"import json, numpy as np, onnxruntime, {', '.join(modules)}",
@@ -108,5 +115,6 @@ def serving_lines(feeds: Sequence[Feed], task: Task, are_pairs: bool) -> str:
         f'inputs, labels = {{}}, json.load(open("{LABELS}", "rb"))',
         *(line for feed in feeds for line in feed.lines(are_pairs)),
         f'probabilities = onnxruntime.InferenceSession("{GRAPH}").run(None, inputs)[0]',
+        *deciding,
         f"print({answers})",
     ])  # fmt: skip

@@ -36,6 +36,11 @@ class KnownWords:
         shares = unique / np.maximum(np.bincount(domains, minlength=len(names)), 1)
         return cls(holders > 0, float(np.quantile(shares, 0.9)))  # A tiny domain may be odd.
 
+    def with_more(self, texts: Iterable[Text]) -> Self:
+        is_known = self.is_known.copy()
+        is_known[_WORDS.encode(texts).ids] = True
+        return dataclasses.replace(self, is_known=is_known)
+
     def warning_for(self, texts: Iterable[Text]) -> str | None:
         ids = _WORDS.encode(texts).ids
         limit = min(2 * self.usual + _MARGIN, (1 + self.usual) / 2)

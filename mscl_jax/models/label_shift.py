@@ -7,14 +7,19 @@ the logits' mean, so they are estimated together.
 import dataclasses
 import logging
 from collections.abc import Iterable
-from typing import Self, TypedDict
+from typing import TYPE_CHECKING, Self, TypedDict
 
 import numpy as np
 
 from mscl_jax.core.errors import require
 from mscl_jax.data.texts import Text
+from mscl_jax.models.estimating.estimates import describe_shares, estimate
+from mscl_jax.models.held_out import ADDING_A_RECORD, HeldOutAnswers
 from mscl_jax.models.predictor import Predicted, Predictor
 from mscl_jax.networks.tasks.base import Task
+
+if TYPE_CHECKING:
+    from mscl_jax.models.stored import StoredModel
 
 _logger = logging.getLogger(__name__)
 MOST_LABELS, LEAST_TEXTS = 200, 50
@@ -85,19 +90,23 @@ class Adapting:
 
     inner: Predictor
     profile: Profile
+    held_out: HeldOutAnswers | None = None
     shift: np.ndarray | None = None  # Once it has settled on one set.
 
     @classmethod
-    def of(cls, inner: Predictor, profile: Profile | None) -> Self:
-        inner.task.require_single_label("Adapting", "Predict without it.")
+    def of(cls, model: "StoredModel") -> Self:
+        model.task.require_single_label("Adapting", "Predict without it.")
         require(
-            profile is not None,
-            "This model has no record of its answers on labelled texts, which adapting needs. "
-            "mscl ensemble --model=MODEL --input=LABELLED_TABLE --output=FOLDER adds one, for up "
-            f"to {MOST_LABELS} labels.",
+            not model.task.thresholds,
+            "A least precision was fitted without adapting, and would not hold with it. Use one.",
         )
-        assert profile
-        return cls(inner, profile)
+        require(
+            model.profile is not None,
+            "This model has no record of its answers on labelled texts, which adapting needs. "
+            f"{ADDING_A_RECORD}, for up to {MOST_LABELS} labels.",
+        )
+        assert model.profile
+        return cls(model, model.profile, model.held_out)
 
     @property
     def task(self) -> Task:
@@ -105,10 +114,13 @@ class Adapting:
 
     def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
         predicted = self.inner.predict(texts, sets := list(sets))
-        logits = predicted.log_probabilities.copy()
+        return Predicted(self.adapted(predicted.log_probabilities, sets), predicted.features)
+
+    def adapted(self, log_probabilities: np.ndarray, sets: list[np.ndarray]) -> np.ndarray:
+        logits = log_probabilities.copy()
         for rows in sets or [np.arange(len(logits))]:
             logits[rows] += self._shift_for(logits[rows]) if self.shift is None else self.shift
-        return Predicted(self.task.log_probabilities(logits), predicted.features)
+        return self.task.log_probabilities(logits)
 
     def settled_on(self, chunks: Iterable[list[Text]]) -> Self:
         if self.shift is not None:
@@ -122,7 +134,6 @@ class Adapting:
         if (count := len(log_probabilities)) < LEAST_TEXTS:
             _logger.warning("Not adapting to %d texts: that needs %d.", count, LEAST_TEXTS)
             return np.zeros(len(self.task.labels))
-        shift, shares = estimate_shift(self.task, self.profile, log_probabilities)
-        largest = [f"{self.task.labels[at]} {shares[at]:.0%}" for at in np.argsort(-shares)[:6]]
-        _logger.info("Adapted to %d texts. Estimated shares: %s.", count, ", ".join(largest))
-        return shift
+        shares = describe_shares(estimate(self.task, self.held_out, log_probabilities))
+        _logger.info("Adapted to %d texts. Estimated shares: %s.", count, shares)
+        return estimate_shift(self.task, self.profile, log_probabilities)[0]

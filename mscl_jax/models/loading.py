@@ -12,6 +12,7 @@ _KINDS = {
     "network": ("bundle", "Bundle"),
     "linear": ("linear", "LinearModel"),
     "ensemble": ("ensemble", "Ensemble"),
+    "corrected": ("corrected", "Corrected"),
     "onnx": ("exported", "OnnxModel"),
 }
 

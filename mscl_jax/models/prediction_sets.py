@@ -7,6 +7,7 @@ import numpy as np
 
 from mscl_jax.core.errors import require
 from mscl_jax.data.labels import names_in
+from mscl_jax.models.held_out import ADDING_A_RECORD
 from mscl_jax.networks.tasks.base import Task
 
 # Cut i may miss (i + 1) steps' share of the texts, so they run from 99.5% coverage to 50%.
@@ -27,7 +28,7 @@ def cut_for(cuts: Sequence[float], coverage: float) -> float:
     require(
         bool(cuts),
         "This model has no record of its errors on labelled texts, which prediction sets need. "
-        "mscl ensemble --model=MODEL --input=LABELLED_TABLE --output=FOLDER adds one.",
+        f"{ADDING_A_RECORD}.",
     )
     return cuts[min(math.floor((1 - coverage) / _STEP + 1e-9), len(cuts)) - 1]
 

@@ -18,8 +18,10 @@ from mscl_jax.core.storage import Location, local_copy
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.texts import Text
 from mscl_jax.models import cards
+from mscl_jax.models.held_out import HeldOutAnswers
 from mscl_jax.models.known_words import KnownWords
 from mscl_jax.models.label_shift import Profile
+from mscl_jax.models.novelty import Novelty
 from mscl_jax.models.predictor import Predicted
 from mscl_jax.models.training_record import TrainingRecord
 from mscl_jax.networks.tasks.base import Task
@@ -33,7 +35,11 @@ FORMAT_VERSION = 6
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
 # Damage to a file of numbers leaves other numbers. The other files would not parse.
 _CHECKED = (".safetensors", ".onnx", ".onnx_data")
-_REMEMBERED = ["label_column", "domain_column", "split_column", "label_map", "label_separator"]
+_REMEMBERED = [
+    *(f"{role}_column" for role in ["label", "domain", "split", "weight"]),
+    "label_map",
+    "label_separator",
+]
 Description = dict[str, Any]
 
 
@@ -50,7 +56,10 @@ class StoredModel(abc.ABC):
     reading: dict[str, str] = dataclasses.field(default_factory=dict)
     profile: Profile | None = None  # Of its answers on the sources, if it can adapt.
     set_cuts: tuple[float, ...] = ()  # For `prediction_sets`.
+    held_out: HeldOutAnswers | None = None  # Those that calibrated it.
+    recipe: dict[str, Any] | None = None  # The config by which an update fits it again.
     known_words: KnownWords | None = None
+    novelty: Novelty | None = None
     training_record: TrainingRecord | None = None  # An export has none, nor has an early model.
     evidence: cards.Evidence = dataclasses.field(default_factory=cards.Evidence)
 
@@ -61,6 +70,14 @@ class StoredModel(abc.ABC):
     @property
     def trained_on(self) -> TrainingRecord:
         return self.training_record or TrainingRecord.missing(self.task.domains)
+
+    def novelty_gauge(self) -> Novelty:
+        if not self.novelty:
+            raise UserError(
+                "This model has no record of what its training texts were like, which novelty "
+                "needs. An export keeps it with --with-sources, and mscl update --data adds it."
+            )
+        return self.novelty
 
     @abc.abstractmethod
     def with_task(self, task: Task) -> Self:
@@ -133,6 +150,7 @@ class StoredModel(abc.ABC):
             "reading": self.reading,
             "profile": self.profile,
             "set_cuts": self.set_cuts,
+            "recipe": self.recipe,
         }
         with replacing(folder) as scratch:
             scratch.mkdir()
@@ -140,7 +158,8 @@ class StoredModel(abc.ABC):
             checked = sorted(path for path in scratch.iterdir() if path.suffix in _CHECKED)
             description["checksums"] = {path.name: checksum(path) for path in checked}
             write_json(scratch / DESCRIPTION, description, FORMAT_VERSION)
-            for part in filter(None, [self.known_words, self.training_record]):
+            parts = self.held_out, self.known_words, self.novelty, self.training_record
+            for part in filter(None, parts):
                 part.save(scratch)
             self.write_card(scratch)
 
@@ -166,7 +185,10 @@ class StoredModel(abc.ABC):
                 reading=description.get("reading", {}),
                 profile=description.get("profile"),
                 set_cuts=tuple(description.get("set_cuts", ())),
+                held_out=HeldOutAnswers.load(folder),
+                recipe=description.get("recipe"),
                 known_words=KnownWords.load(folder),
+                novelty=Novelty.load(folder),
                 training_record=TrainingRecord.load(folder),
                 evidence=cards.read_evidence(folder, task.domains),
             )

@@ -12,6 +12,7 @@ import numpy as np
 from mscl_jax.core.errors import require
 from mscl_jax.data.texts import Text, shortened
 from mscl_jax.models.explanations import explain
+from mscl_jax.models.novelty import Novelty
 from mscl_jax.models.prediction_sets import sets_of
 from mscl_jax.models.predictor import Predictor
 from mscl_jax.models.stored import StoredModel
@@ -23,7 +24,7 @@ _COMPARED_TEXTS, _COMPARED_CHARACTERS = 2000, 1000  # With the sources' words.
 
 def is_predictions_header(header: list[str], prefix: str) -> bool:
     """Whether it ends with the columns that `Predictions` adds, and none of a user's follow."""
-    extras = "probability_.*|embedding|best_guess|prediction_set|evidence"
+    extras = "probability_.*|embedding|best_guess|prediction_set|evidence|novelty"
     added = rf"\n({re.escape(prefix)}|)prediction\n\1confidence(\n\1({extras}))*\Z"
     return bool(re.search(added, "\n".join(header)))
 
@@ -38,6 +39,7 @@ class Predictions:
     with_embeddings: bool
     set_cut: float | None = None
     with_evidence: bool = False
+    novelty: Novelty | None = None
     count: int = dataclasses.field(default=0, init=False)  # Of the rows so far.
 
     def header(self, prefix: str) -> list[str]:
@@ -46,6 +48,7 @@ class Predictions:
             added += [f"probability_{label}" for label in self.predictor.task.labels]
         added += ["embedding"] * self.with_embeddings + ["best_guess"] * (self.threshold > 0)
         added += ["prediction_set"] * (self.set_cut is not None) + ["evidence"] * self.with_evidence
+        added += ["novelty"] if self.novelty else []
         added = [prefix + name for name in added]
         taken = [
             name for name in self.table.header if name.strip().lower() in map(str.lower, added)
@@ -82,6 +85,8 @@ class Predictions:
         if self.with_evidence:
             found = explain(self.model, texts, predictor=predictor)
             yield [[word for word, _ in words] for words in found]
+        if self.novelty:
+            yield _rounded(self.novelty.scores(texts))
 
     def __iter__(self) -> Iterator[list[Text]]:
         """The texts, in chunks, from the start each time."""

@@ -45,6 +45,9 @@ class TrainingRecord:
             all(record.is_whole for record in records),
         )
 
+    def with_texts(self, examples: Examples) -> Self:
+        return self.joined([self, self.of(examples)])
+
     def __contains__(self, key: object) -> bool:
         """For a `copy_key`."""
         assert isinstance(key, bytes)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mscl_jax.core.files import checksum, write_bytes
 from mscl_jax.data.examples import Examples
-from mscl_jax.data.labels import names_in, unknown_in
+from mscl_jax.data.labels import count_names, names_in, unknown_in
 from mscl_jax.data.texts import sides
 from mscl_jax.models.cards import METRIC_WORDS, Grouping
 from mscl_jax.networks.tasks.base import Task, metric_of
@@ -22,7 +22,7 @@ from mscl_jax.studies.sweeps.baselines import BASELINE
 _ANSWERED_SHARES = np.arange(10, 101, 5)
 _MOST_IN_MATRIX, _MOST_CONFUSIONS, _QUOTED_CHARACTERS = 6, 12, 2000
 _SUSPECT_COLUMNS = ["file", "row", "domain", "text", "label", "answer", "confidence"]
-_SUSPECT_CONFIDENCE = 0.8
+_SUSPECT_CONFIDENCE, _MOST_RARE = 0.8, 2
 
 
 def write_report(folder: Path, results: RaceResults, winner: Winner, sources: Sources) -> None:
@@ -36,7 +36,8 @@ def write_report(folder: Path, results: RaceResults, winner: Winner, sources: So
     ]
     truth = [names_in(label) for label in rows.labels]
     is_right = np.array([a == b for a, b in zip(given, truth, strict=True)])
-    metric = results["estimate"]["metric"]
+    metric, counts = results["estimate"]["metric"], count_names(rows.labels)
+    rare = sorted(counts, key=lambda name: (counts[name], name))[: min(_MOST_RARE, len(counts) - 1)]
 
     suspects = _suspects(sources.rows[sources.judged_at[winner.rows]], given, confidence, is_right)
     environment = jinja2.Environment(
@@ -60,7 +61,8 @@ def write_report(folder: Path, results: RaceResults, winner: Winner, sources: So
             name: (scores["n"], metric_of(scores, metric))
             for name, scores in results["targets"].items()
         },
-        curve=_answering_curve(confidence, is_right),
+        curve=_answering_curve(confidence, is_right, rare, truth, given),
+        rare=rare,
         matrix=_matrix(task, truth, given),
         confusions=_confusions(truth, given),
         suspects=len(suspects),
@@ -85,15 +87,28 @@ def _write_suspects(folder: Path, suspects: list[list[Any]]) -> Path:
     return path
 
 
-def _answering_curve(confidence: np.ndarray, is_right: np.ndarray) -> list[dict[str, float]]:
+def _answering_curve(
+    confidence: np.ndarray,
+    is_right: np.ndarray,
+    rare: list[str],
+    truth: list[list[str]],
+    given: list[list[str]],
+) -> list[dict[str, Any]]:
+    """With the precision and the recall of each rare label, which the accuracy hides."""
+    has, gets = (
+        np.array([[name in labels for name in rare] for labels in side]) for side in [truth, given]
+    )
     points = []
     for percent in _ANSWERED_SHARES:
         threshold = np.floor(np.quantile(confidence, 1 - percent / 100) * 1000) / 1000
         is_answered = confidence >= threshold
         accuracy, share = is_right[is_answered].mean(), is_answered.mean()
-        points.append(
-            {"aim": percent, "share": share, "threshold": threshold, "accuracy": accuracy}
-        )
+        hits, claims = (has & gets)[is_answered].sum(axis=0), gets[is_answered].sum(axis=0)
+        each = zip(hits, claims, has.sum(axis=0), strict=True)
+        points.append({
+            "aim": percent, "share": share, "threshold": threshold, "accuracy": accuracy,
+            "rare": [(hit / claim if claim else None, hit / count) for hit, claim, count in each],
+        })  # fmt: skip
     return points
 
 

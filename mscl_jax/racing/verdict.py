@@ -15,6 +15,7 @@ from mscl_jax.models.cards import Estimate, Evidence, Grouping
 from mscl_jax.models.ensemble import Ensemble
 from mscl_jax.models.evaluation import score_and_calibrate
 from mscl_jax.models.known_words import KnownWords
+from mscl_jax.models.novelty import Novelty
 from mscl_jax.models.predictor import Predictor
 from mscl_jax.models.stored import StoredModel, reading_of
 from mscl_jax.models.training_record import TrainingRecord
@@ -22,6 +23,7 @@ from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.forecast import forecast
 from mscl_jax.racing.trials import Share, Trials
+from mscl_jax.runs.recipes import recipe_of
 
 _FIRST_CHUNK, _CHUNK_TEXTS = 64, 1024
 
@@ -70,7 +72,10 @@ class Winner:
             dataclasses.replace(
                 trials.final_model(entry.config, entry.rows),
                 temperature=temperature,
+                held_out=None,
+                recipe=recipe_of(entry.config),
                 known_words=None,
+                novelty=None,
                 set_cuts=(),
                 profile=None,
                 training_record=TrainingRecord.of(sources.first_trained(entry.rows)),
@@ -81,19 +86,24 @@ class Winner:
         model = Ensemble.of(members, mix.weights) if members[1:] else members[0]
         # A lone member's temperature is replaced, so it is fitted to the raw logits.
         logits = mix.logits(rows) if members[1:] else mix.members[0].logits[rows]
-        scores = score_and_calibrate(
+        validated = score_and_calibrate(
             sources.task, sources.judged[rows], sources.task.log_probabilities(logits)
         )
         is_unseen = sources.grouping == Grouping.DOMAINS
         evidence = Evidence(is_calibrated_on_unseen=is_unseen, grouping=sources.grouping)
         trained = sources.rows[np.arange(max(entry.rows for entry in mix.members))]
-        model = dataclasses.replace(model, known_words=KnownWords.of(trained), evidence=evidence)
+        model = dataclasses.replace(
+            model,
+            known_words=KnownWords.of(trained),
+            novelty=Novelty.of(trained),
+            evidence=evidence,
+        )
         frozen = dataclasses.replace(mix, members=tuple(map(dataclasses.replace, mix.members)))
         return cls(
             frozen,
             [*map(dataclasses.replace, finalists)],
             rows,
-            Fitted.calibrating(model, 0, 0, scores),
+            Fitted.calibrating(model, 0, 0, validated),
         )
 
     @property

@@ -25,6 +25,7 @@ from mscl_jax.runs import run_folder
 from mscl_jax.runs.describing import describe
 from mscl_jax.runs.outcome import warn_of_failure
 from mscl_jax.runs.prepared_data import PreparedData
+from mscl_jax.runs.recipes import recipe_of
 
 _logger = logging.getLogger(__name__)
 _HASHED_TEXTS = 1000  # Enough to notice that a tokenizer has changed.
@@ -97,7 +98,9 @@ def _finish(
         config.data.validation_domain,
     )
     evidence = Evidence(is_calibrated_on_unseen=bool(left_out) and left_out not in learned.domains)
-    model = dataclasses.replace(model, training_record=learned, evidence=evidence)
+    model = dataclasses.replace(
+        model, training_record=learned, evidence=evidence, recipe=recipe_of(config)
+    )
     write(lambda place: run_folder.write_model(place, model))  # Scoring the targets may take long.
 
     saw_target_text = sees_target_text(config.method, config.model.domain_choice)

@@ -67,7 +67,7 @@ def _record(sweep: str, members: list[mscl_jax.Config], scratch: Path) -> None:
     splits = ensembles.shared_splits(joined, runs, "")
     assert splits
     model, scores = ensembles.scored(joined, splits, runs)
-    adapted = score_domains(Adapting.of(model, model.profile), splits.targets)
+    adapted = score_domains(Adapting.of(model), splits.targets)
     record = _HERE / sweep / f"{members[0].data.target}.json"
     write_json(record, {**scores, "adapted": adapted}, FORMAT_VERSION)
 

@@ -1,8 +1,10 @@
 import json
 
 import pytest
+from rich.console import Console
 
 from mscl_jax.commands import console
+from mscl_jax.commands.score_console import print_scores
 from tests import helpers
 
 
@@ -56,7 +58,7 @@ def test_the_scores_of_many_domains_fit_a_screen(capsys, monkeypatch):
     validation = scores | {"domains": domains}
     results = {"selected_step": 1, "validation": validation, "source_test": {}, "targets": {}}
     console.print_results(results)
-    console.print_scores(validation)
+    print_scores(validation, Console())
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) < 80 and max(map(len, lines)) <= 80
     assert sum("2013" in line and line.count("100.0%") == 4 for line in lines) == 60

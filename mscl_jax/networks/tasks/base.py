@@ -48,6 +48,7 @@ class Task(TaskSpec, abc.ABC):
 
     positive_label: str | None = None  # The class that `positive_f1` is about.
     # For each label, the least probability at which it is given. They change no traced function.
+    # With one label a text, all but one are 0, and that label is given whenever it reaches its own.
     thresholds: tuple[float, ...] = dataclasses.field(default=(), compare=False)
 
     @abc.abstractmethod
@@ -74,7 +75,7 @@ class Task(TaskSpec, abc.ABC):
         return self.log_probabilities(self.logits(log_probabilities) / temperature)
 
     def with_fitted_thresholds(self, log_probabilities: np.ndarray, targets: np.ndarray) -> Self:
-        return self
+        return dataclasses.replace(self, thresholds=())
 
     @staticmethod
     @abc.abstractmethod
@@ -84,6 +85,15 @@ class Task(TaskSpec, abc.ABC):
     @abc.abstractmethod
     def guess(logits: Any) -> Any:
         """The likeliest targets."""
+
+    @abc.abstractmethod
+    def given(self, log_probabilities: np.ndarray) -> np.ndarray:
+        """[texts, classes]: where a text is given the label."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def log_chances(log_probabilities: np.ndarray, marks: np.ndarray) -> np.ndarray:
+        """For each text, of its having just the labels that are marked."""
 
     @abc.abstractmethod
     def decide(

@@ -78,15 +78,18 @@ class MultiLabel(Task):
         thresholds = np.exp(self.log_probabilities(np.array(cuts)))
         return dataclasses.replace(self, thresholds=tuple(thresholds.tolist()))
 
-    def _given(self, log_probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which labels each row gets, and the probability that this very set is right."""
-        is_given = log_probabilities >= np.log(self.thresholds or 0.5)
-        return is_given, np.exp(_likelihoods(log_probabilities, is_given).sum(axis=1))
+    def given(self, log_probabilities: np.ndarray) -> np.ndarray:
+        return log_probabilities >= np.log(self.thresholds or 0.5)
+
+    @staticmethod
+    def log_chances(log_probabilities: np.ndarray, marks: np.ndarray) -> np.ndarray:
+        return _likelihoods(log_probabilities, marks).sum(axis=1)
 
     def decide(
         self, log_probabilities: np.ndarray, threshold: float = 0.0
     ) -> tuple[list[list[str] | None], np.ndarray]:
-        is_given, confidence = self._given(log_probabilities)
+        is_given = self.given(log_probabilities)
+        confidence = np.exp(self.log_chances(log_probabilities, is_given))
         answers = [
             [self.labels[at] for at in np.flatnonzero(row)] if sure >= threshold else None
             for row, sure in zip(is_given, confidence, strict=True)
@@ -107,7 +110,7 @@ class MultiLabel(Task):
         """
         names = [*self.labels, *sorted(count_names(labels).keys() - set(self.labels))]
         marks, width = _indicators(labels, names), len(self.labels)
-        truth, is_known, is_given = marks > 0, marks >= 0, self._given(log_probabilities)[0]
+        truth, is_known, is_given = marks > 0, marks >= 0, self.given(log_probabilities)
 
         def likelihoods(answers: np.ndarray) -> np.ndarray:
             each = _likelihoods(log_probabilities, answers[:, :width])

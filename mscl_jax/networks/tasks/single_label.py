@@ -58,11 +58,26 @@ class SingleLabel(Task):
     def guess(logits: Any) -> Any:
         return logits.argmax(axis=-1)
 
+    def _answers(self, log_probabilities: np.ndarray) -> np.ndarray:
+        if not self.thresholds:
+            return self.guess(log_probabilities)
+        thresholds = np.array(self.thresholds)
+        verdicts = np.where(np.exp(log_probabilities) >= thresholds, np.inf, -np.inf)
+        return self.guess(np.where(thresholds > 0, verdicts, log_probabilities))
+
+    def given(self, log_probabilities: np.ndarray) -> np.ndarray:
+        return self.marks(self._answers(log_probabilities))
+
+    @staticmethod
+    def log_chances(log_probabilities: np.ndarray, marks: np.ndarray) -> np.ndarray:
+        return log_probabilities[marks]
+
     def decide(
         self, log_probabilities: np.ndarray, threshold: float = 0.0
     ) -> tuple[list[str | None], np.ndarray]:
-        confidence = np.exp(log_probabilities.max(axis=1))
-        guesses = zip(self.guess(log_probabilities), confidence >= threshold, strict=True)
+        answers = self._answers(log_probabilities)
+        confidence = np.exp(log_probabilities[np.arange(len(answers)), answers])
+        guesses = zip(answers, confidence >= threshold, strict=True)
         return [self.labels[guess] if is_sure else None for guess, is_sure in guesses], confidence
 
     def calibration_loss(self, log_probabilities: np.ndarray, targets: np.ndarray) -> float:
@@ -79,7 +94,7 @@ class SingleLabel(Task):
         the row's own class, and would count twice if it also added an F1 of 0.
         """
         names = [*self.labels, *sorted(set(labels) - set(self.labels))]
-        truth, predicted = to_ids(labels, names), self.guess(log_probabilities)
+        truth, predicted = to_ids(labels, names), self._answers(log_probabilities)
         hits, actual, claimed = (
             np.bincount(ids, minlength=len(names))
             for ids in (truth[truth == predicted], truth, predicted)
@@ -95,6 +110,6 @@ class SingleLabel(Task):
             "positive_label": positive,
             "loss": float(-log_probabilities[known, truth[known]].mean()) if len(known) else None,
             "calibration_error": calibration_error(
-                np.exp(log_probabilities.max(axis=1)), truth == predicted
+                np.exp(log_probabilities[np.arange(len(truth)), predicted]), truth == predicted
             ),
         }

@@ -18,10 +18,12 @@ from mscl_jax.models.ensemble import Ensemble
 from mscl_jax.models.loading import load_model
 from mscl_jax.models.stored import StoredModel
 from mscl_jax.models.training_record import TrainingRecord
+from mscl_jax.reading.partly_labelled import is_labelled
 from mscl_jax.studies.sweeps.records import read_record, saw_target_text
 from mscl_jax.studies.sweeps.run_data import load_run_data
 
 _logger = logging.getLogger(__name__)
+_OF_A_RUN = "config.json", "results.json"
 _LEAST_CALIBRATED = 20  # Fewer cannot place even the 90% cut of a prediction set with any margin.
 
 
@@ -31,7 +33,7 @@ def join(places: Sequence[Location], weights: Sequence[float], mesh: Mesh) -> En
 
 def shared_splits(ensemble: Ensemble, places: Sequence[Location], data_path: str) -> Splits | None:
     """For runs on the same data and targets: the rows that none of them has trained on."""
-    if not all((place / "results.json").exists() for place in places):
+    if not all((place / name).exists() for place in places for name in _OF_A_RUN):
         return None
     records = [read_record(place) for place in places]
     keys = {(repr(sorted(r.data_hashes.items())), r.settings["data.target"]) for r in records}
@@ -64,6 +66,7 @@ def calibrated(ensemble: Ensemble, examples: Examples) -> StoredModel:
     """On those of the rows that it has not trained on, and that are not kept for testing."""
     strange = sorted(count_names(examples.labels).keys() - set(ensemble.task.labels))
     require(not strange, f"The models lack the labels {strange[:20]}. Drop those rows.")
+    examples = examples[is_labelled(examples)]
     is_trained, is_test = ensemble.trained_on.holds(examples.texts), examples.splits == "test"
     usable = examples[~is_trained & ~is_test]
     counts = (
@@ -72,7 +75,7 @@ def calibrated(ensemble: Ensemble, examples: Examples) -> StoredModel:
     require(
         len(set(usable.texts)) >= _LEAST_CALIBRATED and len(set(usable.labels)) > 1,
         f"Calibrating needs {_LEAST_CALIBRATED} different texts or more, with two labels or more "
-        f"among them. Of these {len(examples)} rows, {counts}. Give other labelled rows.",
+        f"among them. Of these {len(examples)} labelled rows, {counts}. Give other labelled rows.",
     )
     _logger.info("Calibrating on %d of %d rows: %s.", len(usable), len(examples), counts)
     return Fitted.without_steps(ensemble, usable).bundle

@@ -1,0 +1,6 @@
+from mscl_jax.commands.callable_modules import make_callable
+from mscl_jax.commands.runner import main
+
+if __name__ == "__main__":
+    raise SystemExit(main("update"))
+make_callable(__name__)
