@@ -20,6 +20,7 @@ nav:
       - Your data: data.md
       - mscl auto: auto.md
       - Using a model: models.md
+      - A new domain: new_domain.md
       - Shipping: shipping.md
       - Python API: python.md
   - The papers:

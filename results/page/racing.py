@@ -75,12 +75,10 @@ def choices() -> Table:
 
 
 def trust() -> Table:
-    rows = [
-        [Cell(name), Cell(words), *cells]
-        for key, words in [("left_out", "left-out domains"), ("random_split", "a random split")]
-        for name, cells in _trust_rows(key)
-    ]
-    header = ["Target", "Fitted on", "80% range", "Its width", "90% sets cover", "Their size"]
+    *_, (_, at_random) = _trust_rows("random_split")
+    named = [*_trust_rows("left_out"), ("Mean, from a random split", at_random)]
+    rows = [[Cell(name), *cells] for name, cells in named]
+    header = ["Target", "80% range", "Its width", "90% sets cover", "Their size"]
     return Table("", "", header, rows)
 
 
