@@ -14,7 +14,7 @@ import numpy as np
 from mscl_jax.core.files import read_arrays
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.ngram_hashing import NgramTokenizer
-from mscl_jax.data.texts import Text
+from mscl_jax.data.texts import Text, sides
 from mscl_jax.models.text_styles import style_distances, styles_of
 
 _FILE = "novelty.npz"
@@ -118,7 +118,8 @@ class Novelty:
         chunks = (texts[at : at + _CHUNK_TEXTS] for at in range(0, len(texts), _CHUNK_TEXTS))
         measures = np.concatenate([np.zeros((0, 3)), *map(self._measures, chunks)])
         standard = measures @ self.weights - self.offset
-        return 0.5 + standard / (2 * np.sqrt(2 + standard**2))
+        is_blank = np.array([not "".join(sides(text)).strip() for text in texts], bool)
+        return np.where(is_blank, 1.0, 0.5 + standard / (2 * np.sqrt(2 + standard**2)))
 
     def save(self, folder: Path) -> None:
         arrays: dict[str, Any] = {

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_BUCKETS, _MOST_WEIGHTS, _MOST_LANDMARKS = 2**17, 2**24, 1500
 # How far each part may move a logit before any row is seen, as a standard deviation.
-_BY_FEATURES, _BY_WORDS, _BY_BIAS, _BY_FACTOR = 0.7, 1.5, 0.5, 0.3
+_BY_FEATURES, _BY_WORDS, _BY_BIAS, _BY_FACTOR = 0.8, 2.5, 0.3, 0.5
 
 
 @dataclasses.dataclass(frozen=True)

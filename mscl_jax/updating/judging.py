@@ -14,7 +14,6 @@ from mscl_jax.models.stored import StoredModel
 from mscl_jax.networks.tasks.base import Task
 
 _FOLDS = 5
-_BALANCING = 0.5  # At 1, every label would count alike, as it does in macro-F1.
 _MARGIN = 0.5  # By how many standard errors a contender's loss must be lower.
 _TEMPERATURES = np.exp(np.linspace(-3, 3, 121))
 
@@ -63,10 +62,10 @@ class Judge:
 
     @functools.cached_property
     def shares(self) -> np.ndarray:
-        """[rows, labels]: how much each mark counts. A rare label's rows count for more."""
+        """[rows, labels]: how much each mark counts. Labels count nearly alike, as in macro-F1."""
         weights = self.rows.weights.astype(float)
         if not self.task.is_multi_label:
-            weights = weights / (np.bincount(self.targets)[self.targets] + 1.0) ** _BALANCING
+            weights = weights / (np.bincount(self.targets)[self.targets] + 1.0)
         return weights[:, None] / max(weights.mean(), 1e-9) * self.task.is_known(self.targets)
 
     def temperature(self, answers: np.ndarray) -> float:
@@ -76,8 +75,11 @@ class Judge:
         doubts = (np.log(_TEMPERATURES) / self.temperature_doubt) ** 2 / 2
         return float(_TEMPERATURES[np.argmin(losses + doubts)])
 
-    def calibrated(self, answers: np.ndarray) -> np.ndarray:
-        return self.task.tempered(answers.astype(float), self.temperature(answers))
+    def _at_their_best(self, answers: np.ndarray) -> np.ndarray:
+        """Each row's loss at the best temperature, so that no contender wins by hedging alone."""
+        weights, answers = self.shares.max(axis=1), answers.astype(float)
+        tried = (weights * self._losses(self.task.tempered(answers, t)) for t in _TEMPERATURES[::4])
+        return min(tried, key=np.sum)
 
     def _losses(self, answers: np.ndarray) -> np.ndarray:
         # Where a mark is unknown, the model is taken to be right.
@@ -89,8 +91,7 @@ class Judge:
 
         With the winner come each row's answers by whichever the other folds would have chosen.
         """
-        weights = self.shares.max(axis=1)
-        losses = np.stack([weights * self._losses(self.calibrated(c.answers)) for c in contenders])
+        losses = np.stack([self._at_their_best(contender.answers) for contender in contenders])
 
         def best(rows: np.ndarray) -> Contender:
             def macro_f1(contender: Contender) -> float:

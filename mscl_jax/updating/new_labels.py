@@ -16,6 +16,7 @@ _LEAST_OTHERS, _MOST_BORROWED = 20, 300
 # In standard deviations of the other rows' scores: how high a score gets the label at the latest,
 # the same for a label with a single example, and how fast its logit then rises.
 _CUT, _SINGLE_CUT, _SLOPE = 2.0, 3.0, 3.0
+_LEAST_LIKENESS = 0.06  # Of a single example's own score. One shared word may give less.
 
 
 def with_new_labels(
@@ -64,7 +65,8 @@ def with_new_labels(
 def _cut_and_slope(unseen: np.ndarray, whole: np.ndarray, has: np.ndarray) -> tuple[float, float]:
     """A few examples give a text that they lack a low score, so the cut follows left-out rows."""
     if has.sum() == 1:  # No fold could both learn it and try it.
-        spread = max(whole[~has].std(), unseen[~has].std()) + 1e-3
+        least = _LEAST_LIKENESS * (whole[has].mean() - whole[~has].mean()) / _SINGLE_CUT
+        spread = max(whole[~has].std(), unseen[~has].std(), least) + 1e-3
         return _SINGLE_CUT * spread, _SLOPE / spread
     spread, gap = unseen[~has].std() + 1e-3, max(unseen[has].mean(), 1e-3)
     likeliest = gap / 2 + spread**2 / gap * np.log((~has).sum() / has.sum())

@@ -34,7 +34,7 @@ from mscl_jax.updating.new_labels import with_new_labels
 
 _FORMAT_VERSION, _RESULTS = 1, "results.json"
 _LEAST_ROWS, _LEAST_RECORDED = 10, 20
-_WEIGHTS = 1.0, 4.0  # Of a new row in a correction.
+_WEIGHTS = 0.3, 1.0, 3.0  # Of a new row in a correction.
 _TEMPERATURE_DOUBT, _DOUBT_IF_UNCALIBRATED = 0.25, 1.5
 
 

@@ -60,7 +60,8 @@ def test_a_file_with_no_labels_gets_ranges_that_hold_its_accuracy_and_its_skewed
     found, truth = evaluate(day.run, day.unlabelled), evaluate(day.run, day.labelled)
     good = np.mean([label == "good" for _, label, _ in day.rows])
     assert found["n"] == 0 and holds(found["estimate"]["accuracy"], truth["accuracy"])
-    assert holds(share := found["estimate"]["shares"]["good"], good) and share["high"] < 0.35
+    assert holds(share := found["estimate"]["shares"]["good"], good)
+    assert share["high"] < 0.45  # The sources have a half.
     assert day.model.evaluate([row[0] for row in day.rows])["estimate"] == found["estimate"]
     assert truth["estimate"]["accuracy"]["mean"] == pytest.approx(truth["accuracy"], abs=2e-3)
     assert command("evaluate", f"--model={day.run}", f"--input={day.unlabelled}") == 0
@@ -214,7 +215,8 @@ def test_a_least_precision_holds_on_a_new_domain_and_in_an_export(day, tmp_path,
     flags = [f"--model={day.run}", "--min-precision=0.94", "--positive-label=bad"]
     assert command("export", *flags, f"--output={export}") == 0
     assert mscl_jax.load(export).predict(data["text"]) == answers
-    assert "For a precision of 0.94" in (card := (export / "README.md").read_text())
+    card = (export / "README.md").read_text()
+    assert "For a precision of 0.94" in card
     lines = (
         card.split("```python")[1].split("```")[0].replace('["A text."]', repr(data["text"][:99]))
     )

@@ -11,17 +11,17 @@ from mscl_jax.models.held_out import HeldOutAnswers
 from mscl_jax.networks.tasks.base import Task
 
 # What is believed of the error before any domain is seen, as an angle, and for how many domains.
-_ERROR, _BELIEF_WEIGHT = 0.03, 3
-_EXTRAPOLATION = (
-    0.3  # More error, as a share of how far the file's confidence is from the sources'.
-)
-_SHARES_PART = 1.0
+_ERROR, _BELIEF_WEIGHT = 0.04, 3
+# More error, as a share of how far the file's confidence is from the sources'.
+_EXTRAPOLATION = 0.5
+# A model's lean on a new domain looks like skewed shares, which would flatter the accuracy. So the
+# estimate allows for little skew, and its range for more: the variance from it counts so many times.
+_SKEW, _SKEW_DOUBT = 0.7, 4.0
 
 
 @dataclasses.dataclass(frozen=True)
 class Expectation:
-    share_beliefs: np.ndarray  # [labels, grid]
-    probabilities: np.ndarray  # [texts, labels], at those shares.
+    probabilities: np.ndarray  # [texts, labels], at the file's likely shares.
     chances: np.ndarray  # For each text, that its answer is right.
     doubt: float  # The variance of their mean, as an angle.
 
@@ -30,7 +30,7 @@ class Expectation:
         cls, task: Task, gauge: ShareGauge, log_probabilities: np.ndarray, given: np.ndarray
     ) -> Self:
         log_probabilities = log_probabilities.astype(float)
-        beliefs = gauge.beliefs(np.exp(log_probabilities))
+        beliefs = gauge.beliefs(np.exp(log_probabilities), _SKEW)
         answers = levelled(task, log_probabilities, mean_shares(task, beliefs))
         chances, probabilities = np.exp(task.log_chances(answers, given)), np.exp(answers)
         # If a label's share is higher, the texts that are given it are right more often.
@@ -39,9 +39,9 @@ class Expectation:
         by_label = slopes**2 * (beliefs @ GRID**2 - (beliefs @ GRID) ** 2)
         # One label's gain is the others' loss, and must not be counted twice.
         by_shares = by_label.sum() * (1 if task.is_multi_label else 1 - 1 / len(task.labels))
-        variance = _SHARES_PART * by_shares + (chances * (1 - chances)).mean() / len(given)
+        variance = _SKEW_DOUBT * by_shares + (chances * (1 - chances)).mean() / len(given)
         mean = chances.mean().clip(0.01, 0.99)
-        return cls(beliefs, probabilities, chances, float(variance / (4 * mean * (1 - mean))))
+        return cls(probabilities, chances, float(variance / (4 * mean * (1 - mean))))
 
 
 def accuracy_belief(

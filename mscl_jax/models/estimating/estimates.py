@@ -37,7 +37,8 @@ def estimate(
     else:  # Its own answers are all that is known, and are taken at their word.
         gauge = ShareGauge.of_marks(*[np.exp(log_probabilities.astype(float))] * 2)
     expected = Expectation.of(task, gauge, log_probabilities, given)
-    beliefs = np.vstack([accuracy_belief(task, gauge, held_out, expected), expected.share_beliefs])
+    of_shares = gauge.beliefs(np.exp(log_probabilities.astype(float)))
+    beliefs = np.vstack([accuracy_belief(task, gauge, held_out, expected), of_shares])
     others: list[str] = []
     if labels:
         rows = np.array(list(labels))

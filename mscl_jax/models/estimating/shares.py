@@ -16,7 +16,7 @@ from mscl_jax.networks.tasks.base import Task
 
 # What is believed before any domain is seen, in log-odds, and how many domains that counts for.
 _OFFSET, _DRIFT, _BELIEF_WEIGHT = 0.4, 0.3, 2
-_SKEW, _CHANCE_OF_SKEW = 1.5, 0.4  # A file may have shares like no source's.
+_SKEW, _CHANCE_OF_SKEW = 2.5, 0.6  # A file may have shares like no source's.
 _GAP_DOUBT, _FREEDOM = 0.2, 4
 _LEVELLING_ROUNDS = 30
 
@@ -80,10 +80,10 @@ class ShareGauge:
             gauge, offset=spread(offsets, _OFFSET), drift=spread(drifts, _DRIFT)
         )
 
-    def beliefs(self, probabilities: np.ndarray) -> np.ndarray:
-        """[labels, grid]."""
+    def beliefs(self, probabilities: np.ndarray, skew: float = _SKEW) -> np.ndarray:
+        """[labels, grid]. `skew` is how far, in log-odds, a skewed file's shares may lie."""
         moves = _log_odds(GRID) - _log_odds(self.shares)[:, None]
-        ways = (1 - _CHANCE_OF_SKEW, self.drift), (_CHANCE_OF_SKEW, max(_SKEW, self.drift))
+        ways = (1 - _CHANCE_OF_SKEW, self.drift), (_CHANCE_OF_SKEW, max(skew, self.drift))
         prior = sum(chance / size * np.exp(-((moves / size) ** 2) / 2) for chance, size in ways)
         prior = prior / np.sqrt(GRID * (1 - GRID))  # The grid is not even in log-odds.
 
