@@ -70,7 +70,7 @@ def pick_rows(
 def with_labels(examples: Examples, labelled: Examples) -> Examples:
     """Each of those labels goes to one row that has its text, and no label yet."""
     open_rows: dict[bytes, list[int]] = {}
-    for row in np.flatnonzero(~is_labelled(examples)):
+    for row in np.flatnonzero(~is_labelled(examples)).tolist():
         open_rows.setdefault(copy_key(examples.texts[row]), []).append(row)
     labels, labelled = examples.labels.copy(), labelled[is_labelled(labelled)]
     for text, label, place in zip(labelled.texts, labelled.labels, labelled.places, strict=True):

@@ -62,7 +62,7 @@ def _fit(model: "StoredModel", least: float, label: str | None) -> OperatingPoin
     passed = _THRESHOLDS.searchsorted(np.exp(held_out.log_probabilities[:, column]), "right")
     given, hits = (
         _counts_above(passed[rows], domains[rows], len(names))
-        for rows in [slice(None), is_positive]
+        for rows in [np.ones_like(is_positive), is_positive]
     )
     floors = np.where(given.sum(axis=0) >= _LEAST_GIVEN, _precision_floors(given, hits), 0)
     floors = floors if is_unseen else 1 - (1 - floors) / _ERRORS_ALLOWED_AT_HOME

@@ -158,9 +158,9 @@ class StoredModel(abc.ABC):
             checked = sorted(path for path in scratch.iterdir() if path.suffix in _CHECKED)
             description["checksums"] = {path.name: checksum(path) for path in checked}
             write_json(scratch / DESCRIPTION, description, FORMAT_VERSION)
-            parts = self.held_out, self.known_words, self.novelty, self.training_record
-            for part in filter(None, parts):
-                part.save(scratch)
+            for part in (self.held_out, self.known_words, self.novelty, self.training_record):
+                if part:
+                    part.save(scratch)
             self.write_card(scratch)
 
     @classmethod

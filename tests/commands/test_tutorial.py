@@ -32,14 +32,17 @@ def run_line(line):
 
 
 def test_the_tutorial_and_the_readmes_first_screen(tmp_path, capsys):
+    variables = {}
     for language, block in blocks("docs/tutorial.md"):
         if language == "python":
-            exec(block, {})
+            exec(block, variables)
         for line in block.splitlines() if language == "sh" else []:
             run_line(line)
-    assert len(helpers.read_csv(tmp_path / "predictions.csv")) == 288
+    assert len(helpers.read_csv(tmp_path / "predictions.csv")) == 72
     printed = capsys.readouterr().out
-    assert "Forecast for one new domain" in printed and "overall" in printed and "[[('" in printed
+    assert "Forecast for one new domain" in printed and "overall" in printed
+    assert "Estimated accuracy on all 72 texts" in printed
+    assert json.loads((tmp_path / "runs/updated/results.json").read_text())["train_size"] == 30
 
     (tmp_path / "new.csv").write_text("text\nNever again.\n")
     (tmp_path / "exported").rename(tmp_path / "earlier")

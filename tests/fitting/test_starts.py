@@ -98,7 +98,7 @@ def test_wrong_starts_are_explained(encoder_flags, tmp_path, capsys):
     for settings, words in [
         ({"encoder.name": old}, f"--config.train.init_from={old}"),
         ({"encoder.name": linear}, "train.init_from"),
-        ({"train.init_from": linear}, "Train anew"),
+        ({"train.init_from": linear}, "mscl update"),
         ({"train.init_from": old, "method": "gen"}, "one of: erm"),
         ({"train.init_from": old, "data.label_map": "good:Good"}, "knows 'good'"),
         (

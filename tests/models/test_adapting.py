@@ -81,4 +81,4 @@ def test_the_commands_adapt_to_the_whole_file_and_say_so(tmp_path, capsys, monke
     del description["profile"]
     (folder / "model.json").write_text(json.dumps(description))
     assert command("predict", *flags) == 2
-    assert "mscl ensemble" in capsys.readouterr().err
+    assert "mscl update" in capsys.readouterr().err

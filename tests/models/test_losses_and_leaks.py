@@ -9,6 +9,7 @@ import openpyxl
 import pytest
 
 import mscl_jax
+from mscl_jax.models.held_out import HeldOutAnswers
 from tests import helpers
 
 
@@ -85,14 +86,17 @@ def test_a_file_that_is_partly_zeros_is_refused(name, run, network, tmp_path):
 def test_an_export_names_no_domain_and_holds_no_hashes_unless_asked(kind, network, tmp_path):
     def mentions(folder):
         texts = [path.read_bytes() for path in folder.iterdir()]
+        if answers := HeldOutAnswers.load(folder):
+            texts += [name.encode() for name in answers.domains]
         return {name for name in helpers.TOPICS if any(name.encode() in text for text in texts)}
 
     assert export(network, tmp_path / "plain", f"--format={kind}") == 0
-    assert not mentions(tmp_path / "plain") and not list(tmp_path.glob("plain/*.npz"))
+    assert not mentions(tmp_path / "plain")
+    assert {path.name for path in tmp_path.glob("plain/*.npz")} <= {"held_out.npz"}
     assert "| Target 1 | 40 |" in (tmp_path / "plain/README.md").read_text()
     assert export(network, tmp_path / "full", f"--format={kind}", "--with-sources") == 0
     assert mentions(tmp_path / "full") == set(helpers.TOPICS)
-    assert len(list(tmp_path.glob("full/*.npz"))) == (2 if kind == "onnx" else 0)
+    assert len(list(tmp_path.glob("full/*.npz"))) == (4 if kind == "onnx" else 0)
 
 
 def test_int8_is_not_claimed_of_a_model_that_it_leaves_alone(run, tmp_path, capsys):

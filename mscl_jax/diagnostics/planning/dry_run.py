@@ -4,7 +4,7 @@ import numpy as np
 
 from mscl_jax.data.labels import count_names
 from mscl_jax.fitting import speeds
-from mscl_jax.fitting.continuing import continued
+from mscl_jax.fitting.continuing import announce, continued
 from mscl_jax.fitting.fitters import FITTERS
 from mscl_jax.fitting.inputs import Inputs
 from mscl_jax.fitting.setup import Setup
@@ -17,8 +17,8 @@ def estimate_run(setup: Setup, data: PreparedData) -> float:
     fitter = FITTERS[setup.method.fitter]
     setup.method.check(task, train.batch_size)
     if previous := data.material.previous:
-        labels = set(count_names(splits.train.labels))
-        setup, encoder = continued(setup, previous, task, labels)
+        setup, encoder = continued(setup, previous)
+        announce(train.init_from, previous, task, set(count_names(splits.train.labels)))
     else:
         encoder = Inputs().encoder(setup, splits.train)
     shuffled = splits.train[np.random.default_rng(0).permutation(len(splits.train))]

@@ -15,7 +15,7 @@ _ERROR, _BELIEF_WEIGHT = 0.04, 3
 # More error, as a share of how far the file's confidence is from the sources'.
 _EXTRAPOLATION = 0.5
 # A model's lean on a new domain looks like skewed shares, which would flatter the accuracy. So the
-# estimate allows for little skew, and its range for more: the variance from it counts so many times.
+# estimate allows for little skew, and its range for more: that variance counts so many times.
 _SKEW, _SKEW_DOUBT = 0.7, 4.0
 
 
