@@ -54,16 +54,20 @@ def _holds(found: Any, truth: float) -> bool:
     return bool(found["low"] <= truth <= found["high"])
 
 
+def _shares_hold(shares: dict[str, Any], labels: np.ndarray) -> float:
+    present = [name for name in shares if name in labels]
+    return float(np.mean([_holds(shares[name], np.mean(labels == name)) for name in present]))
+
+
 def without_labels(model: Any, labels: np.ndarray, answers: np.ndarray) -> dict[str, float]:
     task, found = model.task, estimate(model.task, model.held_out, answers)
-    truth, shares = task.score(labels, answers)["accuracy"], found["shares"]
-    present = [name for name in shares if name in labels]
+    truth = task.score(labels, answers)["accuracy"]
     return {
         "error": abs(found["accuracy"]["mean"] - truth),
         "forecast_error": abs(_forecast(model) - truth),
         "holds": _holds(found["accuracy"], truth),
         "width": found["accuracy"]["high"] - found["accuracy"]["low"],
-        "shares_hold": np.mean([_holds(shares[name], np.mean(labels == name)) for name in present]),
+        "shares_hold": _shares_hold(found["shares"], labels),
     }
 
 
@@ -87,9 +91,10 @@ def skewed(labels: np.ndarray, seed: int) -> np.ndarray:
 def with_labels(model: Any, labels: np.ndarray, answers: np.ndarray, seed: int) -> dict[str, float]:
     rows, _ = pick(model.task, answers, np.ones(len(labels), bool), _LABELS, seed)
     given = dict(zip(rows.tolist(), labels[rows], strict=True))
-    found = estimate(model.task, model.held_out, answers, labels=given)["accuracy"]
-    truth = model.task.score(labels, answers)["accuracy"]
+    whole = estimate(model.task, model.held_out, answers, labels=given)
+    found, truth = whole["accuracy"], model.task.score(labels, answers)["accuracy"]
     return {
+        "shares_hold": _shares_hold(whole["shares"], labels),
         "holds": _holds(found, truth),
         "error": abs(found["mean"] - truth),
         "width": found["high"] - found["low"],

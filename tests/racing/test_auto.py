@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from sklearn.metrics import precision_score, recall_score
 
 import mscl_jax
 from mscl_jax.fitting import speeds
@@ -86,6 +87,17 @@ def test_the_report_quotes_no_row_and_a_table_beside_it_does(raced):
         for tag, attributes in tags
         if tag == "script" or {"src", "href"} & dict(attributes).keys()
     ]
+
+
+def test_the_table_of_thresholds_shows_the_rare_label_as_scikit_learn_scores_it(raced):
+    answers = mscl_jax.load(raced)._bundle.held_out
+    rare, given = np.bincount(answers.targets).argmin(), answers.log_probabilities.argmax(axis=1)
+    scores = (
+        score(answers.targets, given, pos_label=rare) for score in [precision_score, recall_score]
+    )
+    page = (raced / "report.html").read_text()
+    (row,) = [line for line in page.splitlines() if line.startswith("<tr><td>none")]
+    assert row.endswith("".join(f"<td>{score:.1%}</td>" for score in scores) + "</tr>")
 
 
 def test_a_targets_texts_and_labels_change_nothing_that_was_chosen(raced, field, tmp_path):
