@@ -16,6 +16,7 @@ from mscl_jax.core.errors import Stopped, require
 from mscl_jax.core.files import read_json, require_vacant
 from mscl_jax.core.storage import locate
 from mscl_jax.data.examples import Examples
+from mscl_jax.encoders.wording import EntailmentConfig
 from mscl_jax.fitting.inputs import GivenExamples, Inputs
 from mscl_jax.model import Model, load
 from mscl_jax.models.input_tables import InputRows, data_config, read_old_rows
@@ -25,6 +26,7 @@ from mscl_jax.reading.labelled import labelled_examples
 from mscl_jax.reading.layouts.file_names import ONLY_DOMAIN
 from mscl_jax.reading.python_values import table_of
 from mscl_jax.reading.tables.table import TableOptions
+from mscl_jax.runs.described import UNCHECKED, save_described
 from mscl_jax.runs.run_folder import FORMAT_VERSION
 
 _GIVEN = "(given in Python)"
@@ -55,10 +57,11 @@ def fit(
 
 
 def auto(
-    data: Any,
+    data: Any = None,
     budget: str | float = "20m",
     *,
     target: str | Sequence[str] = (),
+    descriptions: Mapping[str, str] | str | os.PathLike[str] | None = None,
     metric: str = "auto",
     candidates: str | os.PathLike[str] = "",
     max_prediction_ms: float = math.inf,
@@ -74,6 +77,8 @@ def auto(
         data: A DataFrame or a dict of columns; or the path of a table, a folder or a glob.
         budget: Seconds, or words such as 90s, 20m and 1h30m. Downloads are not counted.
         target: Domains that take no part in any choice, and are scored at the end.
+        descriptions: A sentence for each label, or a table with `label` and `description`.
+            Without `data`, the model comes from these alone.
         metric: macro_f1, accuracy, micro_f1 or positive_f1. By default macro_f1, or micro_f1
             where a text has several labels.
         candidates: A sweep file, whose runs race in place of the built-in candidates.
@@ -94,18 +99,25 @@ def auto(
 
     names = target if isinstance(target, str) else ",".join(map(str, target))
     settings, seconds = {"data.target": names} | (settings or {}), parse_budget(budget)
+    if descriptions:
+        described = EntailmentConfig.of(read_descriptions(descriptions))
+        settings["entailment.descriptions"] = described.descriptions
     limits = max_prediction_ms, parse_memory(max_memory)
     request = RaceRequest.of(settings, seconds, metric, os.fspath(candidates), *limits)
     config, inputs = request.config, Inputs()
     if isinstance(data, str | os.PathLike):
         config.data.path = os.fspath(data)
-    else:
+    elif data is not None:
         inputs = GivenExamples(examples_of(data, config))
         config.data.corpus, config.data.path = "", _GIVEN
     with contextlib.ExitStack() as stack:
         name = os.fspath(workdir or stack.enter_context(tempfile.TemporaryDirectory()))
         require("://" not in name, "A race's workdir must be a local folder.")
         folder = Path(name).expanduser()
+        if not (config.data.path or config.data.corpus):
+            save_described(config, folder)
+            logging.getLogger(__name__).warning(UNCHECKED)
+            return Model(load_model(folder), {"notes": [UNCHECKED]})
         try:
             results: Any = run_race(request, folder, inputs, RaceObserver(), started)
         except Stopped as stop:
@@ -150,8 +162,9 @@ def update(
         old = read_old_rows(model._bundle, os.fspath(old_data))
     elif old_data is not None:
         old = examples_of(old_data, Config(data=data_config(model._bundle)))
-    source = os.fspath(descriptions) if isinstance(descriptions, os.PathLike) else descriptions
-    updated, results = updates.update(model._bundle, given, old, read_descriptions(source or {}))
+    updated, results = updates.update(
+        model._bundle, given, old, read_descriptions(descriptions or {})
+    )
     for note in results["notes"]:
         logging.getLogger(__name__).warning(note)
     if folder:

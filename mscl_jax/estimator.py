@@ -125,12 +125,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 raise unknown("data.positive_label", label, numbers)
             warnings.warn(f"y lacks the config's positive label, {label!r}.", stacklevel=3)
         config.data.positive_label = numbers.get(label, "")
-        if config.model.head_class.starts_from_words:
-            words = config.cloze.words_for(tuple(numbers))
-            config.cloze.words = ",".join(
-                f"{number}:{'|'.join(choices)}"
-                for number, choices in zip(numbers.values(), words, strict=True)
-            )
+        config.entailment.check_labels(tuple(numbers))
+        if wording := config.wording or (config.entailment.descriptions and config.entailment):
+            words = wording.words_for(tuple(numbers), bool(config.data.pair_column))
+            wording.set_words(dict(zip(numbers.values(), words, strict=True)))
         pairs = [pair.rpartition(":") for pair in config.train.class_weights.split(",")]
         for name, colon, _ in pairs:
             if colon and name.strip() not in {*numbers, *numbers.values()}:

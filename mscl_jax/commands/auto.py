@@ -13,11 +13,14 @@ from mscl_jax.commands.runner import stopping_on_signals, suggest_predicting
 from mscl_jax.config.loading import FIELDS
 from mscl_jax.core.errors import require
 from mscl_jax.core.hardware import check_gpu_libraries
+from mscl_jax.encoders.wording import EntailmentConfig
 from mscl_jax.fitting.inputs import Inputs
 from mscl_jax.models.cards import METRIC_WORDS
 from mscl_jax.racing.folder import REPORT
 from mscl_jax.racing.request import RaceRequest, parse_budget, parse_memory
 from mscl_jax.racing.running import run_race
+from mscl_jax.reading.descriptions import read_descriptions
+from mscl_jax.runs.described import UNCHECKED, save_described
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -43,6 +46,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--positive-label", default="", help="the label that positive_f1 is about")
     add("--multi-label", action="store_true", help="a text has several labels, or none")
+    add(
+        "--descriptions",
+        default="",
+        help="a table with label and description. Without --input, the model is of these alone",
+    )
     add("--candidates", default="", help="a sweep file, whose runs race in place of ours")
     add(
         "--max-prediction-ms",
@@ -61,15 +69,24 @@ def main(arguments: list[str], started: float | None = None) -> None:
     given = {f"data.{name}": value for name, value in vars(options).items() if value}
     settings = {field: value for field, value in given.items() if field in FIELDS}
     settings |= {"data.path": options.input or ""} | flag_values(overrides)
+    if options.descriptions:
+        described = EntailmentConfig.of(read_descriptions(options.descriptions))
+        settings["entailment.descriptions"] = described.descriptions
     budget = parse_budget(options.budget)
     limits = options.max_prediction_ms, parse_memory(options.max_memory)
     request = RaceRequest.of(settings, budget, options.metric, options.candidates, *limits)
     config = request.config
-    require(bool(config.data.path or config.data.corpus), "Give your labelled texts as --input.")
-    stem = Path(config.data.path or config.data.corpus).name.partition(".")[0].strip("*?") or "data"
+    rows = config.data.path or config.data.corpus
+    require(bool(rows or config.entailment.descriptions), "Give your labelled texts as --input.")
+    stem = Path(rows or options.descriptions).name.partition(".")[0].strip("*?") or "data"
     require("://" not in (options.workdir or ""), "--workdir must be a local folder.")
     workdir = Path(options.workdir or f"runs/auto-{stem}").expanduser()
 
+    if not rows:
+        save_described(config, workdir)
+        print(f"{UNCHECKED}\nThe model is in {workdir / 'model'}")
+        suggest_predicting(workdir)
+        return
     check_gpu_libraries()
     with (
         stopping_on_signals("Stopped."),

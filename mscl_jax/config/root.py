@@ -5,6 +5,7 @@ import enum
 import functools
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from flax import traverse_util
@@ -17,7 +18,8 @@ from mscl_jax.core.roles import Role, Trait
 from mscl_jax.data.augmentation import AugmentConfig
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.sampling import Balance
-from mscl_jax.encoders.config import ClozeConfig, CnnConfig, EncoderConfig, NgramConfig
+from mscl_jax.encoders.config import CnnConfig, EncoderConfig, NgramConfig
+from mscl_jax.encoders.wording import ClozeConfig, EntailmentConfig, Wording
 from mscl_jax.networks.config import ModelConfig
 from mscl_jax.objectives.alignment import CoralConfig, MmdConfig
 from mscl_jax.objectives.base import Objective
@@ -49,6 +51,7 @@ class Config:
     cnn: CnnConfig = roles.section(CnnConfig)
     ngrams: NgramConfig = roles.section(NgramConfig)
     cloze: ClozeConfig = roles.section(ClozeConfig)
+    entailment: EntailmentConfig = roles.section(EntailmentConfig)
     model: ModelConfig = roles.section(ModelConfig)
     train: TrainConfig = roles.section(TrainConfig)
     scl: SclConfig = roles.section(SclConfig, Trait.OF_A_METHOD)
@@ -79,6 +82,14 @@ class Config:
         # Whole sets are seldom right, and with rare labels most often for a model that gives none.
         return "micro_f1" if self.data.multi_label else "accuracy"
 
+    @property
+    def wording(self) -> Wording | None:
+        """The section with the words that its head starts from, if it does."""
+        return getattr(self, self.model.head_class.wording, None)
+
+    def label_words(self, labels: Sequence[str]) -> list[list[str]]:
+        return self.wording.words_for(labels, bool(self.data.pair_column)) if self.wording else []
+
     def validate(self) -> None:
         """Call after any change: command-line overrides skip `__post_init__`."""
         _check_fields(self, prefix="")
@@ -94,20 +105,18 @@ class Config:
             not (self.data.multi_label and Balance(self.train.balance).is_by_class),
             "train.balance by class needs one label for each text. Use train.class_weights.",
         )
-        is_cloze = self.model.head_class.starts_from_words
         require(
-            bool(self.train.epochs or self.train.max_steps or is_cloze),
-            "train.epochs must be above 0, not 0. Only model.head=cloze needs no training.",
+            bool(self.train.epochs or self.train.max_steps or self.wording),
+            "train.epochs must be above 0, not 0. Only model.head=cloze or entailment needs no "
+            "training.",
         )
+        if self.wording:
+            self.wording.check_pairs(bool(self.data.pair_column))
+        named = self.wording.parsed_words() if self.wording else {}
         require(
-            not is_cloze or ("{pair}" in self.cloze.template) == bool(self.data.pair_column),
-            "cloze.template must have {pair} if, and only if, data.pair_column is set.",
-        )
-        require(
-            not self.data.has_no_labels
-            or (is_cloze and len(self.cloze.parsed_words()) > 1 and not self.data.multi_label),
+            not self.data.has_no_labels or (len(named) > 1 and not self.data.multi_label),
             "With data.label_column=none, set model.head=cloze and name two labels or more in "
-            "cloze.words. Each text then gets one of them.",
+            "cloze.words, or do so for entailment. Each text then gets one of them.",
         )
 
     def to_json(self) -> dict[str, Any]:

@@ -150,6 +150,12 @@ class VocabularyTokenizer(Tokenizer):
     def for_pairs(self) -> "PairTokenizer":
         return PairTokenizer(self._backend, self.max_length, self.tail_length)
 
+    @property
+    def segment_separator(self) -> int | None:
+        """The id after which the second segment begins. None if both are numbered alike."""
+        encoding = self._backend.encode("a", "b")
+        return encoding.ids[encoding.type_ids.index(1) - 1] if 1 in encoding.type_ids else None
+
     def vocabulary(self) -> dict[str, int]:
         return self._backend.get_vocab()
 
@@ -203,12 +209,6 @@ class PairTokenizer(VocabularyTokenizer):
         backend.encode_special_tokens = True  # Or "[SEP]" within a text would end it.
         self._room = max_length - backend.num_special_tokens_to_add(is_pair=True)
         require(self._room >= 2, f"encoder.max_length is {max_length}, too short for two texts.")
-
-    @property
-    def segment_separator(self) -> int | None:
-        """The id after which the second segment begins. None if both are numbered alike."""
-        encoding = self._backend.encode("a", "b")
-        return encoding.ids[encoding.type_ids.index(1) - 1] if 1 in encoding.type_ids else None
 
     def portable(self) -> Portable:
         added = self._backend.get_added_tokens_decoder().values()

@@ -40,7 +40,7 @@ class EncoderSource:
     # The parameters that do not start random, or None. Lazy, since a resumed run needs none.
     load_params: Callable[[], PyTree] = lambda: None
     commit: str = ""  # Of a model from the hub.
-    # For a cloze: from each label's words to the parameters of a dense layer that scores them.
+    # For a head that starts from words: from each label's to a dense layer that scores them.
     load_words: Callable[[list[list[str]]], dict[str, np.ndarray]] | None = None
     # Of a model that is continued: from the new architecture to its other parameters.
     load_rest: Callable[[Any], PyTree] | None = None
@@ -118,6 +118,16 @@ class EncoderSpec:
     def token_operations(self) -> int:
         """Roughly, the forward pass's multiplications and additions for a token; 0 if unknown."""
         return 0
+
+    @property
+    def readings(self) -> int:
+        """How often it reads each text."""
+        return 1
+
+    @property
+    def added_ids(self) -> tuple[int, ...]:
+        """The tokens of its own that it reads with each text."""
+        return ()
 
     @property
     def table_size(self) -> int:

@@ -2,13 +2,11 @@
 
 import dataclasses
 import enum
-import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mscl_jax.core import roles
-from mscl_jax.core.errors import require, unknown
+from mscl_jax.core.errors import require
 from mscl_jax.core.roles import Trait
 from mscl_jax.data.config import comma_separated
 
@@ -121,54 +119,3 @@ class NgramConfig:
 
     def parsed_lengths(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return _sizes("ngrams.characters", self.characters), _sizes("ngrams.words", self.words)
-
-
-class ClozeStart(enum.StrEnum):
-    """How the words' scores are adjusted before the first step."""
-
-    FITTED = enum.auto()  # The centred scores are scaled, shifted and turned to fit the labels.
-    CENTRED = enum.auto()  # Each label's median score over the training texts is removed.
-    RAW = enum.auto()
-
-
-@dataclasses.dataclass(slots=True)
-class ClozeConfig:
-    template: str = roles.tuning("{text} All in all, it was {mask}.")
-    # Such as "positive:great|good,negative:bad". A label that it leaves out is its own word.
-    words: str = roles.tuning("")
-    start: ClozeStart = roles.model(ClozeStart.FITTED, Trait.VARIANT)
-
-    def validate(self) -> None:
-        slots = sorted(re.findall(r"\{(text|pair|mask)\}", self.template))
-        require(
-            slots in [["mask", "text"], ["mask", "pair", "text"]],
-            "cloze.template needs {text} and {mask}, once each, and for pairs {pair}. "
-            f"It is {self.template!r}.",
-        )
-        self.parsed_words()
-
-    def words_for(self, labels: Sequence[str]) -> list[list[str]]:
-        given = self.parsed_words()
-        if strange := sorted(given.keys() - set(labels)):
-            raise unknown("label in cloze.words", strange[0], labels)
-        wordless = [
-            name for name in labels if name not in given and not any(map(str.isalpha, name))
-        ]
-        require(
-            not wordless,
-            f"The labels {wordless[:10]} are no words. Give some for each, as in "
-            "--config.cloze.words='1:great|good,0:terrible|bad'.",
-        )
-        return [given.get(label, [label.replace("_", " ")]) for label in labels]
-
-    def parsed_words(self) -> dict[str, list[str]]:
-        parsed: dict[str, list[str]] = {}
-        for entry in comma_separated(self.words):
-            label, _, listed = (part.strip() for part in entry.rpartition(":"))
-            words = [word.strip() for word in listed.split("|")]
-            require(
-                bool(label) and all(words) and label not in parsed,
-                f"Write cloze.words as LABEL:WORD|WORD,LABEL:WORD, each label once: {entry!r}.",
-            )
-            parsed[label] = words
-        return parsed

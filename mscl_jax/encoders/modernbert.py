@@ -101,6 +101,10 @@ class ModernBertSpec(TransformerSpec):
         is_last = index + 1 == self.layers
         return "final_norm.weight" if is_last else f"layers.{index + 1}.attn_norm.weight"
 
+    @property
+    def pooler(self) -> WordHead:
+        return self.word_head._replace(decoder="classifier", bias="classifier.bias")
+
     def hub_config(self) -> dict[str, Any]:
         kinds = {True: "full_attention", False: "sliding_attention"}
         bases = {True: self.global_rotary_base, False: self.local_rotary_base}

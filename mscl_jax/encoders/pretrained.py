@@ -103,6 +103,12 @@ class TransformerSpec(EncoderSpec):
     def word_head(self) -> WordHead:
         raise NotImplementedError
 
+    @property
+    def pooler(self) -> WordHead:
+        """transformers' classifier. Its decoder scores labels, where the other's scores words."""
+        (dense, last), activation = self.hub_classifier.names, self.hub_classifier.activation
+        return WordHead(dense, "", last, f"{last}.bias", activation)
+
     def hub_config(self) -> dict[str, Any]:
         return {
             "model_type": self.model_type,
@@ -117,6 +123,14 @@ class TransformerSpec(EncoderSpec):
     @property
     def token_operations(self) -> int:
         return 4 * self.layers * self.hidden_size * (2 * self.hidden_size + self.feed_forward_size)
+
+    @property
+    def readings(self) -> int:
+        return self.readout.readings
+
+    @property
+    def added_ids(self) -> tuple[int, ...]:
+        return self.readout.added_ids
 
     @property
     def table_size(self) -> int:

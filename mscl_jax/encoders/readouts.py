@@ -20,7 +20,8 @@ from mscl_jax.ops.activations import ACTIVATIONS
 from mscl_jax.ops.packing import Layout
 
 READOUTS = Registry("readout")
-WORD_HEAD, SENTENCE_HEAD = SCOPES = "word_head", "sentence_head"  # Of their weights.
+# Where their weights are.
+WORD_HEAD, SENTENCE_HEAD, POOLER = SCOPES = "word_head", "sentence_head", "pooler"
 _LEAST_SQUARED_NORM = 1e-24  # Of a vector that is scaled to length 1, as in PyTorch.
 
 
@@ -37,6 +38,14 @@ class Readout:
 
     def size(self, hidden_size: int) -> int:
         return hidden_size
+
+    @property
+    def readings(self) -> int:
+        return 1
+
+    @property
+    def added_ids(self) -> tuple[int, ...]:
+        return ()
 
     @property
     def hub_pooling(self) -> str:
@@ -131,7 +140,7 @@ class Gap(Readout):
         layout = Layout.of(tokens)
         gaps = layout.to_rows(jnp.asarray(tokens.ids) == self.mask_id).argmax(axis=-1)
         states = layout.at(backbone.hidden_states(tokens), gaps)
-        return _WordHead(backbone.spec, name=WORD_HEAD)(states)
+        return StoredHead(backbone.spec, backbone.spec.word_head, name=WORD_HEAD)(states)
 
     def renumbered(self, ids: np.ndarray) -> Self:
         return dataclasses.replace(self, mask_id=int(ids.searchsorted(self.mask_id)))
@@ -140,15 +149,20 @@ class Gap(Readout):
         return getattr(spec.word_head, module)
 
 
-class _WordHead(nn.Module):
+class StoredHead(nn.Module):
+    """One of a checkpoint's heads, but for its last layer."""
+
     spec: Any
+    head: Any
 
     @nn.compact
     def __call__(self, hidden: jax.Array) -> jax.Array:
-        spec, head = self.spec, self.spec.word_head
+        spec, head = self.spec, self.head
         hidden = packed_dense(spec.compute, spec.hidden_size, "dense", hidden, head.dense_has_bias)
-        activation = ACTIVATIONS[head.activation or spec.activation]
-        return layer_norm(spec, "norm", head.norm_has_bias)(activation(hidden))
+        hidden = ACTIVATIONS[head.activation or spec.activation](hidden)
+        if not head.norm:
+            return hidden.astype(jnp.float32)
+        return layer_norm(spec, "norm", head.norm_has_bias)(hidden)
 
 
 class _SentenceHead(nn.Module):

@@ -25,7 +25,7 @@ def head_obstacle(model: Architecture) -> str | None:
         return "it has several encoders. Train a method with one, such as scl_memory"
     if spec.window:
         return "transformers reads a text in one window. Train with encoder.windows=1"
-    if not (pooling := spec.readout.hub_pooling) and not model.config.head_class.starts_from_words:
+    if not (pooling := spec.readout.hub_pooling) and not model.config.head_class.wording:
         return "transformers cannot pool as this sentence model does. Set encoder.pooling=first"
     return model.make_projection(parent=None).hub_obstacle(pooling, len(model.task.labels))
 

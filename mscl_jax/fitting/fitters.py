@@ -139,7 +139,7 @@ class _SolvedHead(Fitter):
         require(
             config.train.tuning == Tuning.FROZEN and _is_plain(config) and is_linear,
             "train.head_cost needs train.tuning=frozen, method=erm, model.projection_size=0, and "
-            "the paper, huggingface or cloze head.",
+            "the paper, huggingface, cloze or entailment head.",
         )
         require(not config.train.init_from, f"{_GOES_BY_STEPS} Unset train.head_cost.")
         _HeadSteps.check(config)
@@ -153,7 +153,7 @@ class _SolvedHead(Fitter):
         config, task, rows = self.setup.config, self.material.task, self.lesson.examples
         encoder = frozen_encoder.cached(self.encoder, self.setup)
         assert encoder.vectors_of
-        words = encoder.load_words and encoder.load_words(config.cloze.words_for(task.labels))
+        words = encoder.load_words and encoder.load_words(config.label_words(task.labels))
         marks, shares = marks_and_shares(config, task, rows)
         truth = marks if self.lesson.probabilities is None else self.lesson.probabilities
         vectors = encoder.vectors_of(rows.texts)
@@ -167,7 +167,7 @@ class _Steps(Fitter):
     def __post_init__(self) -> None:
         setup, task, encoder, lesson = self.setup, self.material.task, self.encoder, self.lesson
         if encoder.load_words:
-            encoder.load_words(setup.config.cloze.words_for(task.labels))  # It may lack one.
+            encoder.load_words(setup.config.label_words(task.labels))  # It may lack one.
         trained = frozen_encoder.cached(encoder, setup) if self.is_frozen else encoder
         self._trainer = Trainer(setup, task, lesson.examples, trained, taught=lesson.probabilities)
 

@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 from mscl_jax.config.root import Config, fields_marked, flatten
 from mscl_jax.core.roles import Trait
 from mscl_jax.data.examples import Examples
+from mscl_jax.data.labels import count_names
 from mscl_jax.encoders.base import EncoderSource, configure_encoder, is_checkpoint
 from mscl_jax.fitting.setup import Setup
+from mscl_jax.networks.heads import Reading
 from mscl_jax.reading.loading import load_examples
 
 Loaded = TypeVar("Loaded")
@@ -19,9 +21,15 @@ class Inputs:
 
     def encoder(self, setup: Setup, train: Examples) -> EncoderSource:
         source = configure_encoder(setup.encoder_request).load(setup.encoder_request, train.texts)
-        config = setup.config
-        head, is_pair = config.model.head_class, bool(config.data.pair_column)
-        return head.reading(source, config.encoder, config.cloze.template, is_pair)
+        return setup.config.model.head_class.reading(source, _reading(setup.config, train))
+
+
+def _reading(config: Config, train: Examples) -> Reading:
+    is_pair, sentences = bool(config.data.pair_column), set[str]()
+    if config.wording is config.entailment:
+        found = () if config.data.has_no_labels else filter(None, count_names(train.labels))
+        sentences.update(*config.label_words([*config.entailment.parsed_words(), *found]))
+    return Reading(config.encoder, is_pair, config.cloze.template, tuple(sorted(sentences)))
 
 
 class GivenExamples(Inputs):
@@ -47,12 +55,8 @@ class SharedInputs(Inputs):
         config, load = setup.config, super().encoder
         # Only a checkpoint is the same whatever the method and the texts.
         rest = is_checkpoint(config.encoder) or (repr(setup.encoder_request), train.digest())
-        key = repr(config.encoder), config.cnn.word_vectors, rest, config.augment.is_on
-        frame = (
-            bool(config.data.pair_column),
-            config.model.head_class.reading,
-            config.cloze.template,
-        )
+        key = config.cnn.word_vectors, rest, config.augment.is_on
+        frame = config.model.head_class.reading, repr(_reading(config, train))
         source = self.reuse("encoder", (key, frame), lambda: load(setup, train))
         if not config.augment.is_on:  # Augmented texts never come again.
             source.tokenizer.remember()

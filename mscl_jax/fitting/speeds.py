@@ -59,7 +59,8 @@ def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
     # A token's typical text is longer than the typical text.
     width = round_up(int(np.square(lengths.astype(float)).sum() / max(lengths.sum(), 1)), 1, 16)
     width = min(width, tokenizer.max_length)
-    tokens = _PADDING * max(lengths.mean(), 1) * count_encoders(setup, rows)
+    read = encoder.spec.readings * lengths.mean() + len(encoder.spec.added_ids)
+    tokens = _PADDING * max(read, 1) * count_encoders(setup, rows)
 
     def timed(dtype: str) -> tuple[float, float]:
         typed = dataclasses.replace(spec, compute=dataclasses.replace(compute, dtype=dtype))

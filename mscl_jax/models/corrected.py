@@ -67,7 +67,7 @@ class Corrected(StoredModel):
         return self.base.uses_devices
 
     def limits(self) -> list[str]:
-        return [*self.base.limits(), f"Its correction: {self.words.tokenizer.limit}"]
+        return [*self.base.limits(), self.words.tokenizer.limit.replace("It", "Its correction", 1)]
 
     def reach(self, text: str) -> tuple[int, int]:
         return farthest(part.reach(text) for part in self.parts)

@@ -88,8 +88,9 @@ class Vectorizer:
 def _run(model: Architecture, params: PyTree, encoded: Encoded, max_length: int) -> Prediction:
     mesh, spec = jax.tree.leaves(params)[0].sharding.mesh, model.encoder_spec
     is_accelerator = Chip.of(mesh.devices.flat[0]).is_accelerator
-    is_brief = 0 < spec.token_operations * len(encoded.ids) < _BRIEF_OPERATIONS
+    is_brief = 0 < spec.token_operations * spec.readings * len(encoded.ids) < _BRIEF_OPERATIONS
     capacity = spec.prediction_tokens * (_ACCELERATOR_BATCH_FACTOR if is_accelerator else 1)
+    capacity //= spec.readings
     batches = pack_by_length(
         encoded, max_length, mesh.size, capacity, is_accelerator or is_brief, is_accelerator
     )

@@ -27,9 +27,8 @@ class ExpertDomains(enum.StrEnum):
 class ModelConfig:
     # The size of z. With 0 the classifier reads the encoder's vector.
     projection_size: int = roles.tuning(256)
-    head: str = roles.model(
-        "paper", Trait.MAY_DIFFER_IN_A_GAIN
-    )  # Or released, huggingface, cloze, or yours.
+    # Or released, huggingface, cloze, entailment, or yours.
+    head: str = roles.model("paper", Trait.MAY_DIFFER_IN_A_GAIN)
     domain_choice: DomainChoice = roles.model(
         DomainChoice.PER_TEXT, Trait.OF_A_METHOD, Trait.VARIANT
     )

@@ -1,6 +1,6 @@
 """Heads: from a text's vector to z, which the objectives see, and from z to the logits."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,11 +10,21 @@ from mscl_jax.core.registry import Registry
 from mscl_jax.encoders.base import EncoderSource, EncoderSpec
 from mscl_jax.encoders.cloze import with_gap
 from mscl_jax.encoders.config import EncoderConfig
+from mscl_jax.encoders.entailment import with_hypotheses
 from mscl_jax.encoders.layers import NORM_EPSILON, Dropout
 from mscl_jax.ops.activations import ACTIVATIONS
 from mscl_jax.ops.reductions import l2_normalize
 
 HEADS = Registry("head")
+
+
+class Reading(NamedTuple):
+    """All that may decide how an encoder reads a text."""
+
+    encoder: EncoderConfig
+    is_pair: bool
+    template: str
+    sentences: tuple[str, ...]
 
 
 class Head(nn.Module):
@@ -26,7 +36,7 @@ class Head(nn.Module):
 
     kind: ClassVar[str]
     is_linear: ClassVar[bool] = False  # With size 0, it is one dense layer.
-    starts_from_words: ClassVar[bool] = False  # It needs `cloze.words`, and can do without labels.
+    wording: ClassVar[str] = ""  # The config's section of words, if it can start from those alone.
 
     size: int
     encoder_spec: EncoderSpec
@@ -60,11 +70,9 @@ class Head(nn.Module):
         return size
 
     @staticmethod
-    def reading(
-        source: EncoderSource, config: EncoderConfig, template: str, is_pair: bool
-    ) -> EncoderSource:
+    def reading(source: EncoderSource, asked: Reading) -> EncoderSource:
         """The encoder as this head needs it."""
-        return source.spec.for_pairs(source) if is_pair else source
+        return source.spec.for_pairs(source) if asked.is_pair else source
 
     @nn.nowrap
     def hub_obstacle(self, pooling: str, classes: int) -> str | None:
@@ -130,10 +138,8 @@ class Released(Head):
         return nn.tanh(features)
 
 
-class Cloze(Head):
-    """The encoder's own scores for words that would fill a gap."""
-
-    kind, is_linear, starts_from_words = "cloze", True, True
+class _Pretrained(Head):
+    is_linear = True
 
     def project(self, vectors: jax.Array) -> jax.Array:
         if not self.size:
@@ -142,11 +148,25 @@ class Cloze(Head):
         back = nn.Dense(vectors.shape[-1], kernel_init=nn.initializers.zeros, name="back")
         return vectors + back(nn.tanh(nn.Dense(self.size, name="dense")(vectors)))
 
+
+class Cloze(_Pretrained):
+    """The encoder's own scores for words that would fill a gap."""
+
+    kind = wording = "cloze"
+
     @staticmethod
-    def reading(
-        source: EncoderSource, config: EncoderConfig, template: str, is_pair: bool
-    ) -> EncoderSource:
-        return with_gap(source, config, template)
+    def reading(source: EncoderSource, asked: Reading) -> EncoderSource:
+        return with_gap(source, asked.encoder, asked.template)
+
+
+class Entailment(_Pretrained):
+    """The encoder's own odds that a text implies each label's description."""
+
+    kind = wording = "entailment"
+
+    @staticmethod
+    def reading(source: EncoderSource, asked: Reading) -> EncoderSource:
+        return with_hypotheses(source, asked.encoder, asked.sentences, asked.is_pair)
 
 
 class _AfterTanh(nn.Dense):

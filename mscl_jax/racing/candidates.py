@@ -15,6 +15,8 @@ from mscl_jax.config.root import Config
 from mscl_jax.core.errors import require
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.labels import count_names
+from mscl_jax.encoders import entailment
+from mscl_jax.encoders.wording import EntailmentConfig
 from mscl_jax.racing.request import RaceRequest
 from mscl_jax.studies.sweeps import grid
 from mscl_jax.studies.sweeps.baselines import BASELINE, ngram_settings, tf_idf_settings
@@ -105,6 +107,15 @@ def cloze_settings(config: Config, labels: tuple[str, ...]) -> Settings | None:
     }
 
 
+def entailment_settings(config: Config, labels: tuple[str, ...]) -> Settings | None:
+    """With a sentence for every label, so that all the folds read the same."""
+    if not config.entailment.descriptions:
+        return None
+    words = config.entailment.words_for(labels, bool(config.data.pair_column))
+    (every := EntailmentConfig()).set_words(dict(zip(labels, words, strict=True)))
+    return {"model.head": "entailment", "entailment.descriptions": every.descriptions}
+
+
 def baseline(request: RaceRequest, rows: Examples) -> Candidate:
     return Candidate(BASELINE, configure(request.config, tf_idf_settings(rows)), is_built_in=True)
 
@@ -123,7 +134,9 @@ def built_in(request: RaceRequest, rows: Examples, is_accelerator: bool) -> list
         }
         for length in (512,) * is_accelerator + _LENGTHS
     )
-    cloze = cloze_settings(config, tuple(sorted(counts)))
+    if (cloze := cloze_settings(config, tuple(sorted(counts)))) is not None:
+        cloze |= {"model.head": "cloze"}
+    described = entailment_settings(config, tuple(sorted(counts)))
 
     def counted(name: str, settings: Settings) -> Candidate:
         changed = configure(config, ngram_settings(rows) | settings)
@@ -138,16 +151,11 @@ def built_in(request: RaceRequest, rows: Examples, is_accelerator: bool) -> list
 
     def frozen(encoder: str, words: Settings | None = None, follows: str = "") -> Candidate:
         settings = {"train.tuning": "frozen", "model.projection_size": 0, "train.head_cost": 1.0}
-        settings |= {} if words is None else words | {"model.head": "cloze"}
+        settings |= words or {}
         costs = [{"train.head_cost": cost} for cost in [1.0, 8.0]]
         variants = tuple(a | b for a, b in itertools.product(balances, costs))
-        return encoding(
-            encoder,
-            "frozen" if words is None else "cloze",
-            settings,
-            variants=variants,
-            follows=follows,
-        )
+        manner = str(settings.get("model.head", "frozen"))
+        return encoding(encoder, manner, settings, variants=variants, follows=follows)
 
     def tuned(encoder: str, method: str = "erm", is_whole: bool = True) -> Candidate:
         rate = (1e-4 if encoder == small else 3e-5) if is_whole else 3e-4
@@ -169,6 +177,7 @@ def built_in(request: RaceRequest, rows: Examples, is_accelerator: bool) -> list
     return [
         counted("n-gram SVM", {"ngrams.training": "svm"}),
         counted("n-gram naive Bayes", {"ngrams.training": "counting", "ngrams.smoothing": 0.3}),
+        *([frozen(entailment.USUAL_CHECKPOINT, described)] if described else []),
         frozen(small),
         masked,
         *([frozen(base, follows=masked.name)] if cloze is not None else []),
@@ -185,6 +194,8 @@ def built_in(request: RaceRequest, rows: Examples, is_accelerator: bool) -> list
 def from_sweep(request: RaceRequest) -> list[Candidate]:
     """Each run of the file, on the race's data in place of its own."""
     data = {f"data.{k}": [v] for k, v in dataclasses.asdict(request.config.data).items()}
+    if descriptions := request.config.entailment.descriptions:
+        data["entailment.descriptions"] = [descriptions]
     configs = [run.config for run in grid.SweepRequest(request.candidates, data, {}).expand()]
     for config in configs:
         require(

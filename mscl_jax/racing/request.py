@@ -15,7 +15,7 @@ _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|h)(?:ec|in)? ?")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([mgt])(i?)b?")
 LEAST_SECONDS, _LEAST_BYTES = 10, 1e9
 # A race chooses the other settings itself, and holds out rows in its own way.
-_USERS_SECTIONS = ("seed", "data.", "cloze.")
+_USERS_SECTIONS = ("seed", "data.", "cloze.", "entailment.")
 _TAKEN = ("data.fold", "data.validation_domain", "data.validation_size")
 
 
@@ -82,3 +82,4 @@ class RaceRequest:
                 f"A race sets {field} itself. To try your own settings, give a file of candidates.",
             )
         self.config.validate()
+        self.config.entailment.check_pairs(bool(self.config.data.pair_column))

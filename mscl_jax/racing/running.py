@@ -96,6 +96,7 @@ def run_race(
         request.metric != "positive_f1" or bool(sources.task.positive_label),
         "The metric positive_f1 needs --positive-label, unless there are just two labels.",
     )
+    request.config.entailment.check_labels(sources.task.labels)
     chip = Chip.of(devices.data_mesh().devices.flat[0])
     rivals = field or candidates.built_in(request, sources.rows, chip.is_accelerator)
     entries = [*map(Entry, [candidates.baseline(request, sources.rows), *rivals])]

@@ -138,7 +138,7 @@ class Trials:
             # One pass over all the folds' texts fills its batches, and loads the encoder once.
             read = frozen_encoder.cached(fitter.encoder, fitter.setup).vectors_of
             key, texts = (
-                (config.encoder, config.cloze, share.rows),
+                (config.encoder, config.cloze, config.entailment, share.rows),
                 self._sources.rows.texts[: share.rows],
             )
             self.inputs.reuse("vectors", key, lambda: read and len(read(texts)))

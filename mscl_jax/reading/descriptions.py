@@ -1,5 +1,6 @@
 """Sentences that say what labels mean."""
 
+import os
 from collections.abc import Mapping
 
 from mscl_jax.core.errors import require
@@ -8,14 +9,15 @@ from mscl_jax.reading.tables.reading import open_table
 from mscl_jax.reading.tables.table import TableOptions, is_blank
 
 
-def read_descriptions(source: str | Mapping[str, str]) -> list[tuple[str, str]]:
+def read_descriptions(source: str | os.PathLike[str] | Mapping[str, str]) -> list[tuple[str, str]]:
     """Pairs of a label and a sentence, from a table with `label` and `description`."""
-    if isinstance(source, str):
-        with open_table(source, TableOptions(text_column="description")) as table:
+    if isinstance(source, str | os.PathLike):
+        with open_table(os.fspath(source), TableOptions(text_column="description")) as table:
             at, rows = table.column("label"), [r for r in table.rows() if not is_blank(r[1])]
             pairs = [(cells[at], table.text(number, cells)) for number, cells in rows]
     else:
         pairs = list(source.items())
+    require(not isinstance(source, str) or bool(pairs), f"{source} has no descriptions.")
     found = [(tidy_name(label), cell_text(words).strip()) for label, words in pairs]
     require(all(map(all, found)), "Every description needs a label and some words.")
     return found

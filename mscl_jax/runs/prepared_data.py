@@ -32,15 +32,17 @@ class PreparedData:
     ) -> Self:
         examples, none = inputs.examples(config), Examples.of([])
         if config.data.has_no_labels:
-            # A cloze's words name the classes. The texts only centre it, and nothing is scored.
+            # The head's words name the classes, and nothing is scored.
+            assert config.wording
             require(not config.data.target, "Scoring a target needs labels. Unset data.target.")
-            splits = with_copies = Splits.of(examples, none, config.cloze.parsed_words())
+            splits = with_copies = Splits.of(examples, none, config.wording.parsed_words())
             inherited = TrainingRecord.of(none)
         else:
             with_copies = make_splits(examples, config.data, bool(method.adaptation), split_version)
             inherited = inherited_record(config, examples)
             check_splits(splits := with_copies.unseen(inherited), config.data)
         material = Material.of(config, method, splits, with_copies.targets)
+        config.entailment.check_labels(material.task.labels)
         used = examples.in_domains(splits.domains) + material.target.as_examples()
         fingerprint = Fingerprint.of(config, used, splits.train)
         return cls(splits, with_copies, inherited, material, fingerprint)

@@ -22,7 +22,7 @@ from mscl_jax.studies.reports.diagnostics import ratio_cell
 from mscl_jax.studies.reports.estimates import Estimate
 from mscl_jax.studies.reports.study import Runs, Study
 from mscl_jax.studies.sweeps.records import read_records
-from results.page import first_day, frozen, racing
+from results.page import descriptions, first_day, frozen, racing
 from results.page.claims import claims
 from results.page.studies import (
     BEST,
@@ -338,6 +338,7 @@ def make_tables() -> dict[str, Table]:
         "auto": racing.scores(),
         "auto_choices": racing.choices(),
         "auto_trust": racing.trust(),
+        "descriptions": descriptions.alone(),
         "first_day": first_day.by_corpus(),
         "first_day_ranges": first_day.ranges(),
         "cloze": frozen.cloze(),

@@ -32,9 +32,8 @@ def save_tiny_model(folder, model_type, head="AutoModel", max_shard_size="1GB", 
 
     wide = "hidden_dim" if model_type == "distilbert" else "intermediate_size"
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, wide: 24}
-    config = transformers.AutoConfig.for_model(
-        model_type, max_position_embeddings=50, **(sizes | {"vocab_size": 40} | settings)
-    )
+    sizes |= {"vocab_size": 40, "max_position_embeddings": 50}
+    config = transformers.AutoConfig.for_model(model_type, **(sizes | settings))
     torch.manual_seed(0)
     model = getattr(transformers, head).from_config(config)
     with torch.no_grad():  # Fresh biases and norms are constant, and would hide a wrong mapping.

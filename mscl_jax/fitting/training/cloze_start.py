@@ -1,10 +1,10 @@
-"""The classifier that a cloze starts with: the checkpoint's scores for each label's words."""
+"""The classifier that starts from words: the checkpoint's own scores for each label's."""
 
 import numpy as np
 
 from mscl_jax.data.examples import Examples
 from mscl_jax.encoders.base import EncoderSource
-from mscl_jax.encoders.config import ClozeStart
+from mscl_jax.encoders.wording import ClozeStart
 from mscl_jax.fitting.logistic import DenseWeights, Prior, solve
 from mscl_jax.fitting.setup import Setup
 from mscl_jax.models.forward_pass import Vectorizer
@@ -19,10 +19,10 @@ def starting_classifier(
     setup: Setup, task: Task, encoder: EncoderSource, examples: Examples
 ) -> DenseWeights:
     """Some words are likelier in any text, so their scores are shifted by the training texts'."""
-    assert encoder.load_words
     config = setup.config
-    dense = encoder.load_words(config.cloze.words_for(task.labels))
-    if config.cloze.start == ClozeStart.RAW:
+    assert encoder.load_words and config.wording
+    dense = encoder.load_words(config.label_words(task.labels))
+    if (start := config.wording.adjustment(not config.data.has_no_labels)) == ClozeStart.RAW:
         return dense
     sample = examples[np.random.default_rng(0).permutation(len(examples))[:_MOST_TEXTS]]
     if encoder.vectors_of:
@@ -35,7 +35,7 @@ def starting_classifier(
     # What a text adds to all the words says nothing of a choice among them.
     common = 0 if task.is_multi_label else scores.mean(axis=1, keepdims=True)
     centred = {"kernel": dense["kernel"], "bias": -np.median(scores - common, axis=0)}
-    if config.cloze.start == ClozeStart.CENTRED or config.data.has_no_labels:
+    if start == ClozeStart.CENTRED:
         return centred
     return _fitted(task, centred, vectors, task.encode(sample.labels))
 

@@ -39,7 +39,8 @@ class CompactTable:
         """None if the encoder has no such table, or the texts use nearly all of it."""
         if not encoder.spec.table_size:
             return None
-        rows = np.flatnonzero(np.bincount(ids))
+        added = np.array(encoder.spec.added_ids, ids.dtype)
+        rows = np.flatnonzero(np.bincount(np.append(ids, added)))
         size = round_up(len(rows) + 1, _SIZES_PER_DOUBLING, _LEAST_SIZE)
         return cls(encoder, rows, size) if size < encoder.spec.table_size else None
 

@@ -1,0 +1,179 @@
+"""The entailment head, held to transformers' classifier on each text and description."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from scipy.special import expit, softmax
+
+import mscl_jax
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.data.texts import Pair
+from mscl_jax.encoders.base import EncoderRequest, configure_encoder
+from mscl_jax.encoders.compute import Compute
+from mscl_jax.encoders.config import EncoderConfig
+from mscl_jax.encoders.entailment import USUAL_CHECKPOINT, with_hypotheses
+from mscl_jax.estimator import TextClassifier
+from mscl_jax.models.forward_pass import Vectorizer
+from tests import helpers
+from tests.helpers import command, train, write_csv
+
+VERDICTS = {"id2label": {0: "neutral", 1: "CONTRADICTION", 2: "ENTAILMENT"}}
+TEXTS = ["the novel was very poor", "", "my drill is fine and it is a great drill"]
+PAIRS = [(TEXTS[0], "a doll"), ("it", ""), (TEXTS[2], "actor")]
+SENTENCES = {"bad": "it is awful", "good": "it was very very great"}
+OF_PAIRS = {"bad": "{pair} is awful", "good": "the great {pair} was fine"}
+
+
+def save(folder, family, **settings):
+    head = "AutoModelForSequenceClassification"
+    helpers.save_tiny_model(folder, family, head, **VERDICTS | settings, initializer_range=0.3)
+    helpers.save_tiny_tokenizer(folder)
+    transformers.BertTokenizer.from_pretrained(folder).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory):
+    sizes = {"num_hidden_layers": 1, "vocab_size": 300, "max_position_embeddings": 300}
+    return save(tmp_path_factory.mktemp("judge"), "bert", **sizes)
+
+
+@pytest.fixture
+def as_usual(judge, monkeypatch):
+    for module in ["runs.described", "encoders.entailment"]:
+        monkeypatch.setattr(f"mscl_jax.{module}.USUAL_CHECKPOINT", str(judge))
+
+
+def pytorch_odds(name, texts, sentences, rows=(2, 1)):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        name, dtype=torch.float32
+    ).eval()
+
+    def odds(text, sentence):
+        text, pair = (text, "") if isinstance(text, str) else text
+        inputs = tokenizer([text], [sentence.format(pair=pair)], return_tensors="pt")
+        if model.config.model_type != "bert":
+            inputs.pop("token_type_ids", None)
+        logits = model(**inputs).logits[0].detach().numpy()
+        return logits[rows[0]] - logits[rows[1]]
+
+    return np.array([[odds(text, sentence) for sentence in sentences] for text in texts])
+
+
+def our_odds(name, texts, sentences, devices=1):
+    config, is_pair = EncoderConfig(str(name), max_length=32), not isinstance(texts[0], str)
+    source = configure_encoder(EncoderRequest(config)).load(EncoderRequest(config))
+    source = with_hypotheses(source, config, sentences, is_pair)
+    encoded = source.tokenizer.encode([Pair(*text) for text in texts] if is_pair else texts)
+    dense = source.load_words([[sentence] for sentence in sentences])
+    vectors = Vectorizer(source, Compute(), data_mesh(devices))(encoded)
+    return vectors @ dense["kernel"] + dense["bias"]
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("distilbert", {}),
+        ("roberta", {"pad_token_id": 0, "type_vocab_size": 1}),
+        ("modernbert", helpers.MODERNBERT | {"classifier_pooling": "mean"}),
+        pytest.param("deberta-v2", helpers.DEBERTA, marks=pytest.mark.slow),
+        pytest.param("mpnet", {}, marks=pytest.mark.slow),
+    ],
+)
+def test_each_familys_odds_are_its_classifiers(family, settings, tmp_path):
+    save(tmp_path, family, **settings)
+    given = PAIRS * 3, [*OF_PAIRS.values()]
+    np.testing.assert_allclose(
+        our_odds(tmp_path, *given, devices=2), pytorch_odds(tmp_path, *given), atol=2e-4
+    )
+
+
+@pytest.mark.hub
+def test_the_usual_checkpoint_gives_transformers_odds():
+    pairs = [("Nobody should be told what to believe!", "Atheism"), ("Lovely.", "the new café")]
+    given = pairs, ["The author is in favor of {pair}.", "{pair} is bad, it says."]
+    theirs = pytorch_odds(USUAL_CHECKPOINT, *given, rows=(0, 1))
+    np.testing.assert_allclose(our_odds(USUAL_CHECKPOINT, *given), theirs, atol=2e-3)
+
+
+@pytest.mark.parametrize(("texts", "sentences"), [(TEXTS, SENTENCES), (PAIRS, OF_PAIRS)])
+def test_descriptions_alone_make_a_model_that_exports(texts, sentences, judge, as_usual, tmp_path):
+    table = write_csv(tmp_path / "labels.csv", sentences.items(), ["label", "description"])
+    flags = f"--descriptions={table}", f"--workdir={tmp_path}/run"
+    assert command("auto", *flags) == 0 and command("auto", *flags) == 2
+    assert command("export", f"--model={tmp_path}/run", f"--output={tmp_path}/export") == 0
+    expected = softmax(pytorch_odds(judge, texts, sentences.values()), axis=1)
+    for name in ["run", "export"]:
+        found = mscl_jax.load(tmp_path / name).predict_proba(texts)
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_with_several_labels_each_has_the_mean_odds_of_its_sentences(judge, as_usual):
+    sentences = {"bad": ["it is awful", "poor"], "good": "great"}
+    settings = {"data.multi_label": True, "entailment.descriptions": json.dumps(sentences)}
+    odds = pytorch_odds(judge, TEXTS, ["it is awful", "poor", "great"])
+    expected = expit(np.column_stack([odds[:, :2].mean(axis=1), odds[:, 2]]))
+    found = mscl_jax.auto(settings=settings).predict_proba(TEXTS)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_it_is_fine_tuned_with_a_table_that_holds_the_descriptions_words(
+    judge, tiny_flags, tmp_path
+):
+    rows = [[text.replace("very", "a"), *rest] for text, *rest in helpers.toy_rows()]
+    flags = tiny_flags | {"encoder.name": judge, "model.head": "entailment", "train.epochs": 1}
+    flags |= {"entailment.descriptions": json.dumps(SENTENCES), "encoder.dropout": 0}
+    flags |= {"data.path": write_csv(tmp_path / "rows.csv", rows), "method": "erm"}
+    for name in [True, False]:
+        assert train(tmp_path / str(name), flags | {"train.compact_embeddings": name}) == 0
+    compact, whole = ([r["loss"] for r in helpers.logged(tmp_path / n) if "loss" in r]
+                      for n in ["True", "False"])  # fmt: skip
+    assert compact and compact == pytest.approx(whole, abs=1e-5)
+    helpers.assert_predicts_its_target_loss(tmp_path / "True", flags["data.path"], tmp_path / "out")
+
+
+def test_with_descriptions_it_races_and_scikit_learn_keeps_them_with_their_labels(
+    judge, as_usual, reviews, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    raced = mscl_jax.auto(reviews, "1h", descriptions={"good": SENTENCES["good"]}).results
+    (entry,) = [entry for entry in raced["candidates"] if entry["name"].endswith("entailment")]
+    assert entry["rows"] > 0
+
+    settings = {"encoder.name": str(judge), "entailment.descriptions": json.dumps(SENTENCES)}
+    texts, labels, _ = zip(*helpers.toy_rows(), strict=True)
+    ours = TextClassifier("entailment", settings=settings).fit(texts, labels)
+    plain = mscl_jax.fit("entailment", {"text": texts, "label": labels}, settings=settings)
+    np.testing.assert_allclose(ours.predict_proba(TEXTS), plain.predict_proba(TEXTS), atol=1e-4)
+
+
+def test_a_table_without_labels_gets_the_checkpoints_own_answers(judge, tmp_path):
+    flags = {"encoder.name": judge, "entailment.descriptions": json.dumps(SENTENCES)}
+    table = write_csv(tmp_path / "texts.csv", [[row[0]] for row in helpers.toy_rows()], ["text"])
+    flags |= {"data.path": table, "data.label_column": "none"}
+    assert train(tmp_path / "run", flags, "entailment") == 0
+    expected = softmax(pytorch_odds(judge, TEXTS, SENTENCES.values()), axis=1)
+    found = mscl_jax.load(tmp_path / "run").predict_proba(TEXTS)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_mistakes_are_explained(judge, tiny_bert, reviews, tmp_path, capsys):
+    field = "entailment.descriptions"
+    for settings, words in [
+        ({"encoder.name": tiny_bert, "encoder.max_length": 16}, "not trained on entailment"),
+        ({field: "good: great"}, "as JSON"),
+        ({field: '{"good": [1]}'}, "as JSON"),
+        ({field: '{"god": "great"}'}, "'good'"),
+        ({field: json.dumps(OF_PAIRS)}, "pair column"),
+        ({field: json.dumps({"good": "very " * 50})}, "Shorten it"),
+        ({field: json.dumps({"good": [f"a {n}" for n in range(32)]})}, "at most 32"),
+        ({"encoder.layer": 1}, "Unset encoder.layer"),
+    ]:
+        flags = {"encoder.name": judge, "data.path": reviews} | settings
+        assert train(tmp_path / "run", flags, "entailment") == 2
+        assert words in capsys.readouterr().err
