@@ -36,6 +36,7 @@ def _claimed() -> list[tuple[str, str, str, str, dict[str, Any]]]:
             for name, on in schedules().items()
         ),
         ("Webis books, released head", "small_webis/webis, cl", "scl_memory", "erm", {}),
+        ("Webis clcd, released head", "small_webis/webis, clcd", "scl_memory", "erm", {}),
         ("PHEME", "small_pheme", "scl_memory", "erm", {}),
         ("PHEME", "small_pheme", "scl_memory", "scl", {}),
         ("PHEME", "small_pheme", "scl_memory", "intra", {}),
