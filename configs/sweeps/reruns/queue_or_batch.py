@@ -22,8 +22,9 @@ def get_sweep() -> list[dict[str, Any]]:
             "train.batch_size": batch_size,
             "train.learning_rate": rate,
             "encoder.name": "sentence-transformers/all-MiniLM-L6-v2",
-            "train.epochs": 2,
-            "train.log_every": 1280 // batch_size,
+            "data.train_size": 3072,
+            "train.epochs": 1,
+            "train.log_every": 768 // batch_size,
             "train.sizes_per_doubling": 4,
             "train.expects_accelerator": False,
         }
