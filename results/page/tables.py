@@ -173,6 +173,26 @@ def _memory_scores(folder: str) -> Table:
     )
 
 
+def _queue_or_batch() -> Table:
+    study, rows = only_study("queue_or_batch"), []
+    arms = {
+        (size, name): matching(runs, {"train.batch_size": size})
+        for size in [16, 128]
+        for name, runs in _queues(study).items()
+    }
+    queued = arms[16, "M = 128"]
+    for (size, name), runs in arms.items():
+        rows.append([
+            Cell(f"Batch {size}, {name}"),
+            *_scores(study, runs),
+            gain_cell(None if runs is queued else study.gain(queued, runs)),
+            number_cell(costs.peak_mebibytes(runs), ",.0f"),
+            number_cell(costs.mean_seconds(runs, "training"), ".0f"),
+        ])  # fmt: skip
+    scored = ["Sources", *sorted(study.domains), "Mean", "Lead of batch 16, M = 128"]
+    return _table(["Rumour F1", *scored, "MiB", "Training, s"], rows)
+
+
 def _memory_costs() -> Table:
     def staleness(runs: Runs) -> float | None:
         whole, floor = (costs.typical(runs, f"contrastive/{n}_drift") for n in ["queue", "newest"])
@@ -355,6 +375,7 @@ def make_tables() -> dict[str, Table]:
         "fdu_mtl": _methods("small_fdu_mtl"),
         "fewshot": _few_shot(),
         "schedules": _schedules(),
+        "queue_or_batch": _queue_or_batch(),
         "memory_scores": _memory_scores("small_memory"),
         "memory_costs": _memory_costs(),
         "released_memory": _memory_scores("released_memory"),
