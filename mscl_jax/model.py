@@ -186,7 +186,8 @@ def load(folder: str | os.PathLike[str], precision: str = "auto") -> Model:
 
     Args:
         folder: A `model/` folder, the run that holds one, or an ONNX export; local or at gs://.
-        precision: float32, bfloat16 or float16. By default, the fastest that the device has.
+        precision: float32, bfloat16, float16 or int8. By default, the fastest float that the
+            device has, or int8 on a CPU if the model was fitted so.
 
     Example:
         ```python

@@ -21,6 +21,7 @@ from mscl_jax.core.files import filling, require_vacant
 from mscl_jax.core.hardware import Precision
 from mscl_jax.core.storage import locate
 from mscl_jax.data.examples import Examples
+from mscl_jax.data.probes import probe_texts
 from mscl_jax.data.texts import Text
 from mscl_jax.export import huggingface, onnx
 from mscl_jax.models.bundle import Bundle
@@ -47,14 +48,14 @@ def main(arguments: list[str]) -> None:
         action="store_true",
         help="keep the domains' names, and the hashes of the training words and texts",
     )
-    add_input_flags(parser, ["text", "pair", "label"], "with --quantize: a table to compare on")
+    add_input_flags(parser, ["text", "pair", "label"], "a table to compare 8 bits with float on")
     add_operating_flags(parser)
     options = parser.parse_args(arguments)
     output, is_onnx = Path(options.output).expanduser().resolve(), options.format == "onnx"
     require("://" not in options.output, "--output must be a local folder.")
     require(is_onnx or not options.quantize, "--quantize needs --format=onnx.")
     require(not (is_onnx and options.encoder_only), "--encoder-only needs --format=huggingface.")
-    require(options.quantize or not options.input, "--input is for --quantize=int8.")
+    require(is_onnx or not options.input, "--input needs --format=onnx.")
     require(is_onnx or options.min_precision is None, "--min-precision needs --format=onnx.")
     require_vacant(output)
     # An accelerator's float32 is rounded, and could not vouch for the export to 1e-4.
@@ -92,11 +93,15 @@ def _to_huggingface(bundle: StoredModel, output: Path, options: argparse.Namespa
 
 
 def _to_onnx(model: StoredModel, output: Path, options: argparse.Namespace) -> None:
+    require(
+        options.quantize or model.is_fitted_in_int8 or not options.input,
+        "--input is for --quantize=int8.",
+    )
     table = read_input(options, model).examples if options.input else None
     output.parent.mkdir(parents=True, exist_ok=True)
     with filling(output, last=DESCRIPTION) as scratch, tempfile.TemporaryDirectory() as parts:
         exported = onnx.converted(model, Path(parts, "float"))
-        probes = onnx.probe_texts(bool(model.pair_columns))
+        probes = probe_texts(bool(model.pair_columns))
         gap = onnx.checked_gap(exported, ready(model, Precision.FLOAT32), probes)
         stage = "before rounding, " if options.quantize else ""
         print(f"Checked: {stage}its probabilities are the model's to within {gap:.0e}.")
@@ -105,8 +110,14 @@ def _to_onnx(model: StoredModel, output: Path, options: argparse.Namespace) -> N
             if filecmp.cmp(rounded.folder / GRAPH, exported.folder / GRAPH, shallow=False):
                 print("--quantize changes nothing in this model, so the export is the plain one.")
             else:
-                _compare(rounded, exported, table, probes)
+                if not _compare(rounded, exported, table, probes) <= _MOST_ROUNDING_GAP:
+                    raise RunError(
+                        "8 bits change this model's answers too much. Export it without --quantize."
+                    )
                 exported = rounded
+        elif model.is_fitted_in_int8:
+            print("Its scores are from reading in 8 bits, and this export reads in float32.")
+            _compare(ready(model), exported, table, probes)
         (exported if options.with_sources else exported.without_sources()).save(scratch)
     for note in exported.notes[len(model.limits()) :]:
         print(note)
@@ -116,8 +127,9 @@ def _to_onnx(model: StoredModel, output: Path, options: argparse.Namespace) -> N
 
 
 def _compare(
-    rounded: OnnxModel, exact: OnnxModel, table: Examples | None, probes: Sequence[Text]
-) -> None:
+    rounded: StoredModel, exact: OnnxModel, table: Examples | None, probes: Sequence[Text]
+) -> float:
+    """Prints how their answers differ, and returns the mean gap in a probability."""
     task, texts = exact.task, probes if table is None else table.texts
     both = [model.predict(texts).log_probabilities for model in (rounded, exact)]
     same = np.mean(
@@ -128,10 +140,9 @@ def _compare(
     print(
         f"Its probabilities differ by {gaps.mean():.3f} on average, and {gaps.max():.3f} at most."
     )
-    if not gaps.mean() <= _MOST_ROUNDING_GAP:
-        raise RunError("8 bits change this model's answers too much. Export it without --quantize.")
     if table is None:
         print("Those are built-in texts. Give --input=TABLE to compare on your own.")
     elif (rows := is_labelled(table)).any():
         ours, theirs = (task.score(table.labels[rows], each[rows])["accuracy"] for each in both)
         print(f"Its accuracy is {ours:.1%}, and the float model's {theirs:.1%}.")
+    return float(gaps.mean())

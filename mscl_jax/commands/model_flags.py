@@ -56,7 +56,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         "--precision",
         choices=list(map(str, Precision)),
         default="auto",
-        help="auto is the fastest that the device has",
+        help="auto is the device's fastest float, or int8 on a CPU for a model that was fitted so",
     )
     parser.add_argument(
         "--adapt", action="store_true", help="first adjust the model to the input's own texts"

@@ -77,6 +77,8 @@ class TrainConfig:
     lora_rank: int = roles.tuning(8, within=roles.POSITIVE)
     # If set, the embeddings and so many of the lowest layers do not learn.
     frozen_layers: int = roles.tuning(0)
+    # The most disk for those layers' outputs, which a CPU keeps for later epochs and runs.
+    state_cache_gb: float = roles.execution(10.0, Trait.FREE)
     # If set, the run ends after so many validations in a row that select nothing new.
     patience: int = roles.tuning(0)
     # If set, a frozen encoder's linear head is fitted at once, and more fits closer.
@@ -91,6 +93,10 @@ class TrainConfig:
         return Precision(self.precision).dtype(chip)
 
     def validate(self) -> None:
+        require(
+            self.precision != Precision.INT8 or self.tuning == Tuning.FROZEN,
+            "Nothing learns in 8 bits, so train.precision=int8 needs train.tuning=frozen.",
+        )
         require(-1 <= self.init_seed < 2**32, "train.init_seed is a seed, or -1 to follow seed.")
         require(
             self.sizes_per_doubling in {0, 1, 2, 4, 8, 16},

@@ -49,8 +49,11 @@ class Precision(enum.StrEnum):
     FLOAT32 = enum.auto()
     BFLOAT16 = enum.auto()
     FLOAT16 = enum.auto()  # With dynamic loss scaling.
+    INT8 = enum.auto()  # For an encoder that only reads, on the CPU. The rest is in float32.
 
     def dtype(self, chip: Chip) -> str:
+        if self == Precision.INT8:
+            return "float32"
         return chip.fastest_dtype if self == Precision.AUTO else str(self)
 
 

@@ -22,6 +22,7 @@ class Tokens(struct.PyTreeNode):
     width: int = struct.field(pytree_node=False)  # No text is longer than this.
     # If set, nothing is packed, and a shard is one padded row: [texts, windows, width].
     mask: Array | None = None
+    states: Array | None = None  # [shards, capacity, features]: what frozen layers made of each
 
     @classmethod
     def placeholder(cls) -> "Tokens":

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -31,6 +31,18 @@ class Encoded:
     ids: np.ndarray
     starts: np.ndarray
     lengths: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Sequence[np.ndarray]) -> Self:
+        lengths = np.array([len(row) for row in rows], np.int32)
+        ids = np.concatenate([np.zeros(0, np.int32), *rows], dtype=np.int32)
+        return cls(ids, np.cumsum(lengths, dtype=np.int64) - lengths, lengths)
+
+    def row(self, at: int) -> np.ndarray:
+        return self.ids[self.starts[at] :][: self.lengths[at]]
+
+    def rows(self) -> list[np.ndarray]:
+        return list(map(self.row, range(len(self.lengths))))
 
 
 class Tokenizer(abc.ABC):
@@ -60,9 +72,7 @@ class Tokenizer(abc.ABC):
             fresh = dict(zip(new, self._ids(iter(new)), strict=True))
             rows = [fresh[text] if text in fresh else self._known[text] for text in texts]
             self._known.update(itertools.islice(fresh.items(), MOST_REMEMBERED - len(self._known)))
-        lengths = np.array([len(row) for row in rows], np.int32)
-        ids = np.concatenate([np.zeros(0, np.int32), *rows], dtype=np.int32)
-        return Encoded(ids, np.cumsum(lengths, dtype=np.int64) - lengths, lengths)
+        return Encoded.of(rows)
 
     def share_truncated(self, texts: Iterable[Text]) -> float:
         return float(np.mean([len(ids) > self.max_length for ids in self._whole_ids(iter(texts))]))

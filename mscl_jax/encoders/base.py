@@ -99,6 +99,11 @@ class EncoderSpec:
         """Enough to initialise its module."""
         return Tokens.placeholder()
 
+    @property
+    def vector_size(self) -> int:
+        init = self.build().init_with_output
+        return jax.eval_shape(init, jax.random.key(0), self.placeholder())[0].shape[-1]
+
     def probe(self) -> Probe:
         return Probe(self)
 
@@ -117,6 +122,15 @@ class EncoderSpec:
     @property
     def token_operations(self) -> int:
         """Roughly, the forward pass's multiplications and additions for a token; 0 if unknown."""
+        return 0
+
+    def frozen_state_size(self, layers: int) -> int:
+        """Of a token's entry in `Tokens.states` after so many layers, or 0 if it takes none."""
+        return 0
+
+    @property
+    def window_length(self) -> int:
+        """Of the pieces in which it reads a text, or 0 if it reads it whole."""
         return 0
 
     @property

@@ -16,6 +16,8 @@ class Compute:
     batch_sharding: NamedSharding | None = None  # Set when the parameters are sharded too.
     is_cpu: bool = False
     low_rank: int = 0  # If set, each dense layer adds a product of two thin matrices (LoRA).
+    # The embeddings and so many layers have no dropout, and `Tokens.states` may stand for them.
+    frozen_layers: int = 0
 
     @property
     def halves_only_factors(self) -> bool:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mscl_jax.core.errors import require
-from mscl_jax.core.types import Array, Tokens
+from mscl_jax.core.types import Array, PyTree, Tokens
 from mscl_jax.encoders.config import Pooling
 from mscl_jax.encoders.hub_classifiers import HubClassifier, NormedClassifier
 from mscl_jax.encoders.layers import Dropout, layer_norm, packed_dense
@@ -37,6 +37,7 @@ _NAMES = {
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModernBertSpec(TransformerSpec):
     kind, model_types = "modernbert", ("modernbert",)
+    has_final_norm, states_handed_on = True, 2
 
     is_global: tuple[bool, ...]  # For each layer.
     reach: int  # In a local layer, a token sees this many on either side.
@@ -193,3 +194,11 @@ class ModernBert(Transformer):
     @nn.nowrap
     def output_of(self, residual: Residual) -> jax.Array:
         return residual[1]
+
+    @nn.nowrap
+    def states_in(self, residual: Residual) -> jax.Array:
+        return jnp.concatenate(residual, axis=-1)
+
+    @nn.nowrap
+    def with_states(self, residual: Residual, states: Array) -> PyTree:
+        return tuple(jnp.split(states, 2, axis=-1))

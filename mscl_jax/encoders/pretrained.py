@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -42,6 +42,8 @@ class WordHead(NamedTuple):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TransformerSpec(EncoderSpec):
     is_pretrained, table_path = True, ("embeddings", "words", "embedding")
+    has_final_norm: ClassVar[bool] = False  # If so, it ends unlike that layer of a deeper one.
+    states_handed_on: ClassVar[int] = 1  # For each token, by one layer to the next.
 
     model_type: str  # As Hugging Face names it.
     vocab_size: int
@@ -123,6 +125,15 @@ class TransformerSpec(EncoderSpec):
     @property
     def token_operations(self) -> int:
         return 4 * self.layers * self.hidden_size * (2 * self.hidden_size + self.feed_forward_size)
+
+    def frozen_state_size(self, layers: int) -> int:
+        if self.added_ids or not 0 < layers < self.layers:  # Added tokens change the text's states.
+            return 0
+        return self.states_handed_on * self.hidden_size
+
+    @property
+    def window_length(self) -> int:
+        return self.window or 0
 
     @property
     def readings(self) -> int:

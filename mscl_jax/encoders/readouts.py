@@ -123,9 +123,13 @@ class Mean(Pooled):
     kind = "mean"
 
     def pool(self, backbone: Any, tokens: Tokens, layout: Layout) -> jax.Array:
-        is_read = layout.is_token & (jnp.arange(tokens.width) >= self.skipped)
-        sums = (layout.to_rows(backbone.hidden_states(tokens)) * is_read[..., None]).sum(axis=2)
-        return sums / jnp.maximum(tokens.lengths - self.skipped, 1)[..., None]
+        return mean_state(backbone.hidden_states(tokens), tokens, layout, self.skipped)
+
+
+def mean_state(packed: jax.Array, tokens: Tokens, layout: Layout, skipped: int = 0) -> jax.Array:
+    is_read = layout.is_token & (jnp.arange(tokens.width) >= skipped)
+    sums = (layout.to_rows(packed) * is_read[..., None]).sum(axis=2)
+    return sums / jnp.maximum(tokens.lengths - skipped, 1)[..., None]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,8 +5,8 @@ import numpy as np
 from mscl_jax.data.ngram_hashing import NgramTokenizer
 from mscl_jax.data.portable import Portable
 from mscl_jax.data.tokenizers import Tokenizer
-from mscl_jax.export.graph import Graph, Value
 from mscl_jax.export.ngram_graph import hashed_ngrams
+from mscl_jax.lowering.graph import Graph, Value
 from mscl_jax.models.feeds import Feed
 
 

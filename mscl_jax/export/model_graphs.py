@@ -6,9 +6,9 @@ import jax
 import numpy as np
 
 from mscl_jax.core.errors import UserError
-from mscl_jax.export.graph import Value
 from mscl_jax.export.graph_inputs import GraphInputs
-from mscl_jax.export.lowering.tracing import lower
+from mscl_jax.lowering.graph import Value
+from mscl_jax.lowering.tracing import lower
 from mscl_jax.models.bundle import Bundle
 from mscl_jax.models.corrected import Corrected
 from mscl_jax.models.ensemble import Ensemble

@@ -7,7 +7,7 @@ import numpy as np
 
 from mscl_jax.data import ngram_hashing
 from mscl_jax.data.ngram_hashing import JOINT
-from mscl_jax.export.graph import Value
+from mscl_jax.lowering.graph import Value
 
 
 def hashed_ngrams(

@@ -7,37 +7,30 @@ from pathlib import Path
 import numpy as np
 
 from mscl_jax.core.errors import RunError
-from mscl_jax.data.texts import Pair, Text
-from mscl_jax.export.graph import Graph, Value
+from mscl_jax.data.probes import probe_texts
+from mscl_jax.data.texts import Text
 from mscl_jax.export.graph_inputs import GraphInputs
 from mscl_jax.export.model_graphs import graph_of
-from mscl_jax.models.exported import LARGE_WEIGHTS, OnnxModel
+from mscl_jax.lowering.graph import Graph, Value
+from mscl_jax.lowering.rounding import GaugedGraph, RoundedGraph
+from mscl_jax.models.exported import OnnxModel
 from mscl_jax.models.feeds import GRAPH
 from mscl_jax.models.stored import StoredModel
 
 TOLERANCE = 1e-4
-_MOST_BYTES_IN_ONE_FILE = 1_900_000_000
-_PROBES = [
-    "It was great, and I would buy it again!",
-    "",
-    "The first was very poor. " * 120 + "But in the end it was fine, great even.",
-    "\u039f\u0394\u039f\u03a3: \u3068\u3066\u3082\u826f\u3044\u672c\u3002 "
-    "\u062c\u064a\u062f \U0001f600 Stra\u00dfe",
-    " awful\t\n",
-]
 
 
 def converted(model: StoredModel, folder: Path, is_quantized: bool = False) -> OnnxModel:
     """Writes the graph and its tokenizers to a new `folder`. Saving the result adds the rest."""
-    inputs = GraphInputs(Graph(_input_peaks(model) if is_quantized else None))
+    inputs = GraphInputs(RoundedGraph(_input_peaks(model)) if is_quantized else Graph())
     return _written(model, folder, inputs, *graph_of(model, inputs), is_quantized)
 
 
 def _input_peaks(model: StoredModel) -> np.ndarray:
     """The channels that stand out do so for any text, so the built-in ones find them."""
-    inputs = GraphInputs(graph := Graph())
+    inputs = GraphInputs(graph := GaugedGraph())
     answers, _ = graph_of(model, inputs)
-    peaks = graph.input_peaks()[None].broadcast_to(answers.size(0), 1)
+    peaks = graph.peaks()[None].broadcast_to(answers.size(0), 1)
     with tempfile.TemporaryDirectory() as scratch:
         gauge = _written(model, Path(scratch, "gauge"), inputs, answers, peaks)
         return gauge.predict(probe_texts(bool(model.pair_columns))).features.max(axis=0)
@@ -51,15 +44,12 @@ def _written(
     features: Value,
     is_quantized: bool = False,
 ) -> OnnxModel:
-    import onnx
-
     graph = inputs.graph
     graph.output("probabilities", graph.exp(log_probabilities), "batch", len(model.task.labels))
     graph.output("features", features, "batch", "features")
 
     folder.mkdir()
-    is_large = sum(t.ByteSize() for t in graph.model.graph.initializer) > _MOST_BYTES_IN_ONE_FILE
-    onnx.save(graph.model, folder / GRAPH, save_as_external_data=is_large, location=LARGE_WEIGHTS)
+    graph.save(folder / GRAPH)
     for name, content in inputs.tokenizer_files.items():
         (folder / name).write_text(content, encoding="utf-8")
     return OnnxModel(
@@ -91,13 +81,10 @@ def _differences(inputs: GraphInputs, is_quantized: bool) -> list[str]:
     if inputs.reads_whole_batches:
         notes.append("It picks one private encoder for each batch, and not for a whole file.")
     if is_quantized:
-        notes.append("It computes in 8 bits, and any scores in README.md are the float model's.")
+        notes.append(
+            "It computes in 8 bits, and any scores in README.md are from before its export."
+        )
     return notes
-
-
-def probe_texts(are_pairs: bool) -> Sequence[Text]:
-    pairs = zip(_PROBES, [*_PROBES[3:], *_PROBES[2::-1]], strict=True)
-    return [Pair(*pair) for pair in pairs] if are_pairs else _PROBES
 
 
 def checked_gap(exported: OnnxModel, model: StoredModel, texts: Sequence[Text]) -> float:

@@ -19,7 +19,6 @@ from mscl_jax.fitting import frozen_encoder
 from mscl_jax.fitting.adaptation import SYSTEMS
 from mscl_jax.fitting.adaptation.stages import Stages, stage_folder
 from mscl_jax.fitting.fitted import Fitted, fit_model
-from mscl_jax.fitting.frozen_encoder import bundle_of
 from mscl_jax.fitting.linear_fits import fit_linear, marks_and_shares
 from mscl_jax.fitting.logistic import solve_head
 from mscl_jax.fitting.material import Material
@@ -27,6 +26,7 @@ from mscl_jax.fitting.setup import Setup
 from mscl_jax.fitting.speeds import SECONDS_PER_WEIGHT, Speed, reading_bytes
 from mscl_jax.fitting.teaching import Lesson
 from mscl_jax.fitting.training.trainer import Trainer
+from mscl_jax.models.bundle import Bundle
 from mscl_jax.models.known_words import KnownWords
 from mscl_jax.models.novelty import Novelty
 from mscl_jax.models.stored import StoredModel, reading_of
@@ -86,7 +86,9 @@ class Fitter:
 
     def completed(self, model: Any) -> StoredModel:
         """The fitted model as it is to be saved. Every host must call it."""
-        model = model.on_host().with_encoder(self.encoder) if self.is_frozen else model.on_host()
+        model = model.on_host()
+        if self.is_frozen:
+            model = frozen_encoder.with_encoder(model, self.encoder, self.setup)
         labelled = Examples.of([]) if self.setup.config.data.has_no_labels else self.material.train
         return dataclasses.replace(
             model,
@@ -158,7 +160,10 @@ class _SolvedHead(Fitter):
         truth = marks if self.lesson.probabilities is None else self.lesson.probabilities
         vectors = encoder.vectors_of(rows.texts)
         dense = solve_head(task, vectors, truth, shares, config.train.head_cost, words)
-        head = bundle_of(Single(encoder.spec, task, config.model), {"classifier": dense}, encoder)
+        model = Single(encoder.spec, task, config.model)
+        head = Bundle(
+            model, {"classifier": dense}, encoder.tokenizer, vectors_of=encoder.vectors_of
+        )
         return Fitted.without_steps(head.on(self.setup.mesh), self.material.validation)
 
 
@@ -179,6 +184,9 @@ class _Steps(Fitter):
         if cls.is_frozen:
             return starting + passes * _ROW_SECONDS
         each = speed.usual * _BACKWARD[train.tuning] * (_RECOMPUTING if train.rematerialize else 1)
+        # A frozen layer has no backward pass. The cache may spare it the forward one too.
+        frozen = min(train.frozen_layers / speed.layers, 1)
+        each = (1 - frozen) * each + frozen * speed.usual
         return starting + speed.weights * SECONDS_PER_WEIGHT + passes * each
 
     @classmethod

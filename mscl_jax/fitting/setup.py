@@ -9,8 +9,11 @@ from jax.sharding import Mesh
 
 from mscl_jax.config.methods import Method, resolve_method
 from mscl_jax.config.root import Config
-from mscl_jax.core.hardware import Chip
+from mscl_jax.config.rules import Rules
+from mscl_jax.config.train import Tuning
+from mscl_jax.core.hardware import Chip, Precision
 from mscl_jax.core.progress import Display
+from mscl_jax.core.registry import is_built_in
 from mscl_jax.data.packing import BatchShapes
 from mscl_jax.data.summary import Summary
 from mscl_jax.encoders.base import EncoderRequest, EncoderSpec
@@ -18,6 +21,7 @@ from mscl_jax.encoders.compute import Compute
 from mscl_jax.fitting.stopwatch import Stopwatch
 
 _logger = logging.getLogger(__name__)
+_LEAST_ROUNDED_OPERATIONS = 2e7  # For a token. A smaller encoder gains no time from 8 bits.
 Report = Callable[[int, dict[str, float]], None]  # Of a finished step, and what was logged for it.
 
 
@@ -45,7 +49,7 @@ class Setup:
     chip: Chip  # Of the mesh's devices, or of those that they stand in for.
     observer: Observer = dataclasses.field(default_factory=Observer)
     stopwatch: Stopwatch = dataclasses.field(default_factory=Stopwatch)
-    narrows_head: bool = True  # Not in a stored run whose checkpoints have a wider one.
+    rules: Rules = dataclasses.field(default_factory=Rules)
     saves_last_step: bool = True  # Not in a trial, whose checkpoints are deleted when it ends.
 
     @classmethod
@@ -64,6 +68,15 @@ class Setup:
         """As `predict` would have it in the run's precision. A CPU only imitates float16."""
         dtype, is_cpu = self.config.train.dtype(self.chip), not self.chip.is_accelerator
         return Compute("float32" if is_cpu and dtype == "float16" else dtype, is_cpu=is_cpu)
+
+    def reads_in_int8(self, spec: EncoderSpec) -> bool:
+        """No timing decides this, so that a run gives the same model every time."""
+        train = self.config.train
+        if train.precision != Precision.AUTO:
+            return train.precision == Precision.INT8
+        can = train.tuning == Tuning.FROZEN and is_built_in(type(spec))
+        gains = not self.chip.is_accelerator and spec.token_operations >= _LEAST_ROUNDED_OPERATIONS
+        return can and gains and self.rules.rounds_frozen_encoder
 
     @property
     def shards(self) -> int:

@@ -20,9 +20,12 @@ from mscl_jax.core.types import Tokens
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.ngram_hashing import NgramTokenizer
 from mscl_jax.data.packing import round_up
+from mscl_jax.data.tokenizers import Encoded
 from mscl_jax.encoders.base import EncoderSource, EncoderSpec
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.fitting.setup import Setup
+from mscl_jax.lowering.rounding import RoundedGraph
+from mscl_jax.models.eight_bits import EncoderSession
 from mscl_jax.models.linear import count_rows
 
 _SAMPLED_TEXTS, _PROBED_TOKENS = 300, 2048
@@ -67,6 +70,9 @@ def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
         each, compiling = _probe_seconds(typed, width, setup.chip.is_accelerator)
         return scale * tokens * each, scale * compiling / layers
 
+    if setup.reads_in_int8(encoder.spec):
+        seconds = scale * tokens * _rounded_probe_seconds(spec, width)
+        return Speed(seconds, seconds, "auto", size, layers, weights, int(tokens))
     usual, compiling = timed(compute.dtype)
     speed = Speed(usual, usual, "auto", size, layers, weights, int(tokens), compiling)
     halved = timed("bfloat16")[0] if compute == Compute(is_cpu=True) and weights else usual
@@ -97,6 +103,19 @@ def _probe_seconds(spec: EncoderSpec, width: int, is_accelerator: bool) -> tuple
     compiling = _remembered([repr(spec), width, "compiling"], time.perf_counter() - start)
     seconds = _seconds(lambda: jax.block_until_ready(apply(variables, tokens)))
     return _remembered([repr(spec), width], seconds / (rows * width)), compiling
+
+
+@functools.cache
+def _rounded_probe_seconds(spec: EncoderSpec, width: int) -> float:
+    """For a token."""
+    texts = Encoded.of([np.ones(width, np.int32)] * max(_PROBED_TOKENS // width, 1))
+    shapes = jax.eval_shape(spec.build().init, jax.random.key(0), Tokens.placeholder())["params"]
+    random = np.random.default_rng(0).random  # Products by equal weights would be made only once.
+    params = jax.tree.map(lambda values: (random(values.shape, np.float32) - 0.5) / 10, shapes)
+    session = EncoderSession(RoundedGraph(peaks=np.zeros(0)), spec, params)
+    return _remembered(
+        [repr(spec), width, "int8"], _seconds(lambda: session(texts)) / len(texts.ids)
+    )
 
 
 @contextlib.contextmanager

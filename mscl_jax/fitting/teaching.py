@@ -97,11 +97,14 @@ def _unlabelled(setup: Setup, held_out: Examples) -> list[Text]:
 
 def _answers(teacher: StoredModel, texts: list[Text], setup: Setup, identity: str) -> np.ndarray:
     """Kept on disk, so that a resumed run or another student does not ask again."""
-    precision = Precision(setup.prediction_compute.dtype)
+    dtype = setup.prediction_compute.dtype
+    precision = (
+        Precision.AUTO if setup.config.train.precision == Precision.AUTO else Precision(dtype)
+    )
     chunks = [texts[start : start + _CHUNK_TEXTS] for start in range(0, len(texts), _CHUNK_TEXTS)]
     teacher, parts = teacher.on(setup.mesh, precision).settled_on(chunks), list[np.ndarray]()
     for chunk in chunks:
-        key = hashlib.sha256(ascii([identity, precision, chunk]).encode()).hexdigest()[:32]
+        key = hashlib.sha256(ascii([identity, precision, dtype, chunk]).encode()).hexdigest()[:32]
         path = cache_folder("teachers") / f"{key}.npz"
         # Hosts predict together, so none may skip a chunk that another lacks.
         if not setup.mesh.is_multi_process:

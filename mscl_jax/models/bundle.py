@@ -2,9 +2,10 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -19,16 +20,29 @@ from mscl_jax.core.storage import Location
 from mscl_jax.core.types import Array, Prediction, PyTree, Tokens
 from mscl_jax.data.texts import Text
 from mscl_jax.data.tokenizers import TOKENIZERS, Tokenizer
-from mscl_jax.encoders.base import spec_from_json
+from mscl_jax.encoders.base import EncoderSource, spec_from_json
 from mscl_jax.encoders.compute import Compute
+from mscl_jax.encoders.passing import Passing
+from mscl_jax.encoders.surveys import Survey
 from mscl_jax.models import stored
 from mscl_jax.models.domain_choice import least_entropy
-from mscl_jax.models.forward_pass import run_model
+from mscl_jax.models.eight_bits import EightBitReader
+from mscl_jax.models.forward_pass import run_head, run_model
 from mscl_jax.models.predictor import Predicted
 from mscl_jax.models.reach import reach_of
 from mscl_jax.networks.architectures import ARCHITECTURES, Architecture
 from mscl_jax.networks.config import DomainChoice, ModelConfig
 from mscl_jax.networks.tasks.base import Task
+
+_logger = logging.getLogger(__name__)
+LENT = "lent"  # Added to a description as it is read: weights that another folder holds for it.
+
+
+class Frozen(NamedTuple):
+    """Of an encoder that did not learn."""
+
+    checkpoint: str  # A hash, by which the cache of vectors knows it.
+    is_rounded: bool  # The head was fitted to what it read in 8 bits.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +53,8 @@ class Bundle(stored.StoredModel):
     params: PyTree
     tokenizer: Tokenizer
     candidate: int | None = None  # The private encoder that `settled_on` has picked.
+    frozen: Frozen | None = None
+    vectors_of: Callable[[Iterable[Text]], np.ndarray] | None = None  # Reads for its encoders.
 
     @property
     def task(self) -> Task:
@@ -80,6 +96,10 @@ class Bundle(stored.StoredModel):
     def uses_devices(self) -> bool:
         return True
 
+    @property
+    def is_fitted_in_int8(self) -> bool:
+        return bool(self.frozen and self.frozen.is_rounded)
+
     def limits(self) -> list[str]:
         return [self.tokenizer.limit]
 
@@ -87,8 +107,23 @@ class Bundle(stored.StoredModel):
         return reach_of(self.tokenizer, text)
 
     def _run(self, texts: Iterable[Text]) -> Prediction:
+        if self.vectors_of:
+            return run_head(self.model, self.params, self.vectors_of(texts))
         encoded = self.tokenizer.encode(texts)
         return run_model(self.model, self.params, encoded, self.tokenizer.max_length)
+
+    @property
+    def sole_encoder(self) -> EncoderSource | None:
+        """None if it has several that differ, or none that is pretrained."""
+        spec, (first, *others) = self.model.encoder_spec, self.model.place_encoder_params({})
+        if (others and not self.frozen) or not spec.is_pretrained:
+            return None
+        return EncoderSource(spec, self.tokenizer, lambda: self.params[first])
+
+    def reads_in_int8(self, mesh: Mesh, precision: Precision) -> bool:
+        if precision != Precision.AUTO:
+            return precision == Precision.INT8 and self.sole_encoder is not None
+        return self.is_fitted_in_int8 and not Chip.of(mesh.devices.flat[0]).is_accelerator
 
     def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> Self:
         chip, is_split = Chip.of(mesh.devices.flat[0]), is_too_large_to_copy(self.params, mesh)
@@ -96,24 +131,44 @@ class Bundle(stored.StoredModel):
         compute = Compute(
             precision.dtype(chip), batch_sharding=sharding, is_cpu=not chip.is_accelerator
         )
-        params = put_weights(self.params, mesh, is_split)
-        return dataclasses.replace(self, model=self.model.computing(compute), params=params)
+        model, params = self.model.computing(compute), put_weights(self.params, mesh, is_split)
+        placed = dataclasses.replace(self._with_params(params), model=model)
+        if (encoder := placed.sole_encoder) and self.reads_in_int8(mesh, precision):
+            read = EightBitReader(encoder, Survey.plain(encoder.spec), bool(self.pair_columns))
+            encode = self.tokenizer.encode
+            return dataclasses.replace(placed, vectors_of=lambda texts: read(encode(texts)))
+        if precision == Precision.INT8:
+            _logger.warning("8 bits are for one pretrained encoder, so this network uses float32.")
+        return placed
 
     def on_host(self) -> Self:
-        return dataclasses.replace(self, params=to_host(self.params))
+        return self._with_params(to_host(self.params))
+
+    def _with_params(self, params: PyTree) -> Self:
+        """A reader would hold on to the former ones. Only a bare head cannot do without it."""
+        reader = self.vectors_of if isinstance(self.model.encoder_spec, Passing) else None
+        return dataclasses.replace(self, params=params, vectors_of=reader)
 
     def without_weights(self) -> Self:
-        return dataclasses.replace(self, params=None)
+        return self._with_params(None)
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """By their names in its file."""
+        return traverse_util.flatten_dict(self.params, sep="/")
+
+    def with_weights(self, weights: dict[str, Array]) -> Self:
+        return self._with_params(traverse_util.unflatten_dict(weights, sep="/"))
 
     def _write(self, folder: Path) -> stored.Description:
         model, tokenizer = self.model, self.tokenizer
-        weights = traverse_util.flatten_dict(self.params, sep="/")
-        stored.save_weights(weights, folder / stored.WEIGHTS)
+        stored.save_weights(self.weights, folder / stored.WEIGHTS)
         tokenizer.save(folder)
         return {
             "architecture": {"kind": model.kind, **dataclasses.asdict(model.config)},
             "encoder": model.encoder_spec.to_json(),
             "tokenizer": {"kind": tokenizer.kind, **tokenizer.settings()},
+            "frozen": self.frozen and self.frozen._asdict(),
         }
 
     @classmethod
@@ -123,10 +178,13 @@ class Bundle(stored.StoredModel):
         settings = dict(description["tokenizer"])
         tokenizer = TOKENIZERS[settings.pop("kind")].load(folder, **settings)
         weights = safetensors.numpy.load_file(folder / stored.WEIGHTS, backend="pread")
-        params = traverse_util.unflatten_dict(weights, sep="/")
-        found, expected = (jax.tree.map(np.shape, tree) for tree in [params, model.shapes()])
-        stored.require_fit(found == expected, folder)
-        return cls(model, params, tokenizer)
+        expected = traverse_util.flatten_dict(model.shapes(), sep="/")
+        weights = {k: v for k, v in description.get(LENT, {}).items() if k in expected} | weights
+        stored.require_fit(
+            jax.tree.map(np.shape, weights) == jax.tree.map(np.shape, expected), folder
+        )
+        frozen = Frozen(**description["frozen"]) if description.get("frozen") else None
+        return cls(model, traverse_util.unflatten_dict(weights, sep="/"), tokenizer, frozen=frozen)
 
     @classmethod
     def load(cls, place: Location) -> Self:

@@ -66,6 +66,10 @@ class Corrected(StoredModel):
     def uses_devices(self) -> bool:
         return self.base.uses_devices
 
+    @property
+    def is_fitted_in_int8(self) -> bool:
+        return self.base.is_fitted_in_int8
+
     def limits(self) -> list[str]:
         return [*self.base.limits(), self.words.tokenizer.limit.replace("It", "Its correction", 1)]
 

@@ -110,6 +110,10 @@ class Ensemble(StoredModel):
     def uses_devices(self) -> bool:
         return any(member.uses_devices for member in self.members)
 
+    @property
+    def is_fitted_in_int8(self) -> bool:
+        return any(member.is_fitted_in_int8 for member in self.members)
+
     def limits(self) -> list[str]:
         return [
             f"Model {number} of the {len(self.members)} that it mixes: {limit}"
@@ -121,7 +125,9 @@ class Ensemble(StoredModel):
         return farthest(member.reach(text) for member in self.members)
 
     def on(self, mesh: "Mesh", precision: Precision = Precision.AUTO) -> Self:
-        return self._with(member.on(mesh, precision) for member in self.members)
+        from mscl_jax.models import sharing  # It needs JAX, and n-grams do not.
+
+        return self._with(sharing.place_members(self.members, mesh, precision))
 
     def on_host(self) -> Self:
         return self._with(member.on_host() for member in self.members)
@@ -130,17 +136,26 @@ class Ensemble(StoredModel):
         return self._with(member.without_weights() for member in self.members)
 
     def _write(self, folder: Path) -> Description:
-        for number, member in enumerate(self.members):
-            member.save(folder / f"member_{number}")
-        return {"weights": self.weights}
+        from mscl_jax.models import sharing
+
+        folders = [folder / f"member_{number}" for number in range(len(self.members))]
+        return {"weights": self.weights, "lenders": sharing.save_members(self.members, folders)}
 
     @classmethod
     def _read(cls, folder: Path, description: Description, task: Task) -> Self:
         from mscl_jax.models.loading import load_model  # A member may be of any kind.
 
-        weights = tuple(map(float, description["weights"]))
-        members = tuple(load_model(folder / f"member_{number}") for number in range(len(weights)))
-        return cls(task, members, weights)
+        weights, members = tuple(map(float, description["weights"])), dict[int, StoredModel]()
+        lenders = description.get("lenders", [None] * len(weights))
+        for number, (lender, _) in enumerate(zip(lenders, weights, strict=True)):
+            place = folder / f"member_{number}"
+            if lender is None:
+                members[number] = load_model(place)
+            else:
+                from mscl_jax.models import sharing
+
+                members[number] = sharing.load_borrower(place, members[lender])
+        return cls(task, tuple(members.values()), weights)
 
 
 def _order(member: Task, ours: Task) -> list[int]:

@@ -3,26 +3,24 @@
 import dataclasses
 import functools
 import json
-import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from mscl_jax.core.errors import Damaged
-from mscl_jax.core.hardware import usable_cores
 from mscl_jax.data.texts import Text
+from mscl_jax.lowering.graph import LARGE_WEIGHTS
+from mscl_jax.lowering.sessions import BATCH_TOKENS, by_size, open_session, run_batches
 from mscl_jax.models import stored
 from mscl_jax.models.feeds import GRAPH, LABELS, Feed, serving_lines, serving_notes
 from mscl_jax.models.predictor import Predicted
 from mscl_jax.models.reach import farthest, token_reach
 from mscl_jax.networks.tasks.base import Task
 
-LARGE_WEIGHTS = "model.onnx_data"  # One ONNX file holds at most 2 GiB.
-_BATCH_TOKENS, _BATCH_CHARACTERS, _SET_TEXTS = 512, 8192, 64
+_BATCH_CHARACTERS, _SET_TEXTS = 8192, 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +33,7 @@ class OnnxModel(stored.StoredModel):
     notes: tuple[str, ...]  # Its limits.
     is_quantized: bool
     reads_whole_batches: bool
+    rounds_by_batch: bool = False  # Before format 6. Its texts go alone, so as to affect no other.
 
     @property
     def task(self) -> Task:
@@ -84,17 +83,8 @@ class OnnxModel(stored.StoredModel):
 
     @functools.cached_property
     def _session(self) -> Any:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports to its maker.
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = usable_cores(), 3
-        # Several texts run at once, and a thread that spins would take a core from them.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            return onnxruntime.InferenceSession(
-                self.folder / GRAPH, options, ["CPUExecutionProvider"]
-            )
+            return open_session(self.folder / GRAPH)
         except Exception as error:  # Its errors share no other base.
             raise self._damaged(error) from error
 
@@ -110,13 +100,9 @@ class OnnxModel(stored.StoredModel):
             return session.run(None, {name: v for named in arrays for name, v in named.items()})
 
         batches = list(self._batches(encoded, list(sets) or [np.arange(len(texts))]))
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            probabilities, features = map(np.concatenate, zip(*pool.map(run, batches), strict=True))
-        order = np.argsort(np.concatenate(batches))
+        probabilities, features = run_batches(run, batches)
         least = np.finfo(np.float32).tiny
-        return Predicted(
-            self.calibrated(np.log(np.maximum(probabilities[order], least))), features[order]
-        )
+        return Predicted(self.calibrated(np.log(np.maximum(probabilities, least))), features)
 
     def _batches(
         self, encoded: list[tuple[Feed, list[list[int]]]], sets: list[np.ndarray]
@@ -128,15 +114,11 @@ class OnnxModel(stored.StoredModel):
             return
         # The share of a batch that each text takes, by the input that it fills most.
         shares = np.max([
-            [(len(r) + 1) / (_BATCH_TOKENS if feed.tokenizer else _BATCH_CHARACTERS) for r in ids]
+            [(len(r) + 1) / (BATCH_TOKENS if feed.tokenizer else _BATCH_CHARACTERS) for r in ids]
             for feed, ids in encoded
         ], axis=0)  # fmt: skip
-        # Activations are rounded by a batch's range, so texts go alone and affect no other.
-        is_alone = self.is_quantized and any(feed.tokenizer for feed in self.feeds)
-        order, start = np.argsort(-shares, kind="stable"), 0
-        while start < len(order):
-            size = 1 if is_alone else max(int(1 / shares[order[start]]), 1)
-            yield order[start : (start := start + size)]
+        is_alone = self.rounds_by_batch and any(feed.tokenizer for feed in self.feeds)
+        yield from by_size(np.maximum(shares, is_alone))
 
     def _write(self, folder: Path) -> stored.Description:
         for name in filter(None, [GRAPH, LARGE_WEIGHTS, *(feed.tokenizer for feed in self.feeds)]):
@@ -148,10 +130,12 @@ class OnnxModel(stored.StoredModel):
             "notes": self.notes,
             "quantized": self.is_quantized,
             "reads_whole_batches": self.reads_whole_batches,
+            "rounds_by_batch": self.rounds_by_batch,
         }
 
     @classmethod
     def _read(cls, folder: Path, description: stored.Description, task: Task) -> Self:
         feeds = tuple(Feed(**feed) for feed in description["feeds"])
         flags = description["quantized"], description["reads_whole_batches"]
-        return cls(task, folder, feeds, tuple(description["notes"]), *flags)
+        by_batch = description.get("rounds_by_batch", description["quantized"])
+        return cls(task, folder, feeds, tuple(description["notes"]), *flags, by_batch)

@@ -18,6 +18,7 @@ from mscl_jax.data.prediction_batches import pack_by_length
 from mscl_jax.data.tokenizers import Encoded
 from mscl_jax.encoders.base import EncoderSource
 from mscl_jax.encoders.compute import Compute
+from mscl_jax.encoders.passing import Passing
 from mscl_jax.networks.architectures import Architecture, Single
 from mscl_jax.networks.config import ModelConfig
 from mscl_jax.networks.tasks.single_label import SingleLabel
@@ -46,12 +47,20 @@ def run_model(model: Architecture, params: PyTree, encoded: Encoded, max_length:
 
 
 def run_head(model: Architecture, params: PyTree, vectors: np.ndarray) -> Prediction:
-    """The same for a model that takes `Vectors`."""
+    """The same, from the vectors that its encoders would give."""
+    model = model.clone(encoder_spec=Passing.of(model.encoder_spec, vectors.shape[1]))
+    params = params | model.place_encoder_params({})
     mesh = jax.tree.leaves(params)[0].sharding.mesh
     rows = np.arange(len(vectors))
     padded = np.pad(rows, (0, -len(rows) % (mesh.size * _VECTOR_ROWS)), constant_values=PADDING_ROW)
     batches = padded.reshape(-1, mesh.size, _VECTOR_ROWS)
     return _gathered(model, params, ((at.ravel(), Vectors(vectors[at])) for at in batches))
+
+
+def texts_at_once(mesh: Mesh) -> int:
+    """With fewer in a call, short texts would fill the first device and leave the rest padding."""
+    is_accelerator = Chip.of(mesh.devices.flat[0]).is_accelerator
+    return mesh.size * (_ACCELERATOR_TEXTS if is_accelerator else _CPU_TEXTS)
 
 
 class Vectorizer:
@@ -65,17 +74,11 @@ class Vectorizer:
         spec, task = dataclasses.replace(encoder.spec, compute=compute), SingleLabel(("",), ())
         self._model = Single(spec, task, ModelConfig(projection_size=0))
         self._encoder, self._mesh, self._is_split = encoder, mesh, is_split
-        is_accelerator = Chip.of(mesh.devices.flat[0]).is_accelerator
-        # With fewer in a call, short texts would fill the first device and leave the rest padding.
-        self.texts_at_once = mesh.size * (_ACCELERATOR_TEXTS if is_accelerator else _CPU_TEXTS)
-
-    @functools.cached_property
-    def size(self) -> int:
-        return self._model.shapes()["classifier"]["kernel"].shape[0]
 
     @functools.cached_property
     def _params(self) -> PyTree:
-        unused = {"kernel": np.zeros((self.size, 1), np.float32), "bias": np.zeros(1, np.float32)}
+        size = self._encoder.spec.vector_size
+        unused = {"kernel": np.zeros((size, 1), np.float32), "bias": np.zeros(1, np.float32)}
         encoder = put_weights(self._encoder.load_params() or {}, self._mesh, self._is_split)
         return {"encoder": encoder, "classifier": put(unused, replicated(self._mesh))}
 

@@ -93,6 +93,11 @@ class StoredModel(abc.ABC):
     def uses_devices(self) -> bool:
         return False
 
+    @property
+    def is_fitted_in_int8(self) -> bool:
+        """Whether it has a head that learned from an encoder's 8-bit vectors."""
+        return False
+
     @abc.abstractmethod
     def limits(self) -> list[str]:
         """Sentences for its card, on how much of a text it reads."""

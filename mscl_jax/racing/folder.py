@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from mscl_jax.config.loading import configure
+from mscl_jax.config.rules import Rules
 from mscl_jax.core.errors import Damaged, require
 from mscl_jax.core.files import read_json, write_json
 from mscl_jax.models.loading import load_model
@@ -18,7 +19,7 @@ from mscl_jax.racing.request import RaceRequest
 from mscl_jax.racing.verdict import RaceResults
 from mscl_jax.runs import run_folder
 from mscl_jax.runs.fingerprint import Fingerprint
-from mscl_jax.runs.migration import Rules, StoredConfig, candidate_as_begun, stored_form
+from mscl_jax.runs.migration import StoredConfig, candidate_as_begun, stored_form
 
 _logger = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mscl_jax.config.root import Config, flatten
+from mscl_jax.config.rules import Rules
 from mscl_jax.core import devices
 from mscl_jax.core.errors import DamagedCheckpoint, UserError
 from mscl_jax.core.files import read_arrays, read_json, write_arrays, write_json
@@ -28,7 +29,7 @@ from mscl_jax.models.loading import load_model
 from mscl_jax.models.stored import StoredModel
 from mscl_jax.racing.folds import Sources
 from mscl_jax.runs import run_folder
-from mscl_jax.runs.migration import Rules, StoredConfig, stored_form
+from mscl_jax.runs.migration import StoredConfig, stored_form
 from mscl_jax.runs.naming import RunNames
 
 _VALIDATED_ROWS = 100  # They only pick a checkpoint. Left-out rows judge and calibrate.
@@ -162,7 +163,7 @@ class Trials:
         setup = dataclasses.replace(
             Setup.of(config, devices.data_mesh()),
             observer=self._observer,
-            narrows_head=rules.narrows_head,
+            rules=rules,
             saves_last_step=False,
         )
         return prepare(setup, Material.of(config, checked_method(config), splits), self.inputs)

@@ -14,8 +14,8 @@ from typing import Any, Self
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config, fields_marked, flatten
+from mscl_jax.config.rules import Rules
 from mscl_jax.core.roles import Trait
-from mscl_jax.data.splits import SPLIT_VERSION
 from mscl_jax.objectives.code_hash import code_hash
 
 Settings = dict[str, Any]  # By dotted names, as JSON holds them.
@@ -28,14 +28,6 @@ _FORMER_DEFAULTS = {
     "scl.mask_copies": (1, False),
     "train.selection_metric": (1, "accuracy"),
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Rules:
-    """What decides a run's rows and shapes, and is no setting. A run keeps those it began with."""
-
-    split_version: int = SPLIT_VERSION
-    narrows_head: bool = True
 
 
 def stored_form(config: Config) -> dict[str, Any]:
@@ -66,6 +58,8 @@ class StoredConfig:
             rules = Rules(
                 split_version=2 if found.get("data.validate_rare_labels") else 1,
                 narrows_head=found.get("train.narrow_head", False),
+                rounds_frozen_encoder=False,
+                calms_frozen_layers=False,
             )
         return cls({name: found.get(name, old) for name, old in _ABSENT.items()}, version, rules)
 

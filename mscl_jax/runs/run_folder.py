@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
+from mscl_jax.config.rules import Rules
 from mscl_jax.core import hosts
 from mscl_jax.core.errors import Damaged, require
 from mscl_jax.core.files import read_json, write_json
@@ -25,7 +26,7 @@ from mscl_jax.fitting.results import Results
 from mscl_jax.models.loading import load_model
 from mscl_jax.models.stored import DESCRIPTION, StoredModel
 from mscl_jax.runs.fingerprint import Fingerprint
-from mscl_jax.runs.migration import Rules, StoredConfig, stored_form
+from mscl_jax.runs.migration import StoredConfig, stored_form
 
 FORMAT_VERSION = 2
 _LIBRARIES = ["mscl_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers"]

@@ -44,9 +44,7 @@ def run(
     hosts.require_same(flatten(config.to_json()) | {"data.path": None})
     record, loader = hosts.on_primary(lambda: run_folder.begun_record(folder)), inputs or Inputs()
     begun, rules = run_folder.as_begun(config, record)
-    setup = dataclasses.replace(
-        setup, config=begun, method=resolve_method(begun), narrows_head=rules.narrows_head
-    )
+    setup = dataclasses.replace(setup, config=begun, method=resolve_method(begun), rules=rules)
     with displayed_by(observer.row_display):
         data = hosts.on_every_host(
             lambda: PreparedData.load(begun, setup.method, loader, rules.split_version)

@@ -1,7 +1,6 @@
 """Joins the models that the frozen studies chose, and records each ensemble's scores here."""
 
 import argparse
-import dataclasses
 import tempfile
 from pathlib import Path
 
@@ -10,19 +9,11 @@ from mscl_jax.config.loading import FIELDS, configure
 from mscl_jax.config.root import Config
 from mscl_jax.core.devices import data_mesh
 from mscl_jax.core.files import write_json
-from mscl_jax.fitting.frozen_encoder import stand_in
-from mscl_jax.fitting.inputs import Inputs
-from mscl_jax.fitting.setup import Setup
-from mscl_jax.models.bundle import Bundle
-from mscl_jax.models.ensemble import Ensemble
 from mscl_jax.models.evaluation import score_domains
 from mscl_jax.models.label_shift import Adapting
-from mscl_jax.models.loading import load_model
-from mscl_jax.models.stored import StoredModel
-from mscl_jax.reading.loading import load_examples
 from mscl_jax.runs.run_folder import FORMAT_VERSION
+from mscl_jax.studies.combining import ensembles
 from mscl_jax.studies.reports.study import Study
-from mscl_jax.studies.sweeps import ensembles
 from mscl_jax.studies.sweeps.records import group, read_records
 
 _HERE = Path(__file__).parent
@@ -49,21 +40,11 @@ def _with_ngrams(other: mscl_jax.Config) -> mscl_jax.Config:
     return config
 
 
-def _trained(config: mscl_jax.Config, folder: Path) -> StoredModel:
-    """A frozen encoder gives way to its cached vectors, which `mscl ensemble` would recompute."""
-    mscl_jax.fit(config, workdir=folder)
-    model, setup = load_model(folder), Setup.of(config, data_mesh())
-    if not isinstance(model, Bundle):
-        return model
-    vectors = stand_in(Inputs().encoder(setup, load_examples(config.data)), setup, {})
-    head = model.model.clone(encoder_spec=vectors.spec)
-    params = {name: part for name, part in model.params.items() if name != "encoder"}
-    return dataclasses.replace(model, model=head, params=params, tokenizer=vectors.tokenizer)
-
-
 def _record(sweep: str, members: list[mscl_jax.Config], scratch: Path) -> None:
     runs = [scratch / f"member_{number}" for number in range(len(members))]
-    joined = Ensemble.of([*map(_trained, members, runs)], _WEIGHTS[sweep]).on(data_mesh())
+    for config, run in zip(members, runs, strict=True):
+        mscl_jax.fit(config, workdir=run)
+    joined = ensembles.join(runs, _WEIGHTS[sweep], data_mesh())
     splits = ensembles.shared_splits(joined, runs, "")
     assert splits
     model, scores = ensembles.scored(joined, splits, runs)

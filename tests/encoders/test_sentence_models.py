@@ -4,7 +4,6 @@ import json
 
 import jax
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from sentence_transformers import SentenceTransformer
@@ -16,10 +15,11 @@ from mscl_jax.core.types import Tokens
 from mscl_jax.encoders.base import EncoderRequest, configure_encoder, spec_from_json
 from mscl_jax.encoders.compute import Compute
 from mscl_jax.encoders.config import EncoderConfig, Pooling
-from mscl_jax.export.graph import Graph
-from mscl_jax.export.lowering.tracing import lower
+from mscl_jax.lowering.graph import Graph
+from mscl_jax.lowering.tracing import lower
 from mscl_jax.models.forward_pass import Vectorizer
 from tests import helpers
+from tests.helpers.graphs import session_of
 
 TEXTS = ["The NOVEL was very poor", "", "my drill is Fine"]
 
@@ -67,7 +67,7 @@ def graph_vectors(source, encoded):
     graph.output("z", *lower(encode, params, exact, [ids, mask > 0], ["b", "w"]), "batch", "size")
     rows = helpers.padded([row.tolist() for row in np.split(encoded.ids, encoded.starts[1:])], 0)
     feed = {name: row.astype(np.int64) for name, row in zip(["ids", "mask"], rows, strict=True)}
-    return onnxruntime.InferenceSession(graph.model.SerializeToString()).run(None, feed)[0]
+    return session_of(graph).run(None, feed)[0]
 
 
 def assert_matches_sentence_transformers(name):

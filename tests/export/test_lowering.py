@@ -4,13 +4,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import onnxruntime
 import pytest
 from hypothesis import given, strategies
 
 from mscl_jax.core.errors import UserError
-from mscl_jax.export.graph import Graph
-from mscl_jax.export.lowering.tracing import lower
+from mscl_jax.lowering.graph import Graph
+from mscl_jax.lowering.tracing import lower
+from tests.helpers.graphs import session_of
 
 WEIGHTS = np.random.default_rng(0).normal(size=(9, 6)).astype(np.float32)
 
@@ -56,7 +56,7 @@ def session_for(function):
         ["batch", "width"],
     )
     graph.output("made", made.reshape(-1), "numbers")
-    return onnxruntime.InferenceSession(graph.model.SerializeToString())
+    return session_of(graph)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

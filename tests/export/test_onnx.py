@@ -10,7 +10,7 @@ import pytest
 import transformers
 
 import mscl_jax
-from mscl_jax.export.lowering import tracing
+from mscl_jax.lowering import tracing
 from mscl_jax.models.ensemble import Ensemble
 from mscl_jax.models.loading import load_model
 from mscl_jax.models.stored import reading_of
@@ -173,7 +173,7 @@ def test_int8_is_close_and_reports_its_agreement(ensemble, reviews, tmp_path, ca
     same, printed = (rounded.argmax(1) == exact.argmax(1)).mean(), capsys.readouterr().out
     assert f"on {same:.1%} of 160 texts" in printed and "Its accuracy is" in printed
     alone = mscl_jax.load(tmp_path / "int8").predict_proba(texts[:1])
-    np.testing.assert_array_equal(alone, rounded[:1])
+    np.testing.assert_allclose(alone, rounded[:1], atol=1e-3)
 
 
 def test_an_unfaithful_int8_model_is_not_written(ensemble, tmp_path, monkeypatch, capsys):

@@ -156,7 +156,7 @@ def test_frozen_reading_fills_every_chip(encoder_flags, monkeypatch):
         return Prediction(np.zeros((1, rows, 1)), np.zeros((rows, model.encoder_spec.vector_size)))
 
     monkeypatch.setattr("mscl_jax.models.forward_pass._predict", noting)
-    monkeypatch.setattr("mscl_jax.fitting.vector_cache.VectorCache._save", lambda *_: None)
+    monkeypatch.setattr("mscl_jax.fitting.vector_cache.Shelf.save", lambda *_: None)
     words = ["great", "poor", "fine", "awful", "very", "was", "it", "my"]
     cached(trainer.encoder, trainer.setup).vectors_of(
         map(" ".join, itertools.product(words, repeat=5))

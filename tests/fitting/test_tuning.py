@@ -87,8 +87,8 @@ def test_a_frozen_encoder_reads_each_text_once_for_all_runs(
     helpers.assert_predicts_its_target_loss(tmp_path / "other", reviews, tmp_path / "other.csv")
     assert train(tmp_path / "fold", flags | {"data.target": "books"}) == 0
     assert not read
-    assert train(tmp_path / "first", flags | {"encoder.pooling": "first"}) == 0
-    assert len(read) > 150
+    assert train(tmp_path / "shorter", flags | {"encoder.max_length": 5}) == 0
+    assert len(read) > 50
 
 
 def test_a_run_stops_when_its_patience_ends_and_stays_stopped(encoder_flags, tmp_path):
@@ -121,6 +121,7 @@ def test_rows_count_by_their_weights(encoder_flags):
     ("change", "message"),
     [
         ({"train.frozen_layers": 3}, "the encoder has 2"),
+        ({"train.precision": "int8"}, "needs train.tuning=frozen"),
         ({"train.tuning": "frozen", "augment.case_probability": 0.5}, "neither augmentation"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 
 from mscl_jax.core.errors import RunError
 from mscl_jax.data.tokenizers import ByteTokenizer
-from mscl_jax.fitting.vector_cache import VectorCache
+from mscl_jax.fitting.vector_cache import Shelf, VectorCache
 
 TEXTS = [f"secret {number}" for number in range(600)]
 
@@ -29,7 +29,7 @@ def count_computed(folder, texts, before_each_chunk=lambda done: None):
         computed.extend(encoded.lengths)
         return true_vectors(encoded)
 
-    found = VectorCache(folder, 3, vectorize).vectors(encode(texts))
+    found = VectorCache(Shelf(folder, 3), vectorize).vectors(encode(texts))
     np.testing.assert_array_equal(found, true_vectors(encode(texts)))
     return len(computed)
 
@@ -38,7 +38,7 @@ def test_each_text_is_computed_once_and_none_is_stored(tmp_path):
     assert count_computed(tmp_path, TEXTS[:400] * 2) == 400
     assert count_computed(tmp_path, TEXTS[::-1]) == 200
     assert count_computed(tmp_path, TEXTS[::7]) == 0
-    assert VectorCache(tmp_path, 3, true_vectors).vectors(encode([])) == []
+    assert VectorCache(Shelf(tmp_path, 3), true_vectors).vectors(encode([])) == []
     stored = b"".join(path.read_bytes() for path in tmp_path.iterdir())
     assert b"secret" not in stored and encode(["secret"]).ids.tobytes() not in stored
 
@@ -73,7 +73,7 @@ def test_damage_is_a_miss_that_heals(damage, lost, tmp_path):
 
 
 def test_a_file_may_be_deleted_during_a_run(tmp_path):
-    cache = VectorCache(tmp_path, 3, true_vectors)
+    cache = VectorCache(Shelf(tmp_path, 3), true_vectors)
     for _ in range(2):
         expected = cache.vectors(encode(TEXTS))
     next(tmp_path.iterdir()).unlink()
@@ -94,3 +94,17 @@ def test_a_folder_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(RunError, match="MSCL_CACHE_DIR"):
         count_computed(tmp_path / "file" / "vectors", TEXTS)
+
+
+def test_a_part_that_its_reader_blanked_is_read_again(tmp_path):
+    def blanking(encoded):
+        return true_vectors(encoded) * [1, 1, np.nan]
+
+    def read(columns, vectorize):
+        return VectorCache(Shelf(tmp_path, 3, columns), vectorize).vectors(encode(TEXTS))
+
+    expected = true_vectors(encode(TEXTS))
+    read(slice(1), blanking)
+    np.testing.assert_array_equal(read(slice(1, 2), pytest.fail), expected[:, 1:2])
+    np.testing.assert_array_equal(read(slice(2, 3), true_vectors), expected[:, 2:])
+    np.testing.assert_array_equal(read(slice(3), pytest.fail), expected)

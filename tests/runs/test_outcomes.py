@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
+from mscl_jax.config.rules import Rules
 from mscl_jax.core import progress
-from mscl_jax.runs.migration import Rules
 from tests import helpers
 
 

@@ -67,13 +67,14 @@ def make_learner(
     sharding = split_along(setup.mesh, 0) if train.shard_parameters else None
     dtype, is_cpu = train.dtype(setup.chip), not setup.chip.is_accelerator
     rank = train.lora_rank if train.tuning == Tuning.LORA else 0
-    compute = Compute(dtype, train.rematerialize, attention_kernel, sharding, is_cpu, rank)
+    calm = train.frozen_layers if setup.rules.calms_frozen_layers else 0
+    compute = Compute(dtype, train.rematerialize, attention_kernel, sharding, is_cpu, rank, calm)
     objectives = tuple(
         o.replace(task=type(task), class_weights=class_weights) if isinstance(o, Risk) else o
         for o in method.objectives
     )
     head = config.model
-    if setup.narrows_head and not train.init_from:
+    if setup.rules.narrows_head and not train.init_from:
         size = head.head_class.fitted_size(head.projection_size, spec)
         head = dataclasses.replace(head, projection_size=size)
     restarts = tuple(_first_step(objective.starts_at, total_steps) for objective in objectives)

@@ -56,6 +56,7 @@ def _train(
     folder: Location | None,
     checkpoints: Checkpoints | InMemory,
 ) -> tuple[TrainState, Progress, dict[str, float]]:
+    trainer.read_frozen_layers()
     start, state, progress = checkpoints.resume() or (0, trainer.initial_state(), Progress())
     if start:
         trainer.setup.observer.say(f"Resuming from step {start}.")

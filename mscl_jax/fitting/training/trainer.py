@@ -14,11 +14,11 @@ from mscl_jax.data.examples import Examples
 from mscl_jax.data.sampling import Balance
 from mscl_jax.encoders.base import EncoderSource
 from mscl_jax.encoders.low_rank import folded
-from mscl_jax.fitting.frozen_encoder import bundle_of
 from mscl_jax.fitting.setup import Setup
 from mscl_jax.fitting.training.cloze_start import starting_classifier
 from mscl_jax.fitting.training.compact_table import CompactTable
 from mscl_jax.fitting.training.compiled_step import CompiledStep
+from mscl_jax.fitting.training.frozen_states import FrozenStates
 from mscl_jax.fitting.training.learner import Learner, make_learner
 from mscl_jax.fitting.training.prefetching import Prefetcher
 from mscl_jax.fitting.training.sharding import shardings_of
@@ -90,7 +90,16 @@ class Trainer:
         self._probe_steps = learner.optimizer.first_step
         self.last_restart = max(learner.optimizer.restarts, default=0)
         self.compiled = CompiledStep(self.learner, setup.mesh)
-        prepare = functools.partial(_on_devices, self.batches, self.table, setup.mesh)
+        self._prefetch()
+
+    def read_frozen_layers(self) -> None:
+        """For every text, unless the cache has it. Without this, each step runs them."""
+        if encoded := self.batches.encoded:
+            layers = self.learner.compute.frozen_layers
+            self._prefetch(FrozenStates.of(self.setup, self.encoder, layers, encoded))
+
+    def _prefetch(self, states: FrozenStates | None = None) -> None:
+        prepare = functools.partial(_on_devices, self.batches, states, self.table, self.setup.mesh)
         self._prefetched = Prefetcher(prepare, self.total_steps)
 
     def initial_state(self) -> TrainState:
@@ -124,10 +133,11 @@ class Trainer:
         """The whole model, from the state's parameters for it. It computes as `predict` would."""
         setup, sharding = self.setup, self.learner.compute.batch_sharding
         model, params = self.learner.model.clone(encoder_spec=self.encoder.spec), folded(params)
-        return bundle_of(
+        return Bundle(
             model.computing(dataclasses.replace(setup.prediction_compute, batch_sharding=sharding)),
             self.table.put_back(params, setup.mesh, sharding is not None) if self.table else params,
-            self.encoder,
+            self.encoder.tokenizer,
+            vectors_of=self.encoder.vectors_of,
         )
 
 
@@ -135,5 +145,10 @@ def _renumbered(batch: Batch, table: CompactTable | None) -> Batch:
     return table.renumbered(batch) if table else batch
 
 
-def _on_devices(batches: Batches, table: CompactTable | None, mesh: Mesh, step: int) -> Batch:
-    return put(_renumbered(batches[step], table), split_along(mesh, 1))
+def _on_devices(
+    batches: Batches, states: FrozenStates | None, table: CompactTable | None, mesh: Mesh, step: int
+) -> Batch:
+    batch = batches[step]
+    if states:
+        batch = batch.replace(tokens=states.added_to(batch.tokens))
+    return put(_renumbered(batch, table), split_along(mesh, 1))

@@ -12,7 +12,9 @@ from mscl_jax.data.examples import Examples
 from mscl_jax.data.labels import count_names
 from mscl_jax.data.splits import SPLIT_VERSION, Splits
 from mscl_jax.fitting.fitted import Fitted
+from mscl_jax.fitting.frozen_encoder import through_cache
 from mscl_jax.fitting.results import Results
+from mscl_jax.models.bundle import Bundle
 from mscl_jax.models.cards import Evidence
 from mscl_jax.models.ensemble import Ensemble
 from mscl_jax.models.loading import load_model
@@ -28,7 +30,10 @@ _LEAST_CALIBRATED = 20  # Fewer cannot place even the 90% cut of a prediction se
 
 
 def join(places: Sequence[Location], weights: Sequence[float], mesh: Mesh) -> Ensemble:
-    return Ensemble.of([load_model(place) for place in places], weights).on(mesh)
+    """Ready to predict. Its frozen encoders read through the cache."""
+    ensemble = Ensemble.of([load_model(place) for place in places], weights).on(mesh)
+    members = (through_cache(m, mesh) if isinstance(m, Bundle) else m for m in ensemble.members)
+    return dataclasses.replace(ensemble, members=tuple(members))
 
 
 def shared_splits(ensemble: Ensemble, places: Sequence[Location], data_path: str) -> Splits | None:

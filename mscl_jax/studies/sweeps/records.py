@@ -7,6 +7,7 @@ from typing import Any
 
 from mscl_jax.config.methods import sees_target_text
 from mscl_jax.config.root import fields_marked, is_of_an_objective, objective_fields
+from mscl_jax.config.rules import Rules
 from mscl_jax.core.errors import Damaged, UserError, require
 from mscl_jax.core.files import read_json
 from mscl_jax.core.roles import Role, Trait
@@ -16,7 +17,7 @@ from mscl_jax.fitting.results import Results, Scored
 from mscl_jax.fitting.stopwatch import read_seconds
 from mscl_jax.fitting.training.metrics_log import read_log
 from mscl_jax.runs import run_folder
-from mscl_jax.runs.migration import Rules, StoredConfig
+from mscl_jax.runs.migration import StoredConfig
 from mscl_jax.studies.sweeps import folder
 
 CODE = "objectives' code"  # A setting of a record: the ends of their hashes.

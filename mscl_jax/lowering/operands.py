@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mscl_jax.core.errors import UserError
-from mscl_jax.export.graph import Graph, Value
+from mscl_jax.lowering.graph import Graph, Value
 
 Size = Any  # A number, or one of JAX's expressions in the batch's and the texts' sizes.
 Shape = tuple[Size, ...]

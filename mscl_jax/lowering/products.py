@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from mscl_jax.export.graph import Value
-from mscl_jax.export.lowering.arrays import window
-from mscl_jax.export.lowering.operands import Step, transposed, unsupported
+from mscl_jax.lowering.arrays import window
+from mscl_jax.lowering.graph import Value
+from mscl_jax.lowering.operands import Step, transposed, unsupported
 
 
 def _others(shape: tuple[Any, ...], *taken: Any) -> list[int]:

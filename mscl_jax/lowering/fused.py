@@ -8,8 +8,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mscl_jax.export.graph import Value
-from mscl_jax.export.lowering.operands import Step
+from mscl_jax.lowering.graph import Value
+from mscl_jax.lowering.operands import Step
 
 
 @jax.jit

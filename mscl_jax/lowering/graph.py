@@ -3,14 +3,15 @@
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+LARGE_WEIGHTS = "model.onnx_data"
 _OPSET, _IR_VERSION = 18, 8
-# Of a product's weights. With 127, sums would saturate on processors that lack VNNI.
-_WEIGHT_LEVELS = 63
-_FLOAT_CHANNELS = 16
+_MOST_BYTES_IN_ONE_FILE = 1_900_000_000  # ONNX allows 2 GiB.
+_PAGE_BYTES = 65536  # An array that starts on a page can be mapped, and need not be read.
 
 
 def _operator(name: str, dtype: Any = None, is_swapped: bool = False) -> Callable[..., "Value"]:
@@ -93,6 +94,9 @@ class Value:
     def max(self, axis: int, keepdims: bool = False) -> "Value":
         return self.graph.op("ReduceMax", self, [axis], keepdims=int(keepdims))
 
+    def min(self, axis: int, keepdims: bool = False) -> "Value":
+        return self.graph.op("ReduceMin", self, [axis], keepdims=int(keepdims))
+
 
 def _onnx_type(dtype: Any) -> int:
     from onnx import helper
@@ -101,20 +105,36 @@ def _onnx_type(dtype: Any) -> int:
 
 
 class Graph:
-    """Given `peaks`, its large products and tables are in 8-bit integers.
-
-    Those are what `input_peaks` gave in the same graph without them.
-    """
-
-    def __init__(self, peaks: np.ndarray | None = None) -> None:
+    def __init__(self) -> None:
         import onnx
 
         opsets = [onnx.helper.make_opsetid("", _OPSET)]
-        self.model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
-        self.model.producer_name, self.model.graph.name = "mscl_jax", "classifier"
-        self._onnx, self._peaks, self._count = onnx, peaks, 0
-        self._product_inputs: list[tuple[Value, int]] = []  # Each with its number of channels.
-        self._constants: dict[object, Value] = {}
+        self._model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
+        self._model.producer_name, self._model.graph.name = "mscl_jax", "classifier"
+        self._onnx, self._count = onnx, 0
+        self._constants: dict[object, tuple[Value, np.ndarray]] = {}
+
+    def save(self, path: Path, is_split: bool = False) -> None:
+        """If split, as a large one must be, its weights go beside it and are never copied."""
+        onnx, constants = self._onnx, self._constants.values()
+        is_split |= sum(array.nbytes for _, array in constants) > _MOST_BYTES_IN_ONE_FILE
+        (model := onnx.ModelProto()).CopyFrom(self._model)
+        for value, array in constants:
+            if not is_split or array.nbytes < _PAGE_BYTES:
+                model.graph.initializer.append(onnx.numpy_helper.from_array(array, value.name))
+                continue
+            with path.with_name(LARGE_WEIGHTS).open("ab") as file:
+                file.write(bytes(-file.tell() % _PAGE_BYTES))
+                place = {"location": LARGE_WEIGHTS, "offset": file.tell(), "length": array.nbytes}
+                file.write(array.data)
+            model.graph.initializer.add(
+                name=value.name,
+                dims=array.shape,
+                data_type=_onnx_type(array.dtype),
+                data_location=onnx.TensorProto.EXTERNAL,
+                external_data=[{"key": key, "value": str(part)} for key, part in place.items()],
+            )
+        path.write_bytes(model.SerializeToString())
 
     def _named(self, kind: str, dtype: Any) -> Value:
         self._count += 1
@@ -122,23 +142,21 @@ class Graph:
 
     def input(self, name: str, *axes: str) -> Value:
         info = self._onnx.helper.make_tensor_value_info(name, _onnx_type(np.int64), axes)
-        self.model.graph.input.append(info)
+        self._model.graph.input.append(info)
         return Value(self, name, np.int64)
 
     def output(self, name: str, value: Value, *axes: str | int) -> None:
         self._node("Identity", [value], [Value(self, name, value.dtype)])
         info = self._onnx.helper.make_tensor_value_info(name, _onnx_type(value.dtype), axes)
-        self.model.graph.output.append(info)
+        self._model.graph.output.append(info)
 
     def constant(self, values: Any, dtype: Any = None) -> Value:
         """Stored once, however many layers or members of an ensemble have it."""
         array = np.asarray(values, dtype, order="C")
         key = array.dtype, array.shape, hashlib.sha256(array.ravel().view(np.uint8).data).digest()
         if key not in self._constants:
-            self._constants[key] = value = self._named("constant", array.dtype)
-            tensor = self._onnx.numpy_helper.from_array(array, value.name)
-            self.model.graph.initializer.append(tensor)
-        return self._constants[key]
+            self._constants[key] = self._named("constant", array.dtype), array
+        return self._constants[key][0]
 
     def value(self, values: Any, dtype: Any = None) -> Value:
         return values if isinstance(values, Value) else self.constant(values, dtype)
@@ -154,7 +172,7 @@ class Graph:
         self, name: str, inputs: list[Value], outputs: list[Value | None], **attributes: Any
     ) -> None:
         given, made = ([value.name if value else "" for value in end] for end in (inputs, outputs))
-        self.model.graph.node.append(self._onnx.helper.make_node(name, given, made, **attributes))
+        self._model.graph.node.append(self._onnx.helper.make_node(name, given, made, **attributes))
 
     exp, log = functools.partialmethod(op, "Exp"), functools.partialmethod(op, "Log")
     sqrt = functools.partialmethod(op, "Sqrt")
@@ -204,40 +222,8 @@ class Graph:
 
     def by_weights(self, inputs: Value, kernel: np.ndarray) -> Value:
         """A large product."""
-        start = sum(channels for _, channels in self._product_inputs)
-        self._product_inputs.append((inputs, channels := len(kernel)))
-        if self._peaks is None:
-            return inputs @ kernel
-        # A few channels of a pretrained encoder run to hundreds of times the others. They would
-        # take all of the 256 levels, so they stay in float (Dettmers et al. 2022).
-        order = np.argsort(-self._peaks[start : start + channels], kind="stable")
-        outliers = np.sort(order[: min(_FLOAT_CHANNELS, channels // 2)])
-        is_rounded = np.isin(np.arange(channels), outliers, invert=True).astype(np.float32)
-        rounded = self._in_integers(inputs * is_rounded, kernel * is_rounded[:, None])
-        return rounded + inputs.take(outliers, axis=-1) @ kernel[outliers]
-
-    def input_peaks(self) -> Value:
-        """The greatest size of each channel, in the input of each large product so far."""
-        peaks = [self.op("Abs", x).reshape(-1, size).max(0) for x, size in self._product_inputs]
-        return self.concatenate([*peaks, self.constant([0], np.float32)])  # There may be none.
-
-    def _in_integers(self, inputs: Value, kernel: np.ndarray) -> Value:
-        """In the form that ONNX Runtime fuses into one operation."""
-        levels, scale, zero = (self._named("rounded", t) for t in [np.uint8, np.float32, np.uint8])
-        self._node("DynamicQuantizeLinear", [inputs], [levels, scale, zero])
-        weights, scales = _rounded(kernel, _WEIGHT_LEVELS, axis=0)
-        zeros = np.zeros(kernel.shape[1], np.int8)
-        product = self.op("MatMulInteger", levels, weights, zero, zeros, dtype=np.int32)
-        return product.astype(np.float32) * (scale * scales[0])
+        return inputs @ kernel
 
     def look_up(self, table: np.ndarray, ids: Value) -> Value:
         """In a large table."""
-        if self._peaks is None:
-            return self.constant(table).take(ids)
-        levels, scales = map(self.constant, _rounded(table, 127, axis=1))
-        return levels.take(ids).astype(np.float32) * scales.take(ids)
-
-
-def _rounded(values: np.ndarray, levels: int, axis: int) -> tuple[np.ndarray, np.ndarray]:
-    scales = np.maximum(abs(values).max(axis=axis, keepdims=True), 1e-30) / levels
-    return np.rint(values / scales).astype(np.int8), scales.astype(np.float32)
+        return self.constant(table).take(ids)

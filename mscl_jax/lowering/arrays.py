@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mscl_jax.export.graph import Value
-from mscl_jax.export.lowering.operands import (
+from mscl_jax.lowering.graph import Value
+from mscl_jax.lowering.operands import (
     Operand,
     Size,
     Step,

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mscl_jax.export.graph import Value
-from mscl_jax.export.lowering.operands import Operand, Step, graph_type, unsupported
+from mscl_jax.lowering.graph import Value
+from mscl_jax.lowering.operands import Operand, Step, graph_type, unsupported
 
 _SAME_NAME = "abs add ceil cos div erf exp floor log max min mul neg pow sign sin sqrt sub tanh"
 _OPERATIONS = {name: name.title() for name in _SAME_NAME.split()}

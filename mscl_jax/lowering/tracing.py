@@ -9,9 +9,9 @@ import numpy as np
 from jax.extend import core
 
 from mscl_jax.core.types import PyTree
-from mscl_jax.export.graph import Graph, Value
-from mscl_jax.export.lowering import arrays, elementwise, fused, products
-from mscl_jax.export.lowering.operands import Operand, Sizes, Step, unsupported
+from mscl_jax.lowering import arrays, elementwise, fused, products
+from mscl_jax.lowering.graph import Graph, Value
+from mscl_jax.lowering.operands import Operand, Sizes, Step, unsupported
 
 _RULES: dict[str, Callable[[Step], Any]] = {**elementwise.RULES, **arrays.RULES, **products.RULES}
 _CALLS = {"jit", "closed_call", "remat2", "checkpoint", "custom_jvp_call", "custom_vjp_call"}

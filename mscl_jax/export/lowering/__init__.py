@@ -1,1 +1,0 @@
-"""From a JAX function to ONNX operations, by way of its jaxpr."""
