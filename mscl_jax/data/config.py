@@ -34,6 +34,8 @@ class DataConfig:
     validation_size: int = roles.data(0)
     # Scores only the targets' test rows, and not all of them.
     test_split_only: bool = roles.data(False)
+    # If set, only a fixed sample of so many target rows is used, and of the sources' test rows.
+    test_size: int = roles.data(0)
     train_size: int = roles.data(0)  # If set, a sample of this many training texts in all.
     # The same as a share; `train_size` overrides it.
     train_fraction: float = roles.data(1.0, within=roles.UP_TO_ONE)

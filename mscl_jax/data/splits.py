@@ -112,6 +112,8 @@ def make_splits(
     targets = dataclasses.replace(targets, splits=splits)
     if config.test_split_only:
         targets = _test_rows(targets, adapts)
+    if config.test_size:
+        source_test, targets = (_blind_sample(p, config.test_size) for p in [source_test, targets])
     domains = source_names + target_names
     return Splits(task, domains, train, validation, source_test, targets, version)
 
@@ -289,6 +291,12 @@ def _train_size(available: int, config: DataConfig) -> int:
     size = config.train_size or round(config.train_fraction * available)
     require(size <= available, f"data.train_size is {size}, and there are only {available} texts.")
     return size
+
+
+def _blind_sample(examples: Examples, size: int) -> Examples:
+    """Their labels play no part, since a run that adapts reads these texts."""
+    keys = [text_key(text, "test ").hex() for text in examples.texts]
+    return examples[np.sort(np.argsort(keys, kind="stable")[:size])]
 
 
 def _sample(examples: Examples, size: int, salt: str, keeps_labels: bool = False) -> Examples:
