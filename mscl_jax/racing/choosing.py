@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import statistics
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,8 +12,11 @@ from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
 
 _MOST_MEMBERS, _SHARES = 3, (0.15, 0.3, 0.5)
-_LEAST_GAIN = 0.01  # A member must cut the loss by this share,
-_TOLERATED_FALL = 0.002  # and may lower the metric only by what chance does.
+# A member must cut the loss by this share, and by as much again for each doubling of the time.
+_LEAST_GAIN = 0.01
+_FELT_SECONDS = 2e-4  # For a text. Less is lost among the reading and the writing.
+_RISK_OF_LUCK = 0.025  # That any of the others seems to gain when none does.
+_TOLERATED_FALL = 0.002  # It may lower the metric only by what chance does.
 _STANDARD_ERRORS = 1.5
 _HOPELESS = 3.0  # Times a rival's errors: more rows will not close that.
 
@@ -32,9 +36,20 @@ class Mix:
             axis=0,
         )
 
+    @property
+    def seconds(self) -> float:
+        """For a text."""
+        return sum(entry.speed.usual for entry in self.members)
+
     def joined(self, other: "Mix", share: float) -> "Mix":
         weights = (*(round(weight * (1 - share), 4) for weight in self.weights), share)
         return Mix(self.members + other.members, self.temperatures + other.temperatures, weights)
+
+
+def _price(wider: Mix, mix: Mix) -> float:
+    """The share of the loss that its last member must remove."""
+    doublings = math.log2((wider.seconds + _FELT_SECONDS) / (mix.seconds + _FELT_SECONDS))
+    return _LEAST_GAIN * (1 + doublings)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,34 +95,49 @@ class Judge:
         kept = [entry for entry in entries if len(entry.logits) >= least]
         return kept, np.arange(min(len(entry.logits) for entry in kept))
 
+    def ties_with(self, leader: Entry, rivals: Sequence[Entry]) -> list[Entry]:
+        """Those that chance alone could have put behind it."""
+        scored = ((rival, *self._scores(leader, rival)) for rival in rivals if rival is not leader)
+        return [rival for rival, ours, theirs, error in scored if ours - theirs <= error]
+
     def best_mix(self, finalists: Sequence[Entry], at: np.ndarray) -> Mix:
         """The best one by the metric. Others join while they lower the loss, which is steadier."""
         task, targets = self.sources.task, self.sources.targets[at]
+        marks = task.marks(targets)
 
         def temperature(logits: np.ndarray) -> float:
             return fit_temperature(task, task.log_probabilities(logits), targets)
 
-        def loss(mix: Mix) -> float:
+        def answers(mix: Mix) -> np.ndarray:
             logits = mix.logits(at)
-            return task.calibration_loss(
-                task.log_probabilities(logits / temperature(logits)), targets
-            )
+            return task.log_probabilities(logits / temperature(logits))
+
+        def loss(mix: Mix) -> float:
+            return task.calibration_loss(answers(mix), targets)
 
         def score(mix: Mix) -> float:
             return self.sources.score(mix.logits(at), self.metric, at)
+
+        def is_beyond_chance(wider: Mix, mix: Mix) -> bool:
+            gains = np.subtract(*(task.log_chances(answers(m), marks) for m in [wider, mix]))
+            errors = statistics.NormalDist().inv_cdf(1 - _RISK_OF_LUCK / (len(finalists) - 1))
+            return bool(gains.mean() > errors * gains.std() / math.sqrt(len(gains)))
 
         singles = [Mix((entry,), (temperature(entry.logits[at]),), (1.0,)) for entry in finalists]
         best = max(singles, key=lambda mix: (score(mix), -loss(mix)))
         while len(best.members) < _MOST_MEMBERS:
             others = [single for single in singles if single.members[0] not in best.members]
-            floor, ceiling = score(best) - _TOLERATED_FALL, loss(best) * (1 - _LEAST_GAIN)
+            floor, before = score(best) - _TOLERATED_FALL, loss(best)
             wider = (best.joined(other, share) for other in others for share in _SHARES)
-            losses = [
-                (loss(m), m) for m in wider if self.can_serve(m.members) and score(m) >= floor
+            profits = [
+                (before * (1 - _price(mix, best)) - loss(mix), mix)
+                for mix in wider
+                if self.can_serve(mix.members) and score(mix) >= floor
             ]
-            if not losses or (least := min(losses, key=lambda pair: pair[0]))[0] >= ceiling:
+            ranked = (mix for profit, mix in sorted(profits, key=lambda p: -p[0]) if profit > 0)
+            if not (found := next((mix for mix in ranked if is_beyond_chance(mix, best)), None)):
                 break
-            best = least[1]
+            best = found
         return best
 
     def cross_validated_logits(self, finalists: Sequence[Entry], at: np.ndarray) -> np.ndarray:

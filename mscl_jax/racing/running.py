@@ -35,6 +35,7 @@ from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.race import Race
+from mscl_jax.racing.remarks import remarks
 from mscl_jax.racing.report import write_report
 from mscl_jax.racing.request import RaceRequest
 from mscl_jax.racing.trials import Trials
@@ -264,6 +265,8 @@ class _Session:
         assert winner
         sources, metric, model = race.judge.sources, self._request.metric, winner.model
         estimate, scores = winner.forecast(race.judge)
+        is_described = bool(self._request.config.entailment.descriptions)
+        self._notes += remarks(winner, race.judge, estimate["mean"], is_described)
         if (learnt := max(entry.rows for entry in winner.mix.members)) < len(sources.rows):
             self._notes.append(
                 f"The model learnt from {learnt} of the {len(sources.rows)} source rows. More "

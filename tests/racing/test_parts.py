@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import itertools
 from types import SimpleNamespace
 
@@ -16,14 +17,16 @@ from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.splits import make_splits
 from mscl_jax.fitting.fitters import FITTERS
+from mscl_jax.fitting.speeds import Speed
 from mscl_jax.networks.tasks.single_label import SingleLabel
 from mscl_jax.racing import candidates, race
 from mscl_jax.racing.budgeting import Budgeting
-from mscl_jax.racing.choosing import Judge
+from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.forecast import forecast
+from mscl_jax.racing.remarks import remarks
 from mscl_jax.racing.request import RaceRequest, parse_budget
 from tests import helpers
 
@@ -135,6 +138,29 @@ def test_skilled_candidates_are_mixed_and_noise_is_dropped():
     judge = Judge(sources, "macro_f1", lambda members: True)
     assert judge.best_mix(entries, np.arange(1200)).members == (good, other)
     assert judge.victor_over(noise, entries)[0] is good and not judge.victor_over(good, entries)
+
+
+def test_a_member_must_gain_more_than_chance_and_more_if_it_is_slow():
+    sources = sources_of(numbered(3, 1500))
+    judge, at = Judge(sources, "accuracy", lambda members: True), np.arange(4500)
+    good, weak = entries = entries_with(sources, [0.8, 0.22], np.random.default_rng(0))
+    for seconds, members in [(2e-4, (good, weak)), (0.07, (good,))]:
+        good.speed, weak.speed = (Speed(each, each, "auto") for each in [2e-4, seconds])
+        assert judge.best_mix(entries, at).members == members
+
+    draws = (entries_with(sources, [0.8, 0, 0, 0], np.random.default_rng(n)) for n in range(10))
+    assert sum(len(judge.best_mix(drawn, at[:60]).members) > 1 for drawn in draws) <= 1
+
+
+@pytest.mark.parametrize(("skill", "is_poor"), [(0.15, True), (1, False)])
+def test_a_tie_and_a_poor_winner_are_called_so(skill, is_poor):
+    sources, at = sources_of(numbered(3, 200)), np.arange(600)
+    first, noise = entries_with(sources, [skill, -0.1], np.random.default_rng(0))
+    twin = dataclasses.replace(first, candidate=SimpleNamespace(name="twin"))
+    winner = SimpleNamespace(mix=Mix((first,), (1,), (1,)), finalists=[first, twin, noise], rows=at)
+    score = sources.score(first.logits, "macro_f1")
+    *others, tie = remarks(winner, Judge(sources, "macro_f1", bool), score, False)
+    assert tie.startswith("0 is tied with twin.") and len(others) == is_poor
 
 
 @pytest.mark.parametrize(
