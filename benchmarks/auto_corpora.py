@@ -1,29 +1,19 @@
-"""The corpora on which `mscl auto` meets its peers, read from MSCL_DATA_DIR.
+"""The corpora of the sweep `benchmark`. On the first five, `mscl auto` has met its peers."""
 
-The targets are each corpus's second and fourth domains in alphabetical order, or its usual ones.
-"""
-
-import os
 from pathlib import Path
 from typing import Any
 
+from mscl_jax.config.loading import find_file
+from mscl_jax.core.files import run_file
+
 RECORDS = Path("results/auto")
 MULTILINGUAL = {"tweets", "languages"}
-_TARGETS = {
-    "amazon": "dvd,kitchen",
-    "pheme": "ferguson,ottawashooting",
-    "fdu_mtl": "apparel,books",
-    "tweets": "de,es",
-    "languages": "udhr,tweets",
-}
-CORPORA = list(_TARGETS)
+SETTINGS: dict[str, dict[str, Any]] = run_file(find_file("benchmark", "sweep", "sweeps"), "corpora")
+CORPORA = list(SETTINGS)[:5]
 
 
 def data_settings(corpus: str) -> dict[str, Any]:
-    source = {"data.corpus": "langid" if corpus == "languages" else corpus}
-    if corpus == "tweets":
-        source = {"data.path": str(Path(os.environ["MSCL_DATA_DIR"], "tweets", "tweets.csv"))}
-    return source | {"data.target": _TARGETS[corpus], "data.validation_fraction": 0.1}
+    return SETTINGS[corpus] | {"data.validation_fraction": 0.1}
 
 
 def small_encoder(corpus: str) -> str:

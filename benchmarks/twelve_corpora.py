@@ -1,11 +1,6 @@
-"""The corpora of `auto_corpora`, and seven that are not about sentiment, from MSCL_DATA_DIR/suite.
-
-The targets of those seven are every third domain in sorted order, from the second.
-"""
+"""The rows of the sweep `benchmark`, as sources and targets with no splits."""
 
 import dataclasses
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,21 +13,15 @@ from mscl_jax.data.examples import Examples
 from mscl_jax.data.texts import sides
 from mscl_jax.reading.loading import load_examples
 
-_SUITE = ["stance", "issues", "technical_debt", "unfair_clauses", "intents", "emotions", "sarcasm"]
-CORPORA = [*auto_corpora.CORPORA, *_SUITE]
+CORPORA = list(auto_corpora.SETTINGS)
 
 
 def sources_and_targets(corpus: str) -> tuple[Examples, Examples]:
-    settings: dict[str, Any] = {
-        "data.path": str(Path(os.environ["MSCL_DATA_DIR"], "suite", f"{corpus}.csv.gz")),
-        "data.pair_column": "pair" if corpus == "stance" else "",
-    }
-    data = configure(Config(), settings if corpus in _SUITE else auto_corpora.data_settings(corpus))
-    rows = load_examples(data.data)
-    names = comma_separated(data.data.target) or sorted(set(rows.domains))[1::3]
+    data = configure(Config(), auto_corpora.data_settings(corpus)).data
+    rows, names = load_examples(data), comma_separated(data.target)
     is_target = np.array([domain in names for domain in rows.domains])
     sources, targets = rows[~is_target], rows[is_target]
-    if corpus == "intents":  # Every language translates the same sentences.
+    if data.test_split_only:
         sources, targets = sources[sources.splits == "train"], targets[targets.splits == "test"]
     return _unsplit(sources), _unsplit(targets)
 

@@ -16,7 +16,6 @@ from mscl_jax.core.errors import Stopped, require
 from mscl_jax.core.files import read_json, require_vacant
 from mscl_jax.core.storage import locate
 from mscl_jax.data.examples import Examples
-from mscl_jax.encoders.wording import EntailmentConfig
 from mscl_jax.fitting.inputs import GivenExamples, Inputs
 from mscl_jax.model import Model, load
 from mscl_jax.models.input_tables import InputRows, data_config, read_old_rows
@@ -94,14 +93,12 @@ def auto(
         ```
     """
     started = time.monotonic()
-    from mscl_jax.racing.request import RaceRequest, parse_budget, parse_memory
+    from mscl_jax.racing.request import RaceRequest, describing, parse_budget, parse_memory
     from mscl_jax.racing.running import RaceObserver, run_race
 
     names = target if isinstance(target, str) else ",".join(map(str, target))
     settings, seconds = {"data.target": names} | (settings or {}), parse_budget(budget)
-    if descriptions:
-        described = EntailmentConfig.of(read_descriptions(descriptions))
-        settings["entailment.descriptions"] = described.descriptions
+    settings |= describing(descriptions)
     limits = max_prediction_ms, parse_memory(max_memory)
     request = RaceRequest.of(settings, seconds, metric, os.fspath(candidates), *limits)
     config, inputs = request.config, Inputs()

@@ -13,13 +13,11 @@ from mscl_jax.commands.runner import stopping_on_signals, suggest_predicting
 from mscl_jax.config.loading import FIELDS
 from mscl_jax.core.errors import require
 from mscl_jax.core.hardware import check_gpu_libraries
-from mscl_jax.encoders.wording import EntailmentConfig
 from mscl_jax.fitting.inputs import Inputs
 from mscl_jax.models.cards import METRIC_WORDS
 from mscl_jax.racing.folder import REPORT
-from mscl_jax.racing.request import RaceRequest, parse_budget, parse_memory
+from mscl_jax.racing.request import RaceRequest, describing, parse_budget, parse_memory
 from mscl_jax.racing.running import run_race
-from mscl_jax.reading.descriptions import read_descriptions
 from mscl_jax.runs.described import UNCHECKED, save_described
 
 
@@ -69,9 +67,7 @@ def main(arguments: list[str], started: float | None = None) -> None:
     given = {f"data.{name}": value for name, value in vars(options).items() if value}
     settings = {field: value for field, value in given.items() if field in FIELDS}
     settings |= {"data.path": options.input or ""} | flag_values(overrides)
-    if options.descriptions:
-        described = EntailmentConfig.of(read_descriptions(options.descriptions))
-        settings["entailment.descriptions"] = described.descriptions
+    settings |= describing(options.descriptions)
     budget = parse_budget(options.budget)
     limits = options.max_prediction_ms, parse_memory(options.max_memory)
     request = RaceRequest.of(settings, budget, options.metric, options.candidates, *limits)

@@ -8,6 +8,7 @@ from mscl_jax.core.storage import locate
 from mscl_jax.studies.reports.documents import write_documents
 from mscl_jax.studies.reports.figures import make_figures
 from mscl_jax.studies.reports.formats import to_markdown
+from mscl_jax.studies.reports.overview import overview_tables
 from mscl_jax.studies.reports.run_table import to_run_table
 from mscl_jax.studies.reports.study import METRIC_NAMES, Study
 from mscl_jax.studies.reports.tables import make_tables
@@ -34,8 +35,18 @@ def main(arguments: list[str]) -> None:
 
     workdir = locate(options.workdir)
     records, uses_left_out = read_records(workdir), options.selection == "left_out"
-    studies = Study.each(records, options.metric, options.test_split, uses_left_out)
-    tables = [table for study in studies for table in make_tables(study)]
+    # A race has none of a run's settings, so beside runs it is only in the overview.
+    of_runs, of_races = (
+        Study.each(
+            [r for r in records if r.is_race == kind],
+            options.metric,
+            options.test_split,
+            uses_left_out,
+        )
+        for kind in [False, True]
+    )
+    studies, tables = of_runs or of_races, overview_tables(of_runs + of_races, options.metric)
+    tables += [table for study in studies for table in make_tables(study)]
     prefixes = [f"{at + 1}_" if len(studies) > 1 else "" for at in range(len(studies))]
     pictures = [p for pair in zip(studies, prefixes, strict=True) for p in make_figures(*pair)]
     output = locate(options.output) if options.output else workdir / "report"

@@ -23,9 +23,10 @@ from mscl_jax.core.errors import RunError, require
 from mscl_jax.core.files import write_bytes
 from mscl_jax.core.hardware import check_gpu_libraries, visible_gpus
 from mscl_jax.core.process import configure_process
-from mscl_jax.core.storage import locate
+from mscl_jax.core.storage import Location, locate
+from mscl_jax.racing.request import parse_budget
 from mscl_jax.runs.prepared_data import named_files
-from mscl_jax.studies.sweeps import checks, folder
+from mscl_jax.studies.sweeps import checks, folder, races
 from mscl_jax.studies.sweeps.child_process import in_a_child, serve
 from mscl_jax.studies.sweeps.cluster import on_a_cluster
 from mscl_jax.studies.sweeps.grid import Run, SweepRequest
@@ -47,6 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     repeated: dict[str, Any] = {"action": "append", "default": [], "metavar": "FIELD=A,B"}
     add("--grid", help="sweep these values of a field, in place of the file's", **repeated)
     add("--only", help="keep the runs with one of these values", **repeated)
+    add("--auto", metavar="BUDGET", help="also race mscl auto on each data set, as in 10m")
     add("--shard", default="0/1", metavar="I/N", help="do every Nth run, from number I = 0 on")
     add("--cluster", help="run on Ray: local starts a cluster, and auto or an address joins one")
     add("--gpus-per-run", "--chips-per-run", type=int, default=1, help="GPUs or TPU chips (1)")
@@ -79,12 +81,15 @@ def main(arguments: list[str]) -> None:
     mine = _shard(list(labels), options.shard)
     finished = {name for name in mine if folder.is_finished(sweep, name)}
     waiting = [name for name in mine if name not in finished]
+    entered = _races(runs, options, sweep) if options.auto else {}
 
     if not options.dry_run:
         checks.check_unchanged(sweep, runs)
     else:
         list_runs({name: labels[name] for name in mine}, finished)
     print(f"{len(mine)} runs in {sweep}, of which {len(finished)} have finished.", flush=True)
+    if entered:
+        print(f"After them come {len(entered)} races of {options.auto} each.", flush=True)
     if options.dry_run:
         return print_cost(sweep, [run.config for run in runs if run.name in waiting], finished)
 
@@ -103,8 +108,12 @@ def main(arguments: list[str]) -> None:
                 folder.tidy(sweep, name, options.keep)
             outcome = "FAILED" if error else "finished"
             print(f"[{count}/{len(mine)}] {outcome} {name}: {labels[name]}", flush=True)
+    for name, flags in entered.items():
+        if not races.has_raced(Path(sweep), name, flags):
+            failures.append(f"races/{name} ({' '.join(flags)}): its error is printed above.")
     if failures:
-        summary = f"{len(failures)} of {len(mine)} runs failed; see {sweep / 'failures'}."
+        count = len(mine) + len(entered)
+        summary = f"{len(failures)} of {count} runs failed; see {sweep / 'failures'}."
         raise RunError("\n  ".join([f"{summary} A rerun tries them again.", *failures]))
     suggest("report", workdir=sweep)
 
@@ -114,6 +123,13 @@ def parse_request(
 ) -> SweepRequest:
     fixed = {field: [value] for field, value in flag_values(overrides).items()}
     return SweepRequest(file, parse_axes(grid) | fixed, parse_axes(only))
+
+
+def _races(runs: list[Run], options: argparse.Namespace, sweep: Location) -> dict[str, list[str]]:
+    require(isinstance(sweep, Path), "--auto needs a --workdir that is a local folder.")
+    every = races.race_flags((run.config for run in runs), parse_budget(options.auto))
+    require(bool(every), "--auto needs runs that have a data.target.")
+    return {name: every[name] for name in _shard(list(every), options.shard)}
 
 
 def _start(

@@ -5,7 +5,7 @@ import functools
 import logging
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -45,7 +45,9 @@ class EncoderSession:
         self._spec, names = spec, ["batch", "windows", "width"]
         axes = [name if name != "windows" or spec.window_length else 1 for name in names]
         ids, mask = graph.input("ids", *names), graph.input("mask", *names) > 0
-        roundable = traverse_util.path_aware_map(lambda path, _: spec.is_roundable(path), params)
+        roundable = traverse_util.path_aware_map(
+            lambda path, _: spec.is_roundable(cast(Any, path)), params
+        )
         (vectors,) = lower(encode, params, roundable, [ids, mask], axes)
         graph.output("vectors", vectors, "batch", "features")
         if isinstance(graph, GaugedGraph):

@@ -137,5 +137,5 @@ class OnnxModel(stored.StoredModel):
     def _read(cls, folder: Path, description: stored.Description, task: Task) -> Self:
         feeds = tuple(Feed(**feed) for feed in description["feeds"])
         flags = description["quantized"], description["reads_whole_batches"]
-        by_batch = description.get("rounds_by_batch", description["quantized"])
+        by_batch = bool(description.get("rounds_by_batch", description["quantized"]))
         return cls(task, folder, feeds, tuple(description["notes"]), *flags, by_batch)

@@ -112,7 +112,8 @@ def entailment_settings(config: Config, labels: tuple[str, ...]) -> Settings | N
     if not config.entailment.descriptions:
         return None
     words = config.entailment.words_for(labels, bool(config.data.pair_column))
-    (every := EntailmentConfig()).set_words(dict(zip(labels, words, strict=True)))
+    pairs = zip(labels, words, strict=True)
+    every = EntailmentConfig.of((label, sentence) for label, ours in pairs for sentence in ours)
     return {"model.head": "entailment", "entailment.descriptions": every.descriptions}
 
 

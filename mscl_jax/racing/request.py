@@ -2,13 +2,17 @@
 
 import dataclasses
 import math
+import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config, flatten
 from mscl_jax.core.errors import UserError, require, unknown
+from mscl_jax.encoders.wording import EntailmentConfig
 from mscl_jax.models.cards import METRIC_WORDS
+from mscl_jax.reading.descriptions import read_descriptions
 
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|h)(?:ec|in)? ?")
@@ -42,6 +46,13 @@ def parse_memory(size: str | float | None) -> float | None:
         size = float(found[1]) * (1024 if found[3] else 1000) ** (2 + "mgt".index(found[2]))
     require(size is None or size >= _LEAST_BYTES, "A race needs 1GB of memory or more.")
     return size
+
+
+def describing(source: str | os.PathLike[str] | Mapping[str, str] | None) -> dict[str, str]:
+    """The setting that holds those descriptions of the labels, if there are any."""
+    if not source:
+        return {}
+    return {"entailment.descriptions": EntailmentConfig.of(read_descriptions(source)).descriptions}
 
 
 @dataclasses.dataclass(frozen=True)

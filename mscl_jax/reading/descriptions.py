@@ -15,9 +15,9 @@ def read_descriptions(source: str | os.PathLike[str] | Mapping[str, str]) -> lis
         with open_table(os.fspath(source), TableOptions(text_column="description")) as table:
             at, rows = table.column("label"), [r for r in table.rows() if not is_blank(r[1])]
             pairs = [(cells[at], table.text(number, cells)) for number, cells in rows]
+        require(bool(pairs), f"{os.fspath(source)} has no descriptions.")
     else:
         pairs = list(source.items())
-    require(not isinstance(source, str) or bool(pairs), f"{source} has no descriptions.")
     found = [(tidy_name(label), cell_text(words).strip()) for label, words in pairs]
     require(all(map(all, found)), "Every description needs a label and some words.")
     return found

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from mscl_jax.data.labels import count_names
 from mscl_jax.fitting import speeds
-from mscl_jax.fitting.continuing import announce, continued
+from mscl_jax.fitting.fit import starting
 from mscl_jax.fitting.fitters import FITTERS
 from mscl_jax.fitting.inputs import Inputs
 from mscl_jax.fitting.setup import Setup
@@ -15,12 +14,8 @@ def estimate_run(setup: Setup, data: PreparedData) -> float:
     """In seconds."""
     splits, train, task = data.splits, setup.config.train, data.material.task
     fitter = FITTERS[setup.method.fitter]
-    setup.method.check(task, train.batch_size)
-    if previous := data.material.previous:
-        setup, encoder = continued(setup, previous)
-        announce(train.init_from, previous, task, set(count_names(splits.train.labels)))
-    else:
-        encoder = Inputs().encoder(setup, splits.train)
+    setup, start = starting(setup, data.material)
+    encoder = start or Inputs().encoder(setup, splits.train)
     shuffled = splits.train[np.random.default_rng(0).permutation(len(splits.train))]
     speed, rows = speeds.measure(setup, encoder, shuffled), len(splits.train)
 

@@ -21,6 +21,7 @@ from mscl_jax.runs.migration import StoredConfig
 from mscl_jax.studies.sweeps import folder
 
 CODE = "objectives' code"  # A setting of a record: the ends of their hashes.
+BUDGET = "budget"  # Another, of a race alone: its seconds.
 PACKED, _PACKED_VERSION = "runs.jsonl", 1
 
 
@@ -55,6 +56,10 @@ class RunRecord:
     def finished(self) -> Results:
         assert self.results, f"The run {self.name} is missing."
         return self.results
+
+    @property
+    def is_race(self) -> bool:
+        return bool(self.settings.get(BUDGET))
 
     def logged(self, name: str) -> list[float]:
         return [row[name] for row in self.log if name in row]
@@ -106,17 +111,21 @@ def read_packed(path: Location) -> list[RunRecord]:
 
 
 def _record_of(run: dict[str, Any]) -> RunRecord:
-    stored = run["record"]
+    stored, results = run["record"], run["results"]
+    settings = settings_of(stored["config"], len(stored.get("soup_seeds", [])))
+    seconds = run.get("seconds", {})
+    if "budget_seconds" in results:
+        settings[BUDGET], seconds = results["budget_seconds"], {"total": results["seconds"]}
     return RunRecord(
         run["name"],
-        settings_of(stored["config"], len(stored.get("soup_seeds", []))),
-        run["results"],
+        settings,
+        results,
         _baselines(run["baselines"]),
         run["log"],
         stored["data_hashes"],
         stored.get("file_hashes", {}),
         StoredConfig.of(stored["config"]).rules,
-        run.get("seconds", {}),
+        seconds,
     )
 
 
