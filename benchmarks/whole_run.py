@@ -17,18 +17,18 @@ import huggingface_hub
 
 from benchmarks.harness import publish
 from mscl_jax.config.loading import configure
+from mscl_jax.data.config import DataConfig
 from mscl_jax.data.splits import make_splits
 from mscl_jax.reading.loading import load_examples
 
 _ENCODER, _TARGET = "sentence-transformers/all-MiniLM-L6-v2", "ottawashooting"
 # transformers imports PyTorch wherever it is installed; the product's install has none.
-_MSCL = """import runpy, sys
+MSCL = """import runpy, sys
 sys.modules["torch"] = None
 runpy.run_module("mscl_jax", run_name="__main__")"""
 
 
-def _write_table(path: Path) -> None:
-    data = configure("pheme", {}).data
+def write_table(path: Path, data: DataConfig) -> None:
     splits = make_splits(load_examples(data), data)
     parts = {"train": splits.train, "validation": splits.validation, "test": splits.targets}
     with path.open("w", newline="", encoding="utf-8") as file:
@@ -54,11 +54,11 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         table, ours, theirs = (Path(scratch, name) for name in ["pheme.csv", "ours", "theirs"])
-        _write_table(table)
+        write_table(table, configure("pheme", {}).data)
         settings = [f"data.path={table}", f"encoder.name={_ENCODER}", f"data.target={_TARGET}"]
         settings += ["train.epochs=1", "train.learning_rate=1e-4"]
         flags = ["--config=pheme", f"--workdir={ours}", *(f"--config.{s}" for s in settings)]
-        seconds, results = _timed(["-c", _MSCL, "train", *flags], ours)
+        seconds, results = _timed(["-c", MSCL, "train", *flags], ours)
         script = Path(__file__).with_name("pytorch_epoch.py")
         their_seconds, their_results = _timed(
             [str(script), str(table), _ENCODER, _TARGET, str(theirs)], theirs
