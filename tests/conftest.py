@@ -1,4 +1,3 @@
-import gc
 import os
 import sys
 from importlib.metadata import version
@@ -22,10 +21,14 @@ import jax
 import pytest
 
 from mscl_jax.core.devices import data_mesh
-from mscl_jax.core.process import bound_compiled_programs, enable_compilation_cache
+from mscl_jax.core.process import (
+    bound_compiled_programs,
+    collect_garbage_seldom,
+    enable_compilation_cache,
+)
 from tests import helpers
 
-gc.set_threshold(200_000)  # Tracing makes many objects, and looking for cycles among them is slow.
+collect_garbage_seldom()
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )

@@ -16,7 +16,7 @@ from types import FrameType
 
 from mscl_jax.core.errors import RunError, Stopped, UserError
 from mscl_jax.core.imports import needs_no_torch
-from mscl_jax.core.process import configure_process, wrapped
+from mscl_jax.core.process import collect_garbage_seldom, configure_process, wrapped
 
 COMMANDS = {
     "From a table to a model": {
@@ -69,6 +69,7 @@ def main(name: str = "") -> int:
         name, arguments = _parser().parse_args(arguments[:1] or ["--help"]).command, arguments[1:]
     if name != "selfcheck":  # It times PyTorch.
         needs_no_torch.set()
+    collect_garbage_seldom()
     command = importlib.import_module(f"mscl_jax.commands.{name}").main
     return run_command(
         functools.partial(command, started=start) if name == "auto" else command, arguments

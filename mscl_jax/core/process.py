@@ -1,5 +1,6 @@
 """Settings of the whole process. Importing the package changes none of them."""
 
+import atexit
 import ctypes
 import gc
 import logging
@@ -14,6 +15,7 @@ from pathlib import Path
 from mscl_jax.core.files import cache_folder
 
 _MOST_MEMORY_MAPS = 40_000  # Each compiled program holds hundreds, and Linux allows 65,530.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
 
 
@@ -66,6 +68,12 @@ def enable_compilation_cache() -> None:
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+
+
+def collect_garbage_seldom() -> None:
+    """Importing and tracing make millions of objects that last, and each search visits them."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

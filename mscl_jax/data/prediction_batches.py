@@ -8,11 +8,11 @@ from mscl_jax.core.types import Tokens
 from mscl_jax.data.packing import PADDING_ROW, BatchShapes, Shape, pack
 from mscl_jax.data.tokenizers import Encoded
 
-_LEAST_COARSE_WIDTH, _COARSE_RATIO = 16, 4
+_SHORT_TEXT, _COARSE_RATIO = 16, 4
 
 
-def _coarse_width(longest: int, max_length: int) -> int:
-    width = _LEAST_COARSE_WIDTH
+def _coarse_width(longest: int, least: int, max_length: int) -> int:
+    width = least
     while width < longest:
         width *= _COARSE_RATIO
     return min(width, max_length)
@@ -25,23 +25,28 @@ def pack_by_length(
     capacity: int,
     is_coarse: bool = False,
     is_aligned: bool = False,
+    least_width: int = _SHORT_TEXT,
 ) -> Iterator[tuple[np.ndarray, Tokens]]:
     """Yields each batch's text indices, with `PADDING_ROW` for unused rows, and its tokens.
 
-    Coarse widths mean more padding and fewer compilations.
+    Coarse widths, which start at `least_width`, mean more padding and fewer compilations.
     """
     shapes = BatchShapes(1, is_aligned=is_aligned)
     capacity = shapes.capacity(*[max(capacity, max_length)] * 2)
     order, start, width = np.argsort(-encoded.lengths, kind="stable"), 0, 0
     # Texts are shorter than the width, so spare rows let them fill the capacity.
     cells = 2 * capacity if is_coarse else capacity * 5 // 4
+
+    def row_count(width: int) -> int:
+        return max(cells // width, capacity // _SHORT_TEXT * (is_coarse and width <= least_width))
+
     while start < len(order):
         longest = encoded.lengths[order[start]]
         if not is_coarse:
             width = shapes.width(longest, max_length)
-        elif not width or len(order) - start > shards * (cells // width):
-            width = shapes.width(_coarse_width(longest, max_length), max_length)
-        rows = np.full((shards, cells // width), PADDING_ROW)
+        elif not width or len(order) - start > shards * row_count(width):
+            width = shapes.width(_coarse_width(longest, least_width, max_length), max_length)
+        rows = np.full((shards, row_count(width)), PADDING_ROW)
         for shard in rows:
             candidates = order[start : start + len(shard)]
             chosen = candidates[np.cumsum(encoded.lengths[candidates]) <= capacity]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterable
 from typing import Any, cast
 
@@ -24,6 +25,8 @@ from mscl_jax.networks.config import ModelConfig
 from mscl_jax.networks.tasks.single_label import SingleLabel
 
 _BRIEF_OPERATIONS = 2e12  # A CPU does these in less time than it compiles a few more shapes.
+# And these in less than one shape. So few texts go in small batches, and short ones share a width.
+_FEW_OPERATIONS, _FEW_BATCH_DIVISOR, _FEW_WIDTH = 1e11, 4, 64
 _ACCELERATOR_BATCH_FACTOR, _VECTOR_ROWS = 4, 128
 _CPU_TEXTS, _ACCELERATOR_TEXTS = 256, 4096  # For each device.
 
@@ -91,12 +94,15 @@ class Vectorizer:
 def _run(model: Architecture, params: PyTree, encoded: Encoded, max_length: int) -> Prediction:
     mesh, spec = jax.tree.leaves(params)[0].sharding.mesh, model.encoder_spec
     is_accelerator = Chip.of(mesh.devices.flat[0]).is_accelerator
-    is_brief = 0 < spec.token_operations * spec.readings * len(encoded.ids) < _BRIEF_OPERATIONS
-    capacity = spec.prediction_tokens * (_ACCELERATOR_BATCH_FACTOR if is_accelerator else 1)
-    capacity //= spec.readings
-    batches = pack_by_length(
-        encoded, max_length, mesh.size, capacity, is_accelerator or is_brief, is_accelerator
-    )
+    operations = spec.token_operations * spec.readings * len(encoded.ids) or math.inf
+    pack = functools.partial(pack_by_length, encoded, max_length, mesh.size)
+    capacity = spec.prediction_tokens // spec.readings
+    if is_accelerator:
+        batches = pack(capacity * _ACCELERATOR_BATCH_FACTOR, is_coarse=True, is_aligned=True)
+    elif operations < _FEW_OPERATIONS:
+        batches = pack(capacity // _FEW_BATCH_DIVISOR, is_coarse=True, least_width=_FEW_WIDTH)
+    else:
+        batches = pack(capacity, is_coarse=operations < _BRIEF_OPERATIONS)
     return _gathered(model, params, batches)
 
 

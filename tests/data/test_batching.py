@@ -35,6 +35,12 @@ def test_an_accelerator_predicts_in_three_aligned_shapes():
     assert {(t.ids.shape[1], t.width) for t in batches} == {(8192, 16), (8192, 64), (8192, 184)}
 
 
+def test_short_texts_fill_their_batches_at_the_least_width():
+    texts = encoded([[1] * 16] * 64)
+    batches = [tokens for _, tokens in pack_by_length(texts, 180, 1, 512, True, least_width=64)]
+    assert [(t.lengths.sum(), t.width) for t in batches] == [(512, 64)] * 2
+
+
 def test_a_shape_is_compiled_only_if_it_saves_more_than_it_costs():
     small, middle, wide = Shape(512, 32), Shape(544, 32), Shape(1024, 16)
     uses = {small: 100, middle: 100, wide: 1}

@@ -32,7 +32,7 @@ def test_it_counts_the_steps_time_and_neither_compiling_nor_validation(
     for module in [monitor, compiled_step]:
         monkeypatch.setattr(module, "time", clock)
     step = compiled_step.CompiledStep
-    monkeypatch.setattr(step, "compile", taking(1000, step.compile))
+    monkeypatch.setattr(step, "_lowered", taking(1000, step._lowered))
     monkeypatch.setattr(fitted, "score_validation", taking(500, fitted.score_validation))
     assert helpers.train(tmp_path, encoder_flags["word_cnn"] | {"train.log_every": 1}) == 0
     rates = [row["examples_per_second"] for row in read_log(tmp_path)]

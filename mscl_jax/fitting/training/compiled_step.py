@@ -1,7 +1,10 @@
 """The train step, compiled for a mesh once for each shape of batch."""
 
+import contextlib
 import functools
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 from jax.sharding import Mesh
@@ -31,6 +34,33 @@ class CompiledStep:
         return abstract_state(self._learner, self._mesh)
 
     def compile(self, learner: Learner, batches: Batch) -> jax.stages.Compiled:
+        return self._lowered(learner, batches).compile()
+
+    @contextlib.contextmanager
+    def compiling(self, learner: Learner, batches: Batch) -> Iterator[None]:
+        """Compiles for that shape while the body runs, since the compiler runs no Python."""
+        start = time.perf_counter()
+        release_freed_memory()  # And the last step's, which the compiler would not reuse.
+        lowered = self._lowered(learner, batches)
+        with ThreadPoolExecutor(1, "mscl-compiler") as thread:
+            compiled = thread.submit(lowered.compile)
+            yield
+            with importing_meanwhile(_NEEDED_LATER):
+                program = self._programs[_shape(learner, batches)] = compiled.result()
+        self.largest_bytes = max(self.largest_bytes, program_bytes(program))
+        release_freed_memory()
+        self.compiled_at = time.perf_counter()
+        self.compiling_seconds += self.compiled_at - start
+
+    def __call__(
+        self, learner: Learner, state: TrainState, batches: Batch
+    ) -> tuple[TrainState, Metrics]:
+        if (shape := _shape(learner, batches)) not in self._programs:
+            with self.compiling(learner, batches):
+                pass
+        return self._programs[shape](learner, state, batches)
+
+    def _lowered(self, learner: Learner, batches: Batch) -> jax.stages.Lowered:
         """The batch is split over the mesh, and the state is updated in place."""
         whole, state = replicated(self._mesh), shardings_of(self.abstract_state)
         jitted = jax.jit(
@@ -39,21 +69,9 @@ class CompiledStep:
             out_shardings=(state, whole),
             donate_argnums=1,
         )
-        lowered = jitted.lower(learner, self.abstract_state, batches)
-        with importing_meanwhile(_NEEDED_LATER):
-            return lowered.compile()
+        return jitted.lower(learner, self.abstract_state, batches)
 
-    def __call__(
-        self, learner: Learner, state: TrainState, batches: Batch
-    ) -> tuple[TrainState, Metrics]:
-        arrays, structure = jax.tree.flatten(batches.tokens)  # That holds the width.
-        shape = arrays[0].shape, structure, learner.is_probing
-        if shape not in self._programs:
-            start = time.perf_counter()
-            release_freed_memory()  # And the last step's, which the compiler would not reuse.
-            self._programs[shape] = self.compile(learner, batches)
-            self.largest_bytes = max(self.largest_bytes, program_bytes(self._programs[shape]))
-            release_freed_memory()
-            self.compiled_at = time.perf_counter()
-            self.compiling_seconds += self.compiled_at - start
-        return self._programs[shape](learner, state, batches)
+
+def _shape(learner: Learner, batches: Batch) -> object:
+    arrays, structure = jax.tree.flatten(batches.tokens)  # That holds the width.
+    return arrays[0].shape, structure, learner.is_probing

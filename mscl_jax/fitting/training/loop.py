@@ -22,7 +22,7 @@ from mscl_jax.fitting.training.trainer import Trainer
 from mscl_jax.models.evaluation import OverallScores
 
 _LONG_RUN_STEPS = 200  # Beside fewer, compiling the gradient ratios would take a felt share.
-_SMALL_STATE_BYTES = 2**28
+_SMALL_STATE_BYTES, _SMALL_STEP_BYTES = 2**28, 2**29
 
 # From the model's parameters and the objectives' states, to scores and more to log.
 Validate = Callable[[PyTree, PyTree], tuple[OverallScores, dict[str, float]]]
@@ -57,7 +57,7 @@ def _train(
     checkpoints: Checkpoints | InMemory,
 ) -> tuple[TrainState, Progress, dict[str, float]]:
     trainer.read_frozen_layers()
-    start, state, progress = checkpoints.resume() or (0, trainer.initial_state(), Progress())
+    start, state, progress = checkpoints.resume() or (0, trainer.begin(), Progress())
     if start:
         trainer.setup.observer.say(f"Resuming from step {start}.")
     setup, total = trainer.setup, trainer.total_steps
@@ -77,6 +77,11 @@ def _train(
 
     # A better step may soon come, so a selected one waits in memory. A CPU has little to spare.
     can_hold = setup.chip.is_accelerator or tree_bytes(state) < _SMALL_STATE_BYTES
+
+    def make_room() -> None:
+        """Validating and saving would add to a step's memory. A small step is quicker with it."""
+        if trainer.compiled.largest_bytes > _SMALL_STEP_BYTES:
+            release_freed_memory()
 
     def is_exhausted(step: int) -> bool:
         waited = (step - progress.selected_step) // eval_every if progress.selected_step else 0
@@ -105,10 +110,10 @@ def _train(
                 continue
 
             monitor.catch_up(state.params)
-            release_freed_memory()  # The step's, which validating and saving would add to.
+            make_room()
             state, measured = validated(step, state) if is_validated else (state, {})
             monitor.record(step, measured)
-            release_freed_memory()
+            make_room()
             is_selected = progress.selected_step == step
             is_last = step == total or is_exhausted(step)
             if is_selected and step == total and not (setup.saves_last_step or pause):

@@ -117,13 +117,23 @@ class Trainer:
         given = put_weights(((self.table or self.encoder).load_params(), head), mesh, is_split)
         return initialize(self.learner, *given)
 
+    def begin(self) -> TrainState:
+        """The initial state, for a run that is about to take its first step."""
+        if self.setup.chip.is_accelerator:  # Its compiler times kernels, and needs it to itself.
+            return self.initial_state()
+        first = self._learner_at(0), self._prefetched[0]
+        with self.setup.stopwatch.timing("compiling"), self.compiled.compiling(*first):
+            return self.initial_state()
+
     def step(self, state: TrainState, step: int) -> tuple[TrainState, Metrics]:
         """Starts update number `step`, counted from 0, without waiting. Consumes `state`."""
-        learner = self._prober if step < self._probe_steps else self.learner
         before = self.compiled.compiling_seconds
-        stepped = self.compiled(learner, state, self._prefetched[step])
+        stepped = self.compiled(self._learner_at(step), state, self._prefetched[step])
         self.setup.stopwatch.add("compiling", self.compiled.compiling_seconds - before)
         return stepped
+
+    def _learner_at(self, step: int) -> Learner:
+        return self._prober if step < self._probe_steps else self.learner
 
     def batch(self, step: int, is_widest: bool = False) -> Batch:
         """With the token ids that the state's parameters expect."""
