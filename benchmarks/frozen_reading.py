@@ -20,7 +20,7 @@ from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.config import Checkpoint
 
 _ENCODER = "FacebookAI/roberta-base"
-_SETTINGS = {
+FROZEN_HEAD = {
     "method": "erm",
     "encoder.name": _ENCODER,
     "encoder.pooling": "mean",
@@ -34,7 +34,7 @@ _SETTINGS = {
 
 
 def _study(checkout: Path, folder: Path, settings: dict[str, object]) -> dict[str, float]:
-    flags = [f"--config.{name}={value}" for name, value in (_SETTINGS | settings).items()]
+    flags = [f"--config.{name}={value}" for name, value in (FROZEN_HEAD | settings).items()]
     command = ["-m", "mscl_jax", "sweep", "--config=leave_one_domain_out", f"--workdir={folder}"]
     environment, start = os.environ | {"MSCL_CACHE_DIR": f"{folder}_cache"}, time.perf_counter()
     subprocess.run(
