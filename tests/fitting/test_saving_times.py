@@ -4,6 +4,7 @@ import itertools
 import json
 import time
 
+import psutil
 import pytest
 
 from mscl_jax.core.hardware import Chip
@@ -73,3 +74,12 @@ def test_waiting_for_a_checkpoint_is_no_part_of_the_throughput(
     assert helpers.train(tmp_path, flags) == 0
     rows = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
     assert written and min(row["examples_per_second"] for row in rows) > 1e-5
+
+
+def test_saving_leaves_no_file_open(encoder_flags, tmp_path):
+    """Three for each save would end a long run or a sweep at the usual limit of 1,024."""
+    flags = encoder_flags["word_cnn"] | {"train.checkpoint_every": 1}
+    assert helpers.train(tmp_path / "first", flags | {"train.checkpoint_every": 12}) == 0
+    before = psutil.Process().num_fds()
+    assert helpers.train(tmp_path / "second", flags) == 0
+    assert psutil.Process().num_fds() < before + 6

@@ -60,6 +60,7 @@ class Checkpoints:
         self._fallback: set[int] = set()  # What resuming from the last save would need.
         self._keep = _Keep(set())
         self._writer: ocp.training.Checkpointer | None = None
+        self._saving: Any = None
 
     def resume(self) -> tuple[int, TrainState, Progress] | None:
         """The newest checkpoint that is whole, or None if there is none yet."""
@@ -125,24 +126,30 @@ class Checkpoints:
                 preservation_policy=self._keep,
                 cleanup_tmp_directories=True,
             )
-            self._writer.wait()
+            self._finish_saving()
             self._keep.steps = needed if is_last else needed | self._fallback
             with _without_advice_on_waiting():
-                self._writer.save_checkpointables_async(step, contents, force=True)
+                self._saving = self._writer.save_checkpointables_async(step, contents, force=True)
         self._fallback = needed
 
     def wait(self) -> None:
         """Until the last save is written."""
-        if self._writer:
-            with self._explaining_failure():
-                self._writer.wait()
+        with self._explaining_failure():
+            self._finish_saving()
 
     def close(self) -> None:
         """Waits for the last save."""
         writer, self._writer = self._writer, None
         if writer:
             with self._explaining_failure():
+                self._finish_saving()
                 writer.close()
+
+    def _finish_saving(self) -> None:
+        """A save keeps a thread and three open files until its result is asked for."""
+        saving, self._saving = self._saving, None
+        if saving:
+            saving.result()
 
     def _complete_steps(self) -> list[int]:
         """Newest first. On a disk Orbax renames a finished folder; in a bucket it adds a marker."""
