@@ -11,15 +11,19 @@ import numpy as np
 from mscl_jax.core import deadline, memory
 from mscl_jax.core.hardware import usable_cores
 
-BATCH_TOKENS = 512  # More would not stay in a core's cache.
+BATCH_TOKENS = 256  # More would not stay in a core's cache.
 
 
-def open_session(path: Path) -> Any:
+def open_session(path: Path, is_for_many: bool = False) -> Any:
+    """A core for each batch reads many texts faster, and all cores on one answer it sooner."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports to its maker.
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = usable_cores(), 3
+    options.intra_op_num_threads, options.log_severity_level = (
+        1 if is_for_many else usable_cores(),
+        3,
+    )
     # Several batches run at once, and a thread that spins would take a core from them.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])

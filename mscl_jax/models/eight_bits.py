@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from flax import traverse_util
 
+from mscl_jax.core.hardware import usable_cores
 from mscl_jax.core.types import Array, PyTree, Tokens
 from mscl_jax.data.probes import probe_texts
 from mscl_jax.data.tokenizers import Encoded
@@ -25,6 +26,7 @@ from mscl_jax.lowering.tracing import lower
 _logger = logging.getLogger(__name__)
 _LEAST_AGREEMENT = 0.97
 _CHECKED_TEXTS = 12
+_MANY_BATCHES = 4  # For each core.
 
 
 def agreement(rounded: np.ndarray, exact: np.ndarray) -> float:
@@ -37,7 +39,9 @@ def agreement(rounded: np.ndarray, exact: np.ndarray) -> float:
 class EncoderSession:
     """An encoder as a graph of the given kind."""
 
-    def __init__(self, graph: Graph, spec: EncoderSpec, params: PyTree) -> None:
+    def __init__(
+        self, graph: Graph, spec: EncoderSpec, params: PyTree, is_for_many: bool = False
+    ) -> None:
         def encode(params: PyTree, ids: Array, mask: Array) -> list[Any]:
             module = dataclasses.replace(spec, compute=Compute()).build()
             return [module.apply({"params": params}, Tokens.of_padded(ids, mask))]
@@ -54,7 +58,7 @@ class EncoderSession:
             graph.output("peaks", graph.peaks(), "channels")
         with tempfile.TemporaryDirectory() as scratch:
             graph.save(path := Path(scratch, "encoder.onnx"), is_split=True)
-            self._session = open_session(path)
+            self._session = open_session(path, is_for_many)
 
     def _run(self, output: str, encoded: Encoded, rows: np.ndarray) -> list[np.ndarray]:
         lengths = encoded.lengths[rows, None]
@@ -105,7 +109,10 @@ class EightBitReader:
         sample, gauge = _sample(texts, probes), EncoderSession(GaugedGraph(), spec, params)
         exact, peaks = gauge(sample), gauge.peaks(probes)
         del gauge
-        rounded = (session := EncoderSession(RoundedGraph(peaks), spec, params))(sample)
+        is_for_many = len(texts.ids) > _MANY_BATCHES * BATCH_TOKENS * usable_cores()
+        rounded = (session := EncoderSession(RoundedGraph(peaks), spec, params, is_for_many))(
+            sample
+        )
 
         def agreement_in(columns: slice) -> float:
             return agreement(rounded[:, columns], exact[:, columns])
@@ -117,7 +124,7 @@ class EightBitReader:
             "In 8 bits the encoder's vectors agree with the true ones only to %.2f on these texts, "
             "so it reads in float32.", least,
         )  # fmt: skip
-        return EncoderSession(Graph(), spec, params)
+        return EncoderSession(Graph(), spec, params, is_for_many)
 
 
 def _sample(texts: Encoded, fillers: Encoded) -> Encoded:

@@ -61,7 +61,7 @@ def describe(setup: Setup, tokenizer: Tokenizer, splits: Splits, folder: Locatio
             config.encoder.name, listed(strange),
         )  # fmt: skip
     is_slow = config.train.tuning != Tuning.FULL and config.train.learning_rate < _LEAST_HEAD_RATE
-    if is_slow and config.train.epochs:
+    if is_slow and config.train.epochs and not config.train.head_cost:
         _logger.warning(
             "train.learning_rate is %g, which suits full tuning. With train.tuning=%s, try %s.",
             config.train.learning_rate, config.train.tuning,
