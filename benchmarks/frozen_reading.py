@@ -4,7 +4,6 @@ Each domain is the target in turn. Give --release to run the float side with ano
 """
 
 import argparse
-import csv
 import json
 import os
 import statistics
@@ -15,7 +14,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import publish
-from benchmarks.twelve_corpora import CORPORA, columns_of, sample, sources_and_targets
+from benchmarks.twelve_corpora import CORPORA, columns_of, sample, sources_and_targets, write_rows
 from mscl_jax.encoders import checkpoint_files
 from mscl_jax.encoders.config import Checkpoint
 
@@ -62,8 +61,7 @@ def main() -> None:
     columns = columns_of(rows := sample(sources + targets, options.rows))
 
     with tempfile.TemporaryDirectory() as scratch:
-        with (table := Path(scratch, "rows.csv")).open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+        write_rows(table := Path(scratch, "rows.csv"), rows)
         data = {"data.path": table, "data.pair_column": "pair" * ("pair" in columns)}
         rounded = _study(Path.cwd(), Path(scratch, "int8"), data)
         plain = data | {"train.precision": "float32"}

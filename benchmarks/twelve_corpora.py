@@ -1,6 +1,8 @@
 """The rows of the sweep `benchmark`, as sources and targets with no splits."""
 
+import csv
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,3 +39,9 @@ def sample(rows: Examples, most: int, seed: int = 0) -> Examples:
 def columns_of(rows: Examples) -> dict[str, Any]:
     texts = zip(["text", "pair"], zip(*map(sides, rows.texts), strict=True), strict=False)
     return dict(texts) | {"label": rows.labels, "domain": rows.domains}
+
+
+def write_rows(path: Path, rows: Examples) -> None:
+    columns = columns_of(rows)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
