@@ -11,7 +11,6 @@ from pathlib import Path
 
 from benchmarks.harness import publish
 from benchmarks.twelve_corpora import sample, sources_and_targets, write_rows
-from benchmarks.whole_run import MSCL
 
 _ROWS = 5000
 
@@ -27,7 +26,7 @@ def main() -> None:
         write_rows(table := Path(scratch, "rows.csv"), sample(sources + targets, _ROWS))
         flags = [f"--input={table}", f"--workdir={scratch}/race", f"--budget={options.budget}"]
         subprocess.run(
-            [sys.executable, "-c", MSCL, "auto", *flags, f"--max-memory={options.limit}"],
+            [sys.executable, "-m", "mscl_jax", "auto", *flags, f"--max-memory={options.limit}"],
             env=os.environ | {"MSCL_CACHE_DIR": f"{scratch}/cache"},
             check=True,
             stdout=sys.stderr,

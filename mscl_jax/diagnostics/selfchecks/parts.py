@@ -5,13 +5,13 @@ The calling process starts no device, since a TPU serves one process at a time.
 
 import dataclasses
 import multiprocessing
-import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any
 
+from mscl_jax.core.imports import needs_no_torch
 from mscl_jax.core.process import configure_process, share_gpus
 from mscl_jax.diagnostics.selfchecks import kernels, machine, memory, precisions, resuming, speed
 from mscl_jax.diagnostics.selfchecks.findings import Context, Finding, Status
@@ -61,8 +61,8 @@ def _work(name: str, context: Context, sender: Connection) -> None:
     configure_process()
     if name == "pytorch":
         share_gpus()
-    else:  # Or transformers would spend seconds on importing it.
-        sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
+    else:
+        needs_no_torch.set()
     try:
         sender.send(machine.describe())
         for finding in PARTS[name].run(context):
