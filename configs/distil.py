@@ -2,7 +2,7 @@
 
     python -m mscl_jax.distil --model=TEACHER --input=FILE --unlabelled=FILE
 
-That command fills in this config. docs/performance.md has a student's scores and speed.
+That command fills in this config. docs/results.md has a student's scores.
 """
 
 from mscl_jax import Config

@@ -2,7 +2,7 @@
 
     python -m mscl_jax.train --config=configs/quickstart.py
 
-Under two minutes on two CPU cores. Expect about 90% on the held-out domain; chance is 50%.
+Under a minute on two CPU cores. Expect about 90% on the held-out domain; chance is 50%.
 """
 
 from mscl_jax import Config
