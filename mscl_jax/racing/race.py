@@ -125,7 +125,7 @@ class Race:
         if candidate.follows and candidate.follows not in [other.name for other in self.standing()]:
             return f"It is tried only after {candidate.follows} has done well."
         tried = [
-            other for other in self.entries if other.rows and other.candidate.tier == Tier.FROZEN
+            other for other in self.entries if other.rows and other.candidate.tier != Tier.COUNTED
         ]
         is_wasted = len(tried) > 1 and all(other.status == Standing.DROPPED for other in tried)
         if is_wasted and candidate.is_built_in and candidate.tier != Tier.COUNTED:

@@ -16,7 +16,7 @@ from mscl_jax.racing.budgeting import Budgeting
 from mscl_jax.racing.candidates import Candidate, Tier
 from mscl_jax.racing.choosing import Judge
 from mscl_jax.racing.clock import Clock
-from mscl_jax.racing.entries import Entry
+from mscl_jax.racing.entries import Entry, Standing
 from mscl_jax.racing.request import parse_memory
 from tests import helpers
 from tests.racing.test_parts import numbered, sources_of
@@ -108,6 +108,22 @@ def test_a_trial_that_runs_out_is_tried_smaller_until_nothing_is_left(tuning, tr
     racing.mix = SimpleNamespace(members=[])
     racing._enter(entry, 1200)
     assert made == tried and "more memory" in entry.reason
+
+
+@pytest.mark.parametrize(("tuned", "goes_on"), [("finished", True), ("dropped", False)])
+def test_encoders_are_given_up_only_when_none_is_left_in_the_race(tuned, goes_on, monkeypatch):
+    tried = [entry_of("frozen"), entry_of("frozen"), entry_of("full")]
+    for entry, status in zip(tried, ["dropped", "dropped", tuned], strict=True):
+        entry.rows, entry.status = 512, Standing(status)
+    waiting = Entry(Candidate("next", tried[2].config, is_built_in=True))
+    monkeypatch.setattr(race.speeds, "measure", lambda *_: BASE)
+    monkeypatch.setattr(race.Race, "_download", lambda *_, **__: None)
+    budgeting = budgeting_for()
+    judge = Judge(budgeting.sources, "accuracy", budgeting.can_serve)
+    trials = SimpleNamespace(inputs=SimpleNamespace(encoder=lambda *_: None))
+    racing = race.Race([*tried, waiting], trials, budgeting, judge, print, print, print)
+    reason = racing._obstacle(waiting)
+    assert reason == "" if goes_on else "behind the n-grams" in reason
 
 
 def test_a_run_that_passes_the_limit_is_stopped_between_steps(tiny_flags, tmp_path):
