@@ -25,7 +25,13 @@ def remarks(winner: Winner, judge: Judge, score: float, has_descriptions: bool) 
             f"{leader.name} is tied with {'; '.join(entry.name for entry in tied)}. Chance alone "
             "could give the gap between their left-out scores."
         )
-    return notes
+    total = len(judge.sources.rows)
+    return notes + [
+        f"{entry.name} learnt from {entry.rows} of the {total} source rows. More would need a "
+        "larger budget, or more memory."
+        for entry in winner.mix.members
+        if entry.rows < total
+    ]
 
 
 def _guessing(winner: Winner, judge: Judge) -> float:

@@ -267,11 +267,6 @@ class _Session:
         estimate, scores = winner.forecast(race.judge)
         is_described = bool(self._request.config.entailment.descriptions)
         self._notes += remarks(winner, race.judge, estimate["mean"], is_described)
-        if (learnt := max(entry.rows for entry in winner.mix.members)) < len(sources.rows):
-            self._notes.append(
-                f"The model learnt from {learnt} of the {len(sources.rows)} source rows. More "
-                "would need a larger budget, or more memory."
-            )
         users = [entry for entry in race.entries if not entry.candidate.is_built_in]
         if users and winner.mix.members[0].candidate.is_built_in:
             self._notes.append("None of your candidates finished, so the model is TF-IDF.")
@@ -299,7 +294,7 @@ class _Session:
             "seen_texts": seen_texts,
             "selected_step": 0,
             "total_steps": 0,
-            "train_size": learnt,
+            "train_size": max(entry.rows for entry in winner.mix.members),
             "temperature": model.temperature,
             "saw_target_text": False,
             "budget_seconds": self._request.budget,

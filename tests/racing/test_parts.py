@@ -163,6 +163,15 @@ def test_a_tie_and_a_poor_winner_are_called_so(skill, is_poor):
     assert tie.startswith("0 is tied with twin.") and len(others) == is_poor
 
 
+def test_a_member_that_missed_rows_is_named_beside_one_that_had_them_all():
+    sources, at = sources_of(numbered(3, 200)), np.arange(600)
+    dear, cheap = entries_with(sources, [3.0, 2.0], np.random.default_rng(0))
+    dear.rows, cheap.rows = 256, 600
+    winner = SimpleNamespace(mix=Mix((dear, cheap), (1, 1), (0.7, 0.3)), finalists=[], rows=at)
+    (note,) = remarks(winner, Judge(sources, "macro_f1", bool), 0.9, False)
+    assert note.startswith("0 learnt from 256 of the 600 source rows.")
+
+
 @pytest.mark.parametrize(
     ("text", "labels", "is_accelerator"),
     [
