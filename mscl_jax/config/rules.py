@@ -11,3 +11,4 @@ class Rules:
     narrows_head: bool = True  # To a width that the encoder's own classifier has room for.
     rounds_frozen_encoder: bool = True  # To 8 bits, where that is faster.
     calms_frozen_layers: bool = True  # They have no dropout.
+    hastens_rare_labels: bool = True  # In the order of a race's rows.

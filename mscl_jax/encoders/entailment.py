@@ -23,7 +23,11 @@ _REMEDY = f"Use a checkpoint that was, such as {USUAL_CHECKPOINT}, or another he
 
 
 def with_hypotheses(
-    source: EncoderSource, config: EncoderConfig, sentences: Sequence[str], is_pair: bool
+    source: EncoderSource,
+    config: EncoderConfig,
+    sentences: Sequence[str],
+    is_pair: bool,
+    layer: int = 0,
 ) -> EncoderSource:
     """From what `EncoderSpec.load` gave."""
     spec, tokenizer = source.spec, source.tokenizer
@@ -41,6 +45,10 @@ def with_hypotheses(
         f"The entailment head reads each text once for every description, and takes at most "
         f"{_MOST_SENTENCES}. There are {len(sentences)}, so use another head.",
     )
+    require(
+        layer < spec.layers,
+        f"entailment.layer is {layer}, and must lie below the last of {spec.layers} layers.",
+    )
     assert isinstance(tokenizer, VocabularyTokenizer)
     if is_pair:
         source = spec.for_pairs(source)
@@ -50,7 +58,8 @@ def with_hypotheses(
         f"{config.name} has a pooler_hidden_act other than gelu. Use another checkpoint.",
     )
     averages = getattr(hub, "classifier_pooling", "") == "mean"
-    readout = dataclasses.replace(_hypotheses(tokenizer, sentences, is_pair), averages=averages)
+    readout = _hypotheses(tokenizer, sentences, is_pair)
+    readout = dataclasses.replace(readout, averages=averages, layer=layer)
     longest = max(len(a + b) for a, b in zip(readout.openings, readout.endings, strict=True))
     require(
         config.max_length + longest <= spec.positions - spec.first_position,
@@ -115,7 +124,8 @@ def _load_words(
     kernel, bias = (weights[f"{name}.{leaf}"].astype(np.float32) for leaf in ["weight", "bias"])
     shares = [[ours.count(sentence) / len(ours) for ours in words] for sentence in sentences]
     by_sentence = np.array(shares, np.float32)
+    odds = np.kron(by_sentence, (kernel[follows] - kernel[denied])[:, None])
     return {
-        "kernel": np.kron(by_sentence, (kernel[follows] - kernel[denied])[:, None]),
+        "kernel": np.pad(odds, [(0, spec.vector_size - len(odds)), (0, 0)]),
         "bias": by_sentence.sum(axis=0) * (bias[follows] - bias[denied]),
     }

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mscl_jax.core.types import Tokens
-from mscl_jax.encoders.readouts import POOLER, FirstToken, Mean, Readout, StoredHead
+from mscl_jax.encoders.readouts import POOLER, Readout, StoredHead, mean_state
 from mscl_jax.ops.packing import Layout, take
 
 
@@ -27,6 +27,7 @@ class Hypotheses(Readout):
     closing: int  # So many special tokens end a row.
     between: tuple[int, ...] = ()  # The ids that part the two texts of a pair.
     averages: bool = False  # The classifier reads the mean state, and not the first.
+    layer: int = 0  # If set, that layer's mean state for each comes after all of those.
 
     def __post_init__(self) -> None:  # JSON has lists.
         object.__setattr__(self, "between", tuple(self.between))
@@ -34,10 +35,15 @@ class Hypotheses(Readout):
             object.__setattr__(self, name, tuple(map(tuple, getattr(self, name))))
 
     def __call__(self, backbone: Any, tokens: Tokens) -> jax.Array:
-        each, pooling = self._beside_each(tokens), Mean() if self.averages else FirstToken()
-        states = pooling.pool(backbone, each, Layout.of(each))
-        states = StoredHead(backbone.spec, backbone.spec.pooler, name=POOLER)(states)
-        return states.reshape(*tokens.lengths.shape, self.size(states.shape[-1]))
+        spec, layout = backbone.spec, Layout.of(each := self._beside_each(tokens))
+        depths = [self.layer] * bool(self.layer) + [spec.layers]
+        is_cut = not self.averages
+        *middle, last = map(backbone.output_of, backbone.handed_on(each, depths, is_cut))
+        pooled = last if is_cut else mean_state(last, each, layout)
+        parts = [StoredHead(spec, spec.pooler, name=POOLER)(pooled)]
+        parts += [mean_state(states, each, layout) for states in middle]
+        shape = *tokens.lengths.shape, self.readings * spec.hidden_size
+        return jnp.concatenate([part.reshape(shape) for part in parts], axis=-1)
 
     def _beside_each(self, tokens: Tokens) -> Tokens:
         """Each row becomes one for each hypothesis, in their order."""
@@ -80,7 +86,7 @@ class Hypotheses(Readout):
         return sum((a + b for a, b in zip(self.openings, self.endings, strict=True)), ())
 
     def size(self, hidden_size: int) -> int:
-        return self.readings * hidden_size
+        return self.readings * hidden_size * (2 if self.layer else 1)
 
     def renumbered(self, ids: np.ndarray) -> Self:
         def moved(old: tuple[int, ...]) -> tuple[int, ...]:

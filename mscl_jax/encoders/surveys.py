@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from mscl_jax.core.types import Tokens
 from mscl_jax.encoders.base import EncoderSpec
+from mscl_jax.encoders.hypotheses import Hypotheses
 from mscl_jax.encoders.pretrained import TransformerSpec
 from mscl_jax.encoders.readouts import FirstToken, Mean, Readout, mean_state
 from mscl_jax.ops.packing import Layout
@@ -61,6 +62,17 @@ def _survey(spec: TransformerSpec, parts: Sequence[Part], wanted: Sequence[Part]
     return Survey(wide, tuple(columns[part] for part in wanted), spare)
 
 
+def middle_layer(layers: int) -> int:
+    """Layers above it are fitted to the checkpoint's own task, and often suit another less."""
+    return 2 * layers // 3
+
+
+def _with_middle_layer(spec: TransformerSpec, readout: Hypotheses) -> Survey:
+    wider = dataclasses.replace(readout, layer=middle_layer(spec.layers))
+    wide, size = dataclasses.replace(spec, readout=wider), spec.vector_size
+    return Survey(wide, (slice(size),), (slice(size, None),) * bool(wider.layer))
+
+
 def uncut(spec: EncoderSpec) -> EncoderSpec:
     """The same function, computed as a survey does: with every token in the last layer."""
     return _survey(spec, [_part(spec)], []).spec if _is_plain(spec) else spec
@@ -71,11 +83,13 @@ def usual_surveys(spec: EncoderSpec) -> list[Survey]:
 
     Each has both poolings of its last layer, and of those a half and two thirds of the way up.
     """
+    if isinstance(spec, TransformerSpec) and isinstance(spec.readout, Hypotheses):
+        return [] if spec.readout.layer else [_with_middle_layer(spec, spec.readout)]
     if not _is_plain(spec):
         return []
     found = []
     for top in [spec.layers] if spec.has_final_norm else range(spec.layers, 2 * spec.layers + 2):
-        depths = {top} if spec.has_final_norm else {top, 2 * top // 3, top // 2} - {0}
+        depths = {top} if spec.has_final_norm else {top, middle_layer(top), top // 2} - {0}
         if spec.layers in depths:
             parts = [(depth, pooling.kind) for depth in depths for pooling in [FirstToken, Mean]]
             found.append(_survey(spec, parts, [_part(spec)]))

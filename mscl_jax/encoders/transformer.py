@@ -65,12 +65,11 @@ class Transformer(nn.Module):
         lowest = dataclasses.replace(spec, dropout=0.0) if frozen else spec
         hidden = self.embeddings_class(lowest, name="embeddings")(tokens, layout)
         if self.is_initializing():
+            every = [hidden]
             for index in range(top):
-                is_cut = first_token_only and index + 1 == top
-                hidden = self.layer_class(spec, name=f"layer_{index}")(
-                    hidden, layout, index, is_cut
-                )
-            return [hidden] * len(depths)
+                layer = self.layer_class(spec, name=f"layer_{index}")
+                every.append(layer(every[-1], layout, index, first_token_only and index + 1 == top))
+            return [every[depth] for depth in depths]
         if tokens.states is not None:
             hidden, start = self.with_states(hidden, tokens.states), frozen
         key = self.make_rng("dropout") if self.has_rng("dropout") else None

@@ -104,6 +104,7 @@ class ClozeConfig(Wording):
 class EntailmentConfig(Wording):
     # As JSON: for each label a sentence, or a list of them, that is true of its texts.
     descriptions: str = roles.tuning("")
+    layer: int = roles.tuning(0)  # If set, the head also reads that layer's mean state.
 
     @classmethod
     def of(cls, descriptions: Iterable[tuple[str, str]]) -> "EntailmentConfig":

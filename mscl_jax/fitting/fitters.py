@@ -74,7 +74,7 @@ class Fitter:
     @classmethod
     def host_bytes(cls, setup: Setup, speed: Speed, rows: float, classes: int) -> float:
         """The most that one fit adds to the host's memory."""
-        return reading_bytes([speed]) + 4 * _VECTOR_COPIES * rows * speed.size
+        return reading_bytes([speed]) + 4 * _VECTOR_COPIES * rows * max(speed.size, speed.features)
 
     def fit(self, folder: Location | None = None) -> Fitted[Any]:
         """Steps are logged, saved and resumed in `folder`, if there is one."""
@@ -148,7 +148,7 @@ class _SolvedHead(Fitter):
 
     @classmethod
     def seconds(cls, setup: Setup, speed: Speed, rows: float, classes: int) -> float:
-        solving = rows * speed.size * (classes + 10) * _SECONDS_PER_PRODUCT
+        solving = rows * max(speed.size, speed.features) * (classes + 10) * _SECONDS_PER_PRODUCT
         return Fitter.seconds(setup, speed, rows, classes) + solving
 
     def fit(self, folder: Location | None = None) -> Fitted[Any]:

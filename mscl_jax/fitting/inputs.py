@@ -29,7 +29,8 @@ def _reading(config: Config, train: Examples) -> Reading:
     if config.wording is config.entailment:
         found = () if config.data.has_no_labels else filter(None, count_names(train.labels))
         sentences.update(*config.label_words([*config.entailment.parsed_words(), *found]))
-    return Reading(config.encoder, is_pair, config.cloze.template, tuple(sorted(sentences)))
+    template, layer = config.cloze.template, config.entailment.layer
+    return Reading(config.encoder, is_pair, template, tuple(sorted(sentences)), layer)
 
 
 class GivenExamples(Inputs):

@@ -47,6 +47,7 @@ class Speed:
     weights: int = 0
     tokens: int = 0  # In a typical text.
     compiling: float = 0.0  # Seconds, for a layer of the forward pass.
+    features: int = 0  # Of its vector, which may hold several states.
 
 
 def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
@@ -64,6 +65,7 @@ def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
     width = min(width, tokenizer.max_length)
     read = encoder.spec.readings * lengths.mean() + len(encoder.spec.added_ids)
     tokens = _PADDING * max(read, 1) * count_encoders(setup, rows)
+    features = encoder.spec.vector_size if weights else size
 
     def timed(dtype: str) -> tuple[float, float]:
         typed = dataclasses.replace(spec, compute=dataclasses.replace(compute, dtype=dtype))
@@ -71,10 +73,10 @@ def measure(setup: Setup, encoder: EncoderSource, rows: Examples) -> Speed:
         return scale * tokens * each, scale * compiling / layers
 
     if setup.reads_in_int8(encoder.spec):
-        seconds = scale * tokens * _rounded_probe_seconds(spec, width)
-        return Speed(seconds, seconds, "auto", size, layers, weights, int(tokens))
+        seconds = scale * tokens / _PADDING * _rounded_probe_seconds(spec, width)  # It has none.
+        return Speed(seconds, seconds, "auto", size, layers, weights, int(tokens), 0.0, features)
     usual, compiling = timed(compute.dtype)
-    speed = Speed(usual, usual, "auto", size, layers, weights, int(tokens), compiling)
+    speed = Speed(usual, usual, "auto", size, layers, weights, int(tokens), compiling, features)
     halved = timed("bfloat16")[0] if compute == Compute(is_cpu=True) and weights else usual
     if halved * _WORTH_HALVING < usual:
         return dataclasses.replace(speed, fastest=halved, precision="bfloat16")

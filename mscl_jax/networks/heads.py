@@ -25,6 +25,7 @@ class Reading(NamedTuple):
     is_pair: bool
     template: str
     sentences: tuple[str, ...]
+    entailment_layer: int = 0
 
 
 class Head(nn.Module):
@@ -166,7 +167,9 @@ class Entailment(_Pretrained):
 
     @staticmethod
     def reading(source: EncoderSource, asked: Reading) -> EncoderSource:
-        return with_hypotheses(source, asked.encoder, asked.sentences, asked.is_pair)
+        return with_hypotheses(
+            source, asked.encoder, asked.sentences, asked.is_pair, asked.entailment_layer
+        )
 
 
 class _AfterTanh(nn.Dense):

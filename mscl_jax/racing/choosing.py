@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mscl_jax.models.calibration import fit_temperature
-from mscl_jax.racing.entries import Entry
+from mscl_jax.racing.entries import Entry, speeds_of
 from mscl_jax.racing.folds import Sources
 
 _MOST_MEMBERS, _SHARES = 3, (0.15, 0.3, 0.5)
-# A member must cut the loss by this share, and by as much again for each doubling of the time.
-_LEAST_GAIN = 0.01
+# A member must cut the loss by this share, and by so much more for each doubling of the time.
+_LEAST_GAIN, _GAIN_PER_DOUBLING = 0.01, 0.003
+_ENOUGH_TO_MIX, _ABOUT_AS_MANY = 1500, 0.7  # Of left-out answers.
 _FELT_SECONDS = 2e-4  # For a text. Less is lost among the reading and the writing.
 _RISK_OF_LUCK = 0.025  # That any of the others seems to gain when none does.
 _TOLERATED_FALL = 0.002  # It may lower the metric only by what chance does.
@@ -39,7 +40,7 @@ class Mix:
     @property
     def seconds(self) -> float:
         """For a text."""
-        return sum(entry.speed.usual for entry in self.members)
+        return sum(speed.usual for speed in speeds_of(self.members))
 
     def joined(self, other: "Mix", share: float) -> "Mix":
         weights = (*(round(weight * (1 - share), 4) for weight in self.weights), share)
@@ -49,7 +50,7 @@ class Mix:
 def _price(wider: Mix, mix: Mix) -> float:
     """The share of the loss that its last member must remove."""
     doublings = math.log2((wider.seconds + _FELT_SECONDS) / (mix.seconds + _FELT_SECONDS))
-    return _LEAST_GAIN * (1 + doublings)
+    return _LEAST_GAIN + _GAIN_PER_DOUBLING * doublings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,12 +61,35 @@ class Judge:
 
     def _scores(self, first: Entry, second: Entry) -> tuple[float, float, float]:
         """On the rows that both have answered, with the standard error of their difference."""
-        count, task = min(len(first.logits), len(second.logits)), self.sources.task
-        differs = task.guess(first.logits[:count]) != task.guess(second.logits[:count])
-        ours, theirs = (
-            self.sources.score(entry.logits[:count], self.metric) for entry in (first, second)
-        )
-        return ours, theirs, math.sqrt(differs.reshape(count, -1).any(axis=1).sum() + 1) / count
+        count = min(len(first.logits), len(second.logits))
+        both = first.logits[:count], second.logits[:count]
+        ours, theirs = (self.sources.score(logits, self.metric) for logits in both)
+        return ours, theirs, self._error(*map(self.sources.task.guess, both))
+
+    def _error(self, ours: np.ndarray, theirs: np.ndarray) -> float:
+        """Of a difference in scores, if each row where the guesses differ could go either way."""
+        sources, count = self.sources, len(ours)
+        weights = sources.order.weights(sources.judged_at[:count])
+        effects = weights / weights.sum()
+        if self.metric in {"macro_f1", "positive_f1"} and ours.ndim == 1:
+            truth, classes = sources.targets[:count], len(sources.task.labels)
+            actual, claimed, hits = (
+                np.bincount(ids, each, classes)
+                for ids, each in [
+                    (truth, weights),
+                    (ours, weights),
+                    (ours, weights * (ours == truth)),
+                ]
+            )
+            slopes = np.divide(1, actual + claimed, np.zeros(classes), where=actual > 0)
+            if self.metric == "positive_f1":
+                slopes *= np.array(sources.task.labels) == sources.task.positive_label
+            f1 = 2 * hits * slopes
+            # How a label's F1 moves when one more row is given it.
+            first, second = ((2 * (g == truth) - f1[g]) * slopes[g] for g in [ours, theirs])
+            effects = weights * (first - second) / max(np.count_nonzero(slopes), 1)
+        differs = (ours != theirs).reshape(count, -1).any(axis=1)
+        return math.sqrt(np.square(effects[differs]).sum() + 1 / count**2)
 
     def ranked(self, entries: Sequence[Entry]) -> list[Entry]:
         """By the number of rivals that beat each. A tie goes to the one with more rows."""
@@ -85,15 +109,23 @@ class Judge:
             if theirs - ours > _STANDARD_ERRORS * error:
                 if 1 - ours > _HOPELESS * (1 - theirs + error):
                     return rival, True
-                # A rival with more rows may lead by those alone.
-                found = found or ((rival, False) if rival.rows <= entry.rows else None)
+                # A rival with more rows may lead by those alone, and so must lead by more.
+                doublings = max(math.log2(rival.rows / entry.rows), 0)
+                if theirs - ours > _STANDARD_ERRORS * error * (1 + doublings):
+                    found = found or (rival, False)
         return found
 
-    def finalists(self, entries: Sequence[Entry]) -> tuple[list[Entry], np.ndarray]:
-        """Those that have answered about as many rows as the leader, and the rows they share."""
-        least = len(self.ranked(entries)[0].logits) / 2
-        kept = [entry for entry in entries if len(entry.logits) >= least]
-        return kept, np.arange(min(len(entry.logits) for entry in kept))
+    def choose(self, entries: Sequence[Entry]) -> tuple[Mix, list[Entry], np.ndarray]:
+        """With the finalists that it was chosen among, and the rows that they all answered."""
+        least = min(len(self.ranked(entries)[0].logits) / 2, _ENOUGH_TO_MIX)
+        while True:
+            finalists = [entry for entry in entries if len(entry.logits) >= least]
+            rows = np.arange(min(len(entry.logits) for entry in finalists))
+            mix = self.best_mix(finalists, rows)
+            # One that has lost should not keep the others from being compared on more rows.
+            least = min(len(entry.logits) for entry in mix.members) * _ABOUT_AS_MANY
+            if len(rows) >= least:
+                return mix, finalists, rows
 
     def ties_with(self, leader: Entry, rivals: Sequence[Entry]) -> list[Entry]:
         """Those that chance alone could have put behind it."""

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 
-_NEAR = 0.6
+_NEAR = 0.85
 
 
 def is_far_below(real: float, estimate: float) -> bool:
@@ -16,7 +16,7 @@ class Clock:
     """Work is charged at its estimate, or at its real time if the sum of that is more.
 
     So a machine that runs a little faster today makes the same choices, and just ends sooner. An
-    estimate that was far too high is refunded.
+    estimate that was clearly too high is refunded.
     """
 
     def __init__(self, budget: float, started: float, spent_before: float = 0.0) -> None:

@@ -1,5 +1,6 @@
 """A race's folder: what identifies it, and the journal that it resumes from."""
 
+import contextlib
 import dataclasses
 import logging
 import math
@@ -9,7 +10,7 @@ from typing import Any, cast
 
 from mscl_jax.config.loading import configure
 from mscl_jax.config.rules import Rules
-from mscl_jax.core.errors import Damaged, require
+from mscl_jax.core.errors import Damaged, UserError, require
 from mscl_jax.core.files import read_json, write_json
 from mscl_jax.models.loading import load_model
 from mscl_jax.models.stored import DESCRIPTION
@@ -104,6 +105,12 @@ def _refuse(folder: Path, changes: list[str]) -> None:
 def write_journal(folder: Path, entries: list[Entry], seconds: float) -> None:
     content = {"seconds": seconds, "entries": [entry.to_json() for entry in entries if entry.rows]}
     write_json(folder / _JOURNAL, content, FORMAT_VERSION)
+
+
+def tried_names(folder: Path) -> set[str]:
+    with contextlib.suppress(UserError, OSError, KeyError, TypeError):
+        return {entry["name"] for entry in read_json(folder / _JOURNAL, FORMAT_VERSION)["entries"]}
+    return set()
 
 
 def read_journal(folder: Path, entries: list[Entry]) -> tuple[list[Entry], float]:

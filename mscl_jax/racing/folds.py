@@ -1,8 +1,10 @@
-"""The source rows of a race: their order, and the folds that are left out in turn."""
+"""The source rows of a race, and the folds that are left out in turn."""
 
 import dataclasses
 import functools
+import math
 from collections.abc import Container
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from mscl_jax.data.splits import Splits
 from mscl_jax.data.texts import copy_key, text_key
 from mscl_jax.models.cards import Grouping
 from mscl_jax.networks.tasks.base import Task, metric_of
+from mscl_jax.networks.tasks.single_label import SingleLabel
+from mscl_jax.racing.ordering import Order
 
 _MOST_SINGLE_DOMAINS, _FOLDS = 4, 3
 _MOST_JUDGED, _MOST_JUDGED_CELLS = 6000, 200_000  # Rows, and rows times labels.
@@ -20,22 +24,32 @@ _LEAST_DOMAIN_ROWS = 20  # A smaller domain's own score is mostly chance.
 _CLUSTERED_TEXTS, _CLUSTERED_CHARACTERS, _CLUSTERED_WORDS, _TOPICS = 5000, 500, 5000, 20
 
 
+class Share(NamedTuple):
+    """Of the sources: their first rows, perhaps without one fold."""
+
+    rows: int
+    fold: int | None = None
+
+
 @dataclasses.dataclass(frozen=True)
 class Sources:
-    """The first n rows are a fair sample for any n, so a larger trial extends a smaller one."""
+    """The first n rows stand for all, so a larger trial extends a smaller one."""
 
     task: Task
     rows: Examples  # Each marked as train or validation.
     groups: np.ndarray  # Each row's domain, or what stands for one.
     grouping: Grouping
+    order: Order
 
     @classmethod
-    def of(cls, splits: Splits, task: Task) -> "Sources":
+    def of(cls, splits: Splits, task: Task, hastens_rare_labels: bool = True) -> "Sources":
         marked = [
             dataclasses.replace(part, splits=np.full(len(part), name, object))
             for name, part in [("train", splits.train), ("validation", splits.validation)]
         ]
-        rows = _in_fair_order(marked[0] + marked[1])
+        rows, order = Order.of(
+            marked[0] + marked[1], hastens_rare_labels and not task.is_multi_label
+        )
         makers = {
             Grouping.DOMAINS: lambda: rows.domains,
             Grouping.CLUSTERS: lambda: _numbered("cluster", _clusters(rows)),
@@ -44,7 +58,7 @@ class Sources:
             ),
         }
         for grouping, make_groups in makers.items():
-            if (sources := cls(task, rows, make_groups(), grouping))._can_be_judged():
+            if (sources := cls(task, rows, make_groups(), grouping, order))._can_be_judged():
                 return sources
         raise UserError(
             f"{len(rows)} rows are too few to leave some out and learn from the rest. Add rows of "
@@ -112,9 +126,22 @@ class Sources:
     def targets(self) -> np.ndarray:
         return self.task.encode(self.judged.labels)
 
-    def first_trained(self, count: int) -> Examples:
-        """The training rows among the first so many."""
-        return self.rows[np.flatnonzero(self.rows.splits[:count] == "train")]
+    def trained_on(self, share: Share) -> Examples:
+        is_trained = (self.rows.splits == "train") & (self.folds != share.fold)
+        return self.rows[np.flatnonzero(is_trained[: share.rows])]
+
+    @functools.cached_property
+    def rows_for_every_label(self) -> float:
+        """So many must be taken for every label to be trained on, whichever fold is left out."""
+        firsts: dict[str, dict[int, int]] = {label: {} for label in self.task.labels}
+        for row in np.flatnonzero(self.rows.splits == "train").tolist():
+            for name in names_in(self.rows.labels[row]):
+                firsts[name].setdefault(self.folds[row], row)
+        return max([*rows.values(), math.inf, math.inf][1] for rows in firsts.values()) + 1
+
+    def fair(self, at: np.ndarray) -> np.ndarray:
+        """Those of the judged rows `at` in which each label has its share of the whole table."""
+        return at[self.order.is_fair(self.judged_at[at])]
 
     def units(self, at: np.ndarray) -> dict[str, np.ndarray]:
         """Where each domain's rows are among the judged rows `at`; or if few, each fold's."""
@@ -134,10 +161,14 @@ class Sources:
         at = np.arange(len(logits)) if at is None else at
         answers, labels = self.task.log_probabilities(logits), self.judged.labels[at]
         task = self.task.with_fitted_thresholds(answers, self.targets[at])
-        return {
-            name: metric_of(task.score(labels[rows], answers[rows]), metric)
-            for name, rows in self.units(at).items()
-        }
+        weights = self.order.weights(self.judged_at[at])
+
+        def score(rows: np.ndarray) -> float:
+            if isinstance(task, SingleLabel):
+                return metric_of(task.tally(labels[rows], answers[rows], weights[rows]), metric)
+            return metric_of(task.score(labels[rows], answers[rows]), metric)
+
+        return {name: score(rows) for name, rows in self.units(at).items()}
 
     def score(self, logits: np.ndarray, metric: str, at: np.ndarray | None = None) -> float:
         return float(np.mean(list(self.scores(logits, metric, at).values())))
@@ -146,21 +177,6 @@ class Sources:
 def _among(label: Label, known: Container[str]) -> Label:
     names = [name for name in names_in(label) if name in known]
     return LabelSet.of(names, label.unknown) if isinstance(label, LabelSet) else "".join(names)
-
-
-def _in_fair_order(rows: Examples) -> Examples:
-    """Each label's first training row leads. Then each domain, label and split keeps its share."""
-    rows = rows[np.argsort([text_key(text, "race ").hex() for text in rows.texts], kind="stable")]
-    keys = list(zip(rows.domains, rarest_labels(rows.labels), rows.splits, strict=True))
-    strata: dict[tuple[str, ...], list[int]] = {}
-    for row, key in enumerate(keys):
-        strata.setdefault(key, []).append(row)
-    ranks = np.empty(len(rows))
-    for members in strata.values():
-        ranks[members] = np.arange(len(members)) / len(members)
-    backwards = np.argsort(rows.splits == "train", kind="stable")
-    ranks[list({n: row for row in backwards for n in names_in(rows.labels[row])}.values())] = -1
-    return rows[np.argsort(ranks, kind="stable")]
 
 
 def _numbered(kind: str, numbers: list[int]) -> np.ndarray:

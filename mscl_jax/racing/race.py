@@ -28,10 +28,12 @@ from mscl_jax.studies.sweeps.baselines import BASELINE
 _logger = logging.getLogger(__name__)
 # The shares of the spare time that one first trial, and the first round of growth, may take.
 _SHARES = {Tier.COUNTED: 0.15, Tier.FROZEN: 0.3, Tier.TUNED: 0.9}
-_GROWING_SHARE = 0.55
+_SCOUTING_SHARE = 0.4  # Of the spare time. Once that is spent, the leaders get rows first.
+_SHARE_BESIDE_RIVALS = 0.55  # Of the spare time, while others wait for rows too.
+_ENOUGH_FOR_A_HEAD = 8192  # Rows. Beyond them, fine-tuning is the better use of time.
 _SCOUTED_ROWS, _SCOUTED_PER_LABEL = 512, 12
-_LEADERS_GROWTH, _OTHERS_GROWTH = 16, 4
-_MEASURING_SECONDS = 3.0
+_LEAST_GROWTH, _MOST_GROWTH = 2, 16  # The leader has no least.
+_MEASURING_SECONDS, _ALL = 3.0, 2**62
 _NO_TIME = "It would not finish within the budget."
 _SURPRISE_OF_STOPPING = 1.5  # A stopped trial counts as having taken so many times its estimate.
 
@@ -52,18 +54,30 @@ class Race:
     def run(self) -> None:
         for entry in self.entries:
             if entry.rows:  # From the journal. A trial whose answers are lost is made again.
-                entry.logits = self.left_out_logits(entry, entry.settings, entry.rows)
+                entry.logits = self._left_out_logits(entry)
                 entry.score = self.judge.sources.score(entry.logits, self.judge.metric)
         if self.standing():
             self._choose()
         scouted = max(_SCOUTED_ROWS, _SCOUTED_PER_LABEL * len(self.judge.sources.task.labels))
-        for kind in Tier:
-            if kind == Tier.TUNED:
-                self._grow(_GROWING_SHARE)
-            for entry in self.entries:
-                if entry.candidate.tier == kind and not entry.rows:
-                    self._enter(entry, scouted if kind == Tier.FROZEN else 2**62)
-        self._grow(1.0)
+        for entry in self._waiting(Tier.COUNTED):
+            self._enter(entry, _ALL)
+        later, floor = [], (1 - _SCOUTING_SHARE) * self._spare_seconds()
+        for entry in self._waiting(Tier.FROZEN):
+            candidate = entry.candidate
+            if candidate.is_built_in and (candidate.follows or self._spare_seconds() < floor):
+                later.append(entry)
+            else:
+                self._enter(entry, scouted)
+        self._grow(enough := max(_ENOUGH_FOR_A_HEAD, 4 * scouted))
+        for entry in later:
+            self._enter(entry, scouted)
+            self._grow(enough)
+        for entry in self._waiting(Tier.TUNED):
+            self._enter(entry, _ALL)
+        self._grow(_ALL)
+
+    def _waiting(self, tier: Tier) -> list[Entry]:
+        return [entry for entry in self.entries if entry.candidate.tier == tier and not entry.rows]
 
     def standing(self) -> list[Entry]:
         """Those that may be chosen. Beside a user's own candidates, TF-IDF is only a yardstick."""
@@ -124,6 +138,8 @@ class Race:
         candidate, budgeting = entry.candidate, self.budgeting
         if candidate.follows and candidate.follows not in [other.name for other in self.standing()]:
             return f"It is tried only after {candidate.follows} has done well."
+        if rival := self._better_scout(candidate.scout):
+            return f"{rival.name} did better than {candidate.scout}, so its languages were chosen."
         tried = [
             other for other in self.entries if other.rows and other.candidate.tier != Tier.COUNTED
         ]
@@ -153,18 +169,30 @@ class Race:
             return "It could not score the targets within the budget."
         return f"It needs {1000 * entry.speed.usual:.2g} ms for a text, which is over the limit."
 
+    def _better_scout(self, name: str) -> Entry | None:
+        """In a table that mixes English with other languages."""
+        names = {entry.candidate.scout for entry in self.entries}
+        scouts = [entry for entry in self.entries if entry.name in names and entry.rows]
+        if name not in [scout.name for scout in scouts]:
+            return None
+        return best if (best := self.judge.ranked(scouts)[0]).name != name else None
+
     def _download(self, entry: Entry, with_weights: bool) -> None:
         if is_checkpoint(encoder := entry.candidate.config.encoder):
             self.announce(f"{entry.name}, downloading, which the budget leaves out")
             with self.budgeting.clock.downloading():
                 checkpoint_files.download(encoder.checkpoint, with_weights)
 
-    def _try(self, entry: Entry, most_rows: int, share: float) -> bool:
+    def _try(self, entry: Entry, most_rows: int, share: float, least_rows: float = 0) -> bool:
         """Makes the largest trial that fits. The very first is made even if none does."""
         while True:
             spare, plans = self._spare_seconds(entry), list(self.budgeting.plans(entry, most_rows))
             fitting = [
-                p for p in plans if p.seconds <= share * spare and self.budgeting.has_room(p)
+                plan
+                for plan in plans
+                if plan.rows >= least_rows
+                and plan.seconds <= share * spare
+                and self.budgeting.has_room(plan)
             ]
             if not (plan := next(iter(fitting or ([] if self.mix else plans[-1:])), None)):
                 return False
@@ -192,7 +220,7 @@ class Race:
             budgeting.clock.charge(seconds := time.monotonic() - start)
         entry.seconds += seconds
         if self.mix:  # The very first trial also pays for imports.
-            budgeting.correct(entry.candidate.tier, surprise or seconds / plan.trial_seconds)
+            budgeting.correct(entry, surprise or seconds / plan.trial_seconds)
         _logger.debug("%s: %.1f s, estimated at %.1f.", entry.name, seconds, plan.trial_seconds)
         return has_finished
 
@@ -202,27 +230,39 @@ class Race:
         # Fine-tuning is too dear to find out only in the last fold that it has fallen behind.
         is_paced = entry.candidate.tier == Tier.TUNED
         pace = [allowance * seconds for seconds in plan.fold_seconds] if is_paced else None
-        tried = []
+        choices, trials = entry.candidate.choices, list[Entry]()
+
+        def tried(settings: Settings) -> Entry:
+            if not (trial := next((t for t in trials if t.settings == settings), None)):
+                trials.append(trial := dataclasses.replace(entry, settings=settings))
+                trial.rows, trial.kept_folds = plan.rows, plan.kept_folds
+                trial.logits = self._left_out_logits(trial, pace)
+                trial.score = sources.score(trial.logits, metric)
+            return trial
+
+        firsts = {name: value for options in choices for name, value in options[0].items()}
         with deadline.limited_to(allowance * plan.trial_seconds):
-            for variant in entry.candidate.variants:
-                logits = self.left_out_logits(entry, plan.settings | variant, plan.rows, pace)
-                tried.append((sources.score(logits, metric), plan.settings | variant, logits))
-        entry.score, entry.settings, entry.logits = max(tried, key=lambda outcome: outcome[0])
-        entry.rows, entry.final_seconds = plan.rows, plan.final_seconds
+            best = tried(plan.settings | firsts)
+            for options in choices:
+                rivals = [tried(best.settings | option) for option in options]
+                best = max(rivals, key=lambda trial: trial.score or 0)
+        entry.score, entry.settings, entry.logits = best.score, best.settings, best.logits
+        entry.rows, entry.kept_folds = plan.rows, plan.kept_folds
+        entry.final_seconds = plan.final_seconds
         entry.mark(Standing.FINISHED)
 
-    def left_out_logits(
-        self, entry: Entry, settings: Settings, rows: int, pace: list[float] | None = None
-    ) -> np.ndarray:
+    def _left_out_logits(self, entry: Entry, pace: list[float] | None = None) -> np.ndarray:
         """`pace` has the seconds allowed for each fold. What one saves goes to the next."""
-        sources, config = self.judge.sources, configure(entry.candidate.config, settings)
+        sources, config, rows = self.judge.sources, entry.config, entry.rows
         folds = sources.folds[sources.judged_at[sources.judged_at < rows]]
         logits = np.empty((len(folds), len(sources.task.labels)), np.float32)
         due = time.monotonic()
         for fold, seconds in enumerate(pace or [math.inf] * sources.fold_count):
             due += seconds
             with deadline.limited_to(due - time.monotonic()):
-                logits[folds == fold] = self.trials.left_out_logits(config, rows, fold)
+                logits[folds == fold] = self.trials.left_out_logits(
+                    config, rows, fold, bool(entry.kept_folds)
+                )
         return logits
 
     def _review(self, entry: Entry) -> None:
@@ -240,10 +280,10 @@ class Race:
 
     def _choose(self) -> None:
         """Trains the best mix's members on all the sources, and publishes it."""
-        finalists, rows = self.judge.finalists(self.standing())
-        mix = self.judge.best_mix(finalists, rows)
+        mix, finalists, rows = self.judge.choose(self.standing())
         for entry in mix.members:
-            if self.trials.has_final_model(entry.config, entry.rows):
+            lacking = [s for s in entry.shares if not self.trials.has_model(entry.config, s)]
+            if not lacking:
                 continue
             start, spare = time.monotonic(), self.budgeting.spare_seconds(mix.members)
             self.announce(f"{entry.name}, on all sources")
@@ -252,7 +292,8 @@ class Race:
                 if self.mix and entry.final_seconds > spare + grace:
                     raise deadline.OutOfTime
                 with deadline.limited_to(spare + grace if self.mix else math.inf):
-                    self.trials.train_final_model(entry.config, entry.rows)
+                    for share in lacking:
+                        self.trials.train_model(entry.config, share)
             except deadline.OutOfTime:
                 self._set_back(
                     entry, Standing.DROPPED, "No time was left to train it on all the sources."
@@ -265,18 +306,23 @@ class Race:
         self.mix = mix
         self._trained |= {entry: dataclasses.replace(entry) for entry in mix.members}
 
-    def _grow(self, share: float) -> None:
-        """Gives more rows to those that have not had all, the leader first."""
-        floor, has_grown = (1 - share) * self._spare_seconds(), True
-        while has_grown:
-            has_grown, ranked = False, self.judge.ranked(self.standing())
-            total = len(self.judge.sources.rows)
-            growing = [
-                other for other in ranked if other.rows < total and other not in self._stalled
-            ]
-            for entry in growing:
-                spare = self._spare_seconds(entry)
-                if entry.status == Standing.FINISHED and spare > max(floor, 0):
-                    growth = _LEADERS_GROWTH if entry is growing[0] else _OTHERS_GROWTH
-                    with self._surviving_failure(entry):
-                        has_grown |= self._try(entry, entry.rows * growth, 1 - floor / spare)
+    def _grow(self, most_rows: int) -> None:
+        """Gives more rows to those that have fewer, the leader first."""
+        most_rows = min(most_rows, len(self.judge.sources.rows))
+        while self._has_grown(most_rows, _SHARE_BESIDE_RIVALS) or self._has_grown(most_rows, 1.0):
+            pass
+
+    def _has_grown(self, most_rows: int, share: float) -> bool:
+        """One round, in which each but the last may take that share of the spare time."""
+        ranked, has_grown = self.judge.ranked(self.standing()), False
+        growing = [e for e in ranked if e.rows < most_rows and e not in self._stalled]
+        for entry in growing:
+            if entry.status == Standing.FINISHED and self._spare_seconds(entry) > 0:
+                is_leader = entry is growing[0] and share == 1
+                least = 0 if is_leader else min(entry.rows * _LEAST_GROWTH, 0.8 * most_rows)
+                most = min(entry.rows * _MOST_GROWTH, most_rows)
+                with self._surviving_failure(entry):
+                    has_grown |= self._try(
+                        entry, most, share if entry is not growing[-1] else 1, least
+                    )
+        return has_grown

@@ -26,6 +26,12 @@ def remarks(winner: Winner, judge: Judge, score: float, has_descriptions: bool) 
             "could give the gap between their left-out scores."
         )
     total = len(judge.sources.rows)
+    notes += [
+        f"{entry.name} is {entry.kept_folds} models that answer together, each trained without "
+        "one fold. A new race with a larger budget could train just one, to predict faster."
+        for entry in winner.mix.members
+        if entry.kept_folds
+    ]
     return notes + [
         f"{entry.name} learnt from {entry.rows} of the {total} source rows. More would need a "
         "larger budget, or more memory."

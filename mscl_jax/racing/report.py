@@ -36,10 +36,14 @@ def write_report(folder: Path, results: RaceResults, winner: Winner, sources: So
     ]
     truth = [names_in(label) for label in rows.labels]
     is_right = np.array([a == b for a, b in zip(given, truth, strict=True)])
+    suspects = _suspects(sources.rows[sources.judged_at[winner.rows]], given, confidence, is_right)
+
+    fair = np.flatnonzero(np.isin(winner.rows, sources.fair(winner.rows)))
+    rows, confidence, is_right = rows[fair], confidence[fair], is_right[fair]
+    given, truth = ([side[row] for row in fair] for side in [given, truth])
     metric, counts = results["estimate"]["metric"], count_names(rows.labels)
     rare = sorted(counts, key=lambda name: (counts[name], name))[: min(_MOST_RARE, len(counts) - 1)]
 
-    suspects = _suspects(sources.rows[sources.judged_at[winner.rows]], given, confidence, is_right)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )

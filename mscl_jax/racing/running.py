@@ -28,11 +28,11 @@ from mscl_jax.models.cards import Grouping
 from mscl_jax.models.evaluation import DomainScores, domain_scores
 from mscl_jax.models.loading import load_model
 from mscl_jax.networks.tasks.choosing import task_for
-from mscl_jax.racing import candidates, folder
+from mscl_jax.racing import candidates, folder, portfolio
 from mscl_jax.racing.budgeting import Budgeting
 from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.clock import Clock
-from mscl_jax.racing.entries import Entry
+from mscl_jax.racing.entries import Entry, speeds_of
 from mscl_jax.racing.folds import Sources
 from mscl_jax.racing.race import Race
 from mscl_jax.racing.remarks import remarks
@@ -92,15 +92,17 @@ def run_race(
     field = candidates.from_sweep(request) if request.candidates else []
     field = folder.candidates_as_begun(workdir, field, record) if record else field
     splits, fingerprint = _load(request, inputs, rules.split_version)
-    sources = Sources.of(splits, task_for(splits.task, request.config.data))
+    task = task_for(splits.task, request.config.data)
+    sources = Sources.of(splits, task, rules.hastens_rare_labels)
     require(
         request.metric != "positive_f1" or bool(sources.task.positive_label),
         "The metric positive_f1 needs --positive-label, unless there are just two labels.",
     )
     request.config.entailment.check_labels(sources.task.labels)
     chip = Chip.of(devices.data_mesh().devices.flat[0])
-    rivals = field or candidates.built_in(request, sources.rows, chip.is_accelerator)
-    entries = [*map(Entry, [candidates.baseline(request, sources.rows), *rivals])]
+    begun = folder.tried_names(workdir)
+    rivals = field or portfolio.built_in(request, sources.rows, chip.is_accelerator, begun)
+    entries = [*map(Entry, [portfolio.baseline(request, sources.rows), *rivals])]
     with locked(workdir):
         folder.claim(workdir, request, fingerprint, field)
         finished = folder.finished_results(workdir, request.budget)
@@ -217,7 +219,7 @@ class _Session:
         (self._workdir / "results.json").unlink(missing_ok=True)  # It would describe another model.
         run_folder.write_model(self._workdir, winner.model)
         self._winner = winner.without_weights()  # They would take room from every later trial.
-        self._clock.charge(speeds.storing_seconds([entry.speed for entry in mix.members]))
+        self._clock.charge(speeds.storing_seconds(speeds_of(mix.members)))
 
     def _score_held_out(self) -> tuple[ByDomain, ByDomain]:
         """The targets, and the sources' test rows."""
@@ -226,7 +228,7 @@ class _Session:
         if not len(targets := splits.targets + splits.source_test):
             return {}, {}
         self._observer.announce(f"Scoring {len(targets)} held-out texts")
-        members, left = [entry.speed for entry in winner.mix.members], clock.budget - clock.elapsed
+        members, left = speeds_of(winner.mix.members), clock.budget - clock.elapsed
         precision = Precision.AUTO
         if (
             sum(speeds.reading_seconds(speed, len(targets), is_fastest=False) for speed in members)
@@ -321,5 +323,5 @@ def _described(entry: Entry, winner: Winner) -> dict[str, object]:
         "score": entry.score,
         "rows": entry.rows,
         "seconds": round(entry.seconds, 1),
-        "prediction_ms": round(1000 * entry.speed.usual, 3) or None,
+        "prediction_ms": round(1000 * len(entry.shares) * entry.speed.usual, 3) or None,
     }

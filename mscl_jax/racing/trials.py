@@ -6,8 +6,8 @@ import copy
 import dataclasses
 import re
 import shutil
+from collections.abc import Container
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from mscl_jax.core.errors import DamagedCheckpoint, UserError
 from mscl_jax.core.files import read_arrays, read_json, write_arrays, write_json
 from mscl_jax.core.process import bound_compiled_programs, release_freed_memory
 from mscl_jax.data.config import DataConfig
+from mscl_jax.data.labels import count_names
 from mscl_jax.data.splits import make_splits
 from mscl_jax.fitting import frozen_encoder
 from mscl_jax.fitting.fit import prepare
@@ -27,7 +28,8 @@ from mscl_jax.fitting.material import Material
 from mscl_jax.fitting.setup import Observer, Setup
 from mscl_jax.models.loading import load_model
 from mscl_jax.models.stored import StoredModel
-from mscl_jax.racing.folds import Sources
+from mscl_jax.objectives.class_weights import as_setting, parse_weights
+from mscl_jax.racing.folds import Share, Sources
 from mscl_jax.runs import run_folder
 from mscl_jax.runs.migration import StoredConfig, stored_form
 from mscl_jax.runs.naming import RunNames
@@ -36,13 +38,6 @@ _VALIDATED_ROWS = 100  # They only pick a checkpoint. Left-out rows judge and ca
 _RECORD, _ANSWERS, _ANSWERS_OF_VERSION_1 = "config.json", "left_out.npz", "left_out.npy"
 _UNKNOWN_LABEL = 5.0  # How far its logit lies below the others.
 _ROWS_OF_VERSION_1 = re.compile(r"the first (\d+) source rows(?:, without fold (\d+))?")
-
-
-class Share(NamedTuple):
-    """Of the sources: their first rows, perhaps without one fold."""
-
-    rows: int
-    fold: int | None = None
 
 
 def _stored_trials(folder: Path) -> dict[Share, dict[str, StoredConfig]]:
@@ -61,6 +56,15 @@ def _stored_trials(folder: Path) -> dict[Share, dict[str, StoredConfig]]:
     return found
 
 
+def _leave_out_absent_labels(config: Config, present: Container[str]) -> None:
+    """From the settings that name labels, since the other folds may lack some."""
+    if config.data.positive_label not in present and config.train.selection_metric != "positive_f1":
+        config.data.positive_label = ""
+    if (weights := config.train.class_weights) != "balanced":
+        kept = {name: weight for name, weight in parse_weights(weights).items() if name in present}
+        config.train.class_weights = as_setting(kept)
+
+
 class Trials:
     """Each has a folder, for its answers or its model, and for checkpoints until it ends."""
 
@@ -74,7 +78,9 @@ class Trials:
         name = RunNames(stored).name_of(dataclasses.replace(config, data=DataConfig()))
         return self._folder / (name if name in stored else f"{name}-{share.rows}-{share.fold}")
 
-    def left_out_logits(self, config: Config, rows: int, fold: int) -> np.ndarray:
+    def left_out_logits(
+        self, config: Config, rows: int, fold: int, keeps_model: bool = False
+    ) -> np.ndarray:
         """For that fold's judged rows among the first `rows`, uncalibrated."""
         sources, place = self._sources, self.place(config, share := Share(rows, fold))
         at, task = sources.judged_at[sources.judged_at < rows], sources.task
@@ -82,7 +88,10 @@ class Trials:
             return np.zeros((0, len(task.labels)), np.float32)
         if (stored := self._stored_answers(place, len(texts))) is not None:
             return stored
-        model = dataclasses.replace(self._fit(config, share, place)[1], temperature=1.0)
+        fitter, fitted = self._fit(config, share, place)
+        if keeps_model:
+            self._store(fitter.completed(fitted), place)
+        model = dataclasses.replace(fitted, temperature=1.0)
         known = model.task.logits(model.predict(texts).log_probabilities)
         least = np.minimum(known.min(axis=1, keepdims=True), 0) - _UNKNOWN_LABEL
         logits = np.tile(least, len(task.labels)).astype(np.float32)
@@ -102,22 +111,24 @@ class Trials:
             return logits if logits.shape == (count, len(self._sources.task.labels)) else None
         return None
 
-    def has_final_model(self, config: Config, rows: int) -> bool:
-        if (place := self.place(config, Share(rows))) not in self._whole:
+    def has_model(self, config: Config, share: Share) -> bool:
+        if (place := self.place(config, share)) not in self._whole:
             with contextlib.suppress(UserError):
                 load_model(place)
                 self._whole.add(place)
         return place in self._whole
 
-    def train_final_model(self, config: Config, rows: int) -> None:
-        place = self.place(config, share := Share(rows))
-        fitter, model = self._fit(config, share, place)
-        fitter.completed(model).save(place / "model")
+    def train_model(self, config: Config, share: Share) -> None:
+        fitter, model = self._fit(config, share, place := self.place(config, share))
+        self._store(fitter.completed(model), place)
         shutil.rmtree(place / "checkpoints", ignore_errors=True)
+
+    def _store(self, model: StoredModel, place: Path) -> None:
+        model.save(place / "model")
         self._whole.add(place)
 
-    def final_model(self, config: Config, rows: int) -> StoredModel:
-        return load_model(self.place(config, Share(rows)))
+    def model(self, config: Config, share: Share) -> StoredModel:
+        return load_model(self.place(config, share))
 
     def drop_large_files(self, kept: set[Path]) -> None:
         for place in set(self._folder.glob("*")) - kept:
@@ -151,9 +162,9 @@ class Trials:
 
     def _fitter(self, config: Config, share: Share, rules: Rules) -> Fitter:
         sources, config = self._sources, copy.deepcopy(config)
-        if share.fold is not None and config.train.selection_metric != "positive_f1":
-            config.data.positive_label = ""  # The other folds may lack it.
         rows = sources.rows[np.flatnonzero(sources.folds[: share.rows] != share.fold)]
+        if share.fold is not None:
+            _leave_out_absent_labels(config, count_names(sources.trained_on(share).labels))
         kept = {
             name: getattr(config.data, name)
             for name in ["positive_label", "multi_label", "validation_fraction"]

@@ -20,9 +20,9 @@ from mscl_jax.models.predictor import Predictor
 from mscl_jax.models.stored import StoredModel, reading_of
 from mscl_jax.models.training_record import TrainingRecord
 from mscl_jax.racing.choosing import Judge, Mix
-from mscl_jax.racing.entries import Entry
+from mscl_jax.racing.entries import Entry, speeds_of
 from mscl_jax.racing.forecast import forecast
-from mscl_jax.racing.trials import Share, Trials
+from mscl_jax.racing.trials import Trials
 from mscl_jax.runs.recipes import recipe_of
 
 _FIRST_CHUNK, _CHUNK_TEXTS = 64, 1024
@@ -32,6 +32,7 @@ class Member(TypedDict):
     name: str
     weight: float
     rows: int
+    models: int  # If there are several, each learnt from all the folds but one.
     settings: dict[str, Any]  # What the race chose for that candidate.
 
 
@@ -54,6 +55,11 @@ class RaceResults(Results):
     is_finished: bool
 
 
+def _logits(mix: Mix, at: np.ndarray) -> np.ndarray:
+    """As its model's own temperature meets them. That takes the place of a lone member's."""
+    return mix.logits(at) if speeds_of(mix.members)[1:] else mix.members[0].logits[at]
+
+
 @dataclasses.dataclass(frozen=True)
 class Winner:
     """Its entries are copies, so they stay as they were when it won."""
@@ -70,7 +76,7 @@ class Winner:
         sources = judge.sources
         members = [
             dataclasses.replace(
-                trials.final_model(entry.config, entry.rows),
+                trials.model(entry.config, share),
                 temperature=temperature,
                 held_out=None,
                 recipe=recipe_of(entry.config),
@@ -78,16 +84,21 @@ class Winner:
                 novelty=None,
                 set_cuts=(),
                 profile=None,
-                training_record=TrainingRecord.of(sources.first_trained(entry.rows)),
+                training_record=TrainingRecord.of(sources.trained_on(share)),
                 **reading_of(entry.config.data),
             )
             for entry, temperature in zip(mix.members, mix.temperatures, strict=True)
+            for share in entry.shares
         ]
-        model = Ensemble.of(members, mix.weights) if members[1:] else members[0]
-        # A lone member's temperature is replaced, so it is fitted to the raw logits.
-        logits = mix.logits(rows) if members[1:] else mix.members[0].logits[rows]
+        weights = [
+            weight / len(entry.shares)
+            for entry, weight in zip(mix.members, mix.weights, strict=True)
+            for _ in entry.shares
+        ]
+        model = Ensemble.of(members, weights) if members[1:] else members[0]
+        logits = _logits(mix, fair := sources.fair(rows))
         validated = score_and_calibrate(
-            sources.task, sources.judged[rows], sources.task.log_probabilities(logits)
+            sources.task, sources.judged[fair], sources.task.log_probabilities(logits)
         )
         is_unseen = sources.grouping == Grouping.DOMAINS
         evidence = Evidence(is_calibrated_on_unseen=is_unseen, grouping=sources.grouping)
@@ -117,18 +128,23 @@ class Winner:
     @property
     def chosen(self) -> Chosen:
         members = [
-            Member(name=entry.name, weight=weight, rows=entry.rows, settings=entry.settings)
+            Member(
+                name=entry.name,
+                weight=weight,
+                rows=entry.rows,
+                models=len(entry.shares),
+                settings=entry.settings,
+            )
             for entry, weight in zip(self.mix.members, self.mix.weights, strict=True)
         ]
         return {"name": " + ".join(member["name"] for member in members), "members": members}
 
     def places(self, trials: Trials) -> set[Path]:
-        return {trials.place(entry.config, Share(entry.rows)) for entry in self.mix.members}
+        return {trials.place(e.config, share) for e in self.mix.members for share in e.shares}
 
     def left_out_answers(self) -> np.ndarray:
         """Calibrated log-probabilities, each by models that never saw the row's domain."""
-        is_alone = len(self.mix.members) == 1
-        logits = self.mix.members[0].logits[self.rows] if is_alone else self.mix.logits(self.rows)
+        logits = _logits(self.mix, self.rows)
         return self.model.task.log_probabilities(logits / self.model.temperature)
 
     def forecast(self, judge: Judge) -> tuple[Estimate, dict[str, float]]:

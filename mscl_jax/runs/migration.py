@@ -60,6 +60,7 @@ class StoredConfig:
                 narrows_head=found.get("train.narrow_head", False),
                 rounds_frozen_encoder=False,
                 calms_frozen_layers=False,
+                hastens_rare_labels=False,
             )
         return cls({name: found.get(name, old) for name, old in _ABSENT.items()}, version, rules)
 

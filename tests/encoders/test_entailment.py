@@ -17,6 +17,7 @@ from mscl_jax.encoders.config import EncoderConfig
 from mscl_jax.encoders.entailment import USUAL_CHECKPOINT, with_hypotheses
 from mscl_jax.estimator import TextClassifier
 from mscl_jax.models.forward_pass import Vectorizer
+from mscl_jax.racing import portfolio
 from tests import helpers
 from tests.helpers import command, train, write_csv
 
@@ -43,8 +44,7 @@ def judge(tmp_path_factory):
 
 @pytest.fixture
 def as_usual(judge, monkeypatch):
-    for module in ["runs.described", "encoders.entailment"]:
-        monkeypatch.setattr(f"mscl_jax.{module}.USUAL_CHECKPOINT", str(judge))
+    monkeypatch.setattr("mscl_jax.runs.described.USUAL_CHECKPOINT", str(judge))
 
 
 def pytorch_odds(name, texts, sentences, rows=(2, 1)):
@@ -92,6 +92,45 @@ def test_each_familys_odds_are_its_classifiers(family, settings, tmp_path):
     )
 
 
+def test_a_middle_layers_means_follow_the_states_that_are_judged(tmp_path):
+    save(tmp_path, "distilbert", num_hidden_layers=3)
+    config, sentences = EncoderConfig(str(tmp_path), max_length=32), [*SENTENCES.values()]
+    source = configure_encoder(EncoderRequest(config)).load(EncoderRequest(config))
+    source = with_hypotheses(source, config, sentences, False, layer=2)
+    vectors = Vectorizer(source, Compute(), data_mesh(1))(source.tokenizer.encode(TEXTS))
+    dense = source.load_words([[sentence] for sentence in sentences])
+    odds = vectors @ dense["kernel"] + dense["bias"]
+    np.testing.assert_allclose(odds, pytorch_odds(tmp_path, TEXTS, sentences), atol=2e-4)
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    model = transformers.AutoModel.from_pretrained(tmp_path, output_hidden_states=True).eval()
+    means = [
+        model(tokenizer([text], [sentence], return_tensors="pt").input_ids).hidden_states[2].mean(1)
+        for text in TEXTS
+        for sentence in sentences
+    ]
+    expected = torch.cat(means).detach().reshape(len(TEXTS), -1)
+    np.testing.assert_allclose(np.hsplit(vectors, 2)[1], expected, atol=2e-4)
+
+
+def test_one_reading_serves_the_head_with_a_middle_layer_and_without(
+    reviews, tmp_path, monkeypatch
+):
+    sizes = {"num_hidden_layers": 3, "vocab_size": 300, "max_position_embeddings": 300}
+    settings = {"encoder.name": str(save(tmp_path, "bert", **sizes)), "train.head_cost": 1.0}
+    settings["data.path"] = str(reviews)
+    monkeypatch.setenv("MSCL_CACHE_DIR", str(tmp_path / "cache"))
+    wide = mscl_jax.fit("entailment", settings=settings | {"entailment.layer": 2})
+    read = sorted(tmp_path.glob("cache/vectors/*/*"))
+    narrow = mscl_jax.fit("entailment", settings=settings)
+    assert read and sorted(tmp_path.glob("cache/vectors/*/*")) == read
+    for name, model in {"wide": wide, "narrow": narrow}.items():
+        model.save(tmp_path / name)
+        assert command("export", f"--model={tmp_path / name}", f"--output={tmp_path}/x{name}") == 0
+        exported = mscl_jax.load(tmp_path / f"x{name}").predict_proba(TEXTS)
+        np.testing.assert_allclose(exported, model.predict_proba(TEXTS), atol=0.02)
+
+
 @pytest.mark.hub
 def test_the_usual_checkpoint_gives_transformers_odds():
     pairs = [("Nobody should be told what to believe!", "Atheism"), ("Lovely.", "the new café")]
@@ -137,10 +176,12 @@ def test_it_is_fine_tuned_with_a_table_that_holds_the_descriptions_words(
 
 
 def test_with_descriptions_it_races_and_scikit_learn_keeps_them_with_their_labels(
-    judge, as_usual, reviews, monkeypatch, tmp_path
+    judge, reviews, monkeypatch, tmp_path
 ):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    family = portfolio.english()._replace(entailing=[portfolio.Encoder(str(judge), 0)])
+    monkeypatch.setattr(portfolio, "english", lambda: family)
     raced = mscl_jax.auto(reviews, "1h", descriptions={"good": SENTENCES["good"]}).results
     (entry,) = [entry for entry in raced["candidates"] if entry["name"].endswith("entailment")]
     assert entry["rows"] > 0

@@ -7,7 +7,7 @@ from sklearn.metrics import precision_score, recall_score
 
 import mscl_jax
 from mscl_jax.fitting import speeds
-from mscl_jax.racing import budgeting, candidates, race, verdict
+from mscl_jax.racing import budgeting, folds, portfolio, race, verdict
 from mscl_jax.racing.choosing import Judge
 from mscl_jax.racing.trials import Trials
 from tests import helpers
@@ -202,17 +202,25 @@ def test_targets_that_outlast_the_budget_are_sampled(raced):
         np.testing.assert_allclose(np.exp(answers), model.predict_proba(texts[rows]))
 
 
-def test_the_built_in_pretrained_candidates_race_and_grow(masked_bert, tmp_path, monkeypatch):
-    monkeypatch.setattr(candidates, "_ENGLISH", (str(masked_bert),) * 3 + ("",))
-    monkeypatch.setattr(candidates, "_LENGTHS", (24,))
-    real = candidates.built_in
-    kept = [f"{masked_bert.name}, {manner}" for manner in ["cloze", "fine-tuned"]]
+def race_only(manners, masked_bert, monkeypatch):
+    tiny = portfolio.Encoder(str(masked_bert), 1)
     monkeypatch.setattr(
-        candidates, "built_in", lambda *a: [next(c for c in real(*a) if c.name == n) for n in kept]
+        portfolio, "english", lambda: portfolio.Family(tiny, [tiny], [tiny] * 2, [])
+    )
+    monkeypatch.setattr(portfolio, "_LENGTHS", (24,))
+    real = portfolio.built_in
+    kept = [f"{masked_bert.name}, {manner}" for manner in manners]
+    monkeypatch.setattr(
+        portfolio, "built_in", lambda *a: [next(c for c in real(*a) if c.name == n) for n in kept]
     )
     monkeypatch.setattr(Judge, "victor_over", lambda *_: None)  # A random encoder would drop out.
     monkeypatch.setattr(budgeting, "_ENOUGH_PASSES", 1)
     monkeypatch.setattr(budgeting, "_USUAL_EPOCHS", 1)
+    return kept
+
+
+def test_the_built_in_pretrained_candidates_race_and_grow(masked_bert, tmp_path, monkeypatch):
+    kept = race_only(["cloze", "fine-tuned"], masked_bert, monkeypatch)
     sizes, make = [], race.Race._make_trial
     monkeypatch.setattr(
         race.Race,
@@ -228,3 +236,54 @@ def test_the_built_in_pretrained_candidates_race_and_grow(masked_bert, tmp_path,
         800
     ] * 3
     assert not [*tmp_path.glob("race/race/runs/*/checkpoints")]
+
+
+def test_without_time_for_a_last_run_the_folds_models_answer_together(
+    masked_bert, tmp_path, monkeypatch
+):
+    race_only(["fine-tuned"], masked_bert, monkeypatch)
+    plans, standing = budgeting.Budgeting.plans, race.Race.standing
+    monkeypatch.setattr(
+        budgeting.Budgeting,
+        "plans",
+        lambda self, entry, rows: [*plans(self, entry, rows)][entry.name != "TF-IDF" :],
+    )
+    monkeypatch.setattr(race.Race, "standing", lambda self: standing(self)[-1:])
+    data = helpers.write_csv(tmp_path / "data.csv", helpers.toy_rows())
+    assert auto(data, tmp_path / "race", "--target=toys", "--config.data.positive_label=bad") == 0
+    (member,) = helpers.results(tmp_path / "race")["chosen"]["members"]
+    model = mscl_jax.load(tmp_path / "race")._bundle
+    assert (member["models"], member["rows"], model.task.positive_label) == (3, 120, "bad")
+    assert sorted(part.task.domains for part in model.members) == [
+        ("books", "films"),
+        ("books", "tools"),
+        ("films", "tools"),
+    ]
+    helpers.assert_predicts_its_target_loss(tmp_path / "race", data, tmp_path / "out.csv")
+
+    weights = (tmp_path / "race/model/member_0/model.safetensors").read_bytes()
+    monkeypatch.setattr(Trials, "_fit", None)
+    assert (
+        auto(
+            data,
+            tmp_path / "race",
+            "--target=toys",
+            "--config.data.positive_label=bad",
+            "--budget=2h",
+        )
+        == 0
+    )
+    assert (tmp_path / "race/model/member_0/model.safetensors").read_bytes() == weights
+
+
+def test_a_rare_label_with_a_comma_is_calibrated_at_its_share_of_the_table(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(folds, "_MOST_JUDGED", 300)
+    rows = helpers.toy_rows(400)
+    rows = [r for n, r in enumerate(rows) if r[1] == "good" or n % 20 < 2]
+    rows = [[text, label.replace("bad", "bad, or: worse"), domain] for text, label, domain in rows]
+    assert auto(helpers.write_csv(tmp_path / "data.csv", rows), tmp_path / "race") == 0
+    assert all(entry["rows"] for entry in helpers.results(tmp_path / "race")["candidates"][:3])
+    held_out = mscl_jax.load(tmp_path / "race")._bundle.held_out
+    share = np.mean([row[1] != "good" for row in rows])
+    assert np.mean(held_out.targets == 0) == pytest.approx(share, abs=0.03) and share < 0.12

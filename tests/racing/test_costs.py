@@ -13,7 +13,7 @@ from mscl_jax.core.hardware import Chip
 from mscl_jax.fitting.speeds import Speed
 from mscl_jax.racing import race
 from mscl_jax.racing.budgeting import Budgeting
-from mscl_jax.racing.candidates import Candidate, Tier
+from mscl_jax.racing.candidates import Candidate
 from mscl_jax.racing.choosing import Judge
 from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry, Standing
@@ -162,6 +162,9 @@ def test_an_estimate_that_was_far_too_high_is_refunded_and_lowers_the_next(monke
     clock.charge(100, real=90)
     clock.charge(500, real=50)
     assert clock.left == 850
-    for tier in [Tier.TUNED, Tier.FROZEN]:
-        budgeting.correct(tier, 0.1)
-    assert budgeting.slowness == {Tier.TUNED: 0.5}
+    tuned, cached, quick = map(entry_of, ["full", "frozen", "frozen"])
+    before = [next(budgeting.plans(entry, 1200)).seconds for entry in [tuned, cached, quick]]
+    for entry, surprise in [(tuned, 0.1), (cached, 0.1), (quick, 0.6)]:
+        budgeting.correct(entry, surprise)
+    after = [next(budgeting.plans(entry, 1200)).seconds for entry in [tuned, cached, quick]]
+    assert np.divide(after, before) == pytest.approx([0.5, 1, 0.63], abs=0.01)

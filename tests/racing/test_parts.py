@@ -19,7 +19,7 @@ from mscl_jax.data.splits import make_splits
 from mscl_jax.fitting.fitters import FITTERS
 from mscl_jax.fitting.speeds import Speed
 from mscl_jax.networks.tasks.single_label import SingleLabel
-from mscl_jax.racing import candidates, race
+from mscl_jax.racing import candidates, portfolio, race
 from mscl_jax.racing.budgeting import Budgeting
 from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.clock import Clock
@@ -65,6 +65,22 @@ def test_no_domain_is_in_two_folds_and_every_start_of_the_rows_is_fair(domains, 
     assert np.ptp(np.bincount(sources.folds)) <= each and len(sources.rows) == domains * each
     half = sources.rows[np.arange(len(sources.rows) // 2)]
     assert all(abs(len(rows) - each / 2) <= 4 for rows in half.domain_rows().values())
+
+
+@given(st.integers(8, 40), st.integers(300, 3000))
+def test_a_rare_label_comes_early_and_counts_only_for_its_share(rarity, count):
+    sources = sources_of(numbered(3, 1000, "b" + "a" * rarity))
+    early, everything = np.arange(count), np.arange(3000)
+    is_rare, share = sources.judged.labels == "b", np.mean(sources.rows.labels == "b")
+    assert is_rare[early].sum() >= min(count / 5 - 6, is_rare.sum())
+    assert is_rare[sources.fair(early)].sum() == pytest.approx(
+        share * len(sources.fair(early)), abs=6
+    )
+    always_common = np.tile([1.0, 0.0], (3000, 1))
+    for metric in ["accuracy", "macro_f1"]:
+        assert sources.score(always_common[early], metric) == pytest.approx(
+            sources.score(always_common[everything], metric), abs=0.012
+        )
 
 
 def test_one_domain_is_clustered_by_topic_and_not_by_label():
@@ -140,10 +156,32 @@ def test_skilled_candidates_are_mixed_and_noise_is_dropped():
     assert judge.victor_over(noise, entries)[0] is good and not judge.victor_over(good, entries)
 
 
+@pytest.mark.parametrize("labels", ["ab", "b" + "a" * 20, "abccccccccd"])
+def test_the_error_of_a_difference_is_what_chance_gives(labels):
+    sources, rng = sources_of(numbered(3, 700, labels)), np.random.default_rng(0)
+    judge, found = Judge(sources, "macro_f1", bool), []
+    for _ in range(60):
+        first, second = entries_with(sources, [1.2, 1.2], rng)
+        first.logits = first.logits[:600]
+        found.append(judge._scores(first, second))
+    ours, theirs, errors = np.transpose(found)
+    assert 0.75 < np.std(ours - theirs) / errors.mean() < 1.3
+
+
+def test_one_with_fewer_rows_may_join_a_mix_and_shortens_no_other():
+    sources = sources_of(numbered(3, 1500))
+    judge = Judge(sources, "accuracy", lambda members: True)
+    for skill, members, count in [(0.7, 2, 1600), (0, 1, 4500)]:
+        _, short = entries = entries_with(sources, [0.8, skill], np.random.default_rng(0))
+        short.logits = short.logits[:1600]
+        mix, _, rows = judge.choose(entries)
+        assert (len(mix.members), len(rows)) == (members, count)
+
+
 def test_a_member_must_gain_more_than_chance_and_more_if_it_is_slow():
     sources = sources_of(numbered(3, 1500))
     judge, at = Judge(sources, "accuracy", lambda members: True), np.arange(4500)
-    good, weak = entries = entries_with(sources, [0.8, 0.22], np.random.default_rng(0))
+    good, weak = entries = entries_with(sources, [0.8, 0.15], np.random.default_rng(0))
     for seconds, members in [(2e-4, (good, weak)), (0.07, (good,))]:
         good.speed, weak.speed = (Speed(each, each, "auto") for each in [2e-4, seconds])
         assert judge.best_mix(entries, at).members == members
@@ -184,16 +222,43 @@ def test_the_field_suits_the_language_and_the_labels(text, labels, is_accelerato
     rows = Examples.of(Example(text, *names) for names in itertools.product(labels, "xyz"))
     config = Config()
     config.data.path = "table.csv"
-    field = candidates.built_in(RaceRequest(config, 60), rows, is_accelerator)
+    field = portfolio.built_in(RaceRequest(config, 60), rows, is_accelerator)
     names = [own.name for own in field]
     for own in field:
         own.config.validate()
         resolve_method(own.config)
         assert own.follows in ["", *names[: names.index(own.name)]]
     assert any("xlm" in name for name in names) == ("best of" not in text)
-    assert any("cloze" in name for name in names) == ("a1" not in labels) and len(
-        set(names)
-    ) == len(names)
+    assert any("cloze" in name for name in names) == ("0" in labels)
+    assert any("entailment" in name for name in names) == ("sport" in labels)
+    assert len(set(names)) == len(names)
+
+
+def field_for(texts, begun=()):
+    rows = [Example(text, label, text) for text in texts for label in ["sport", "world"]]
+    return portfolio.built_in(RaceRequest(Config(), 60), Examples.of(rows), False, begun)
+
+
+def test_in_a_mixed_table_the_better_small_encoder_decides_the_languages():
+    field = field_for(["it is the best of them", "das ist das beste von allen"])
+    sources, entries = sources_of(numbered(3, 200)), {c.name: Entry(c) for c in field}
+    scouts = [entries[name] for name in dict.fromkeys(c.scout for c in field if c.scout)]
+    for scout, drawn in zip(
+        scouts, entries_with(sources, [0.2, 1], np.random.default_rng(0)), strict=True
+    ):
+        scout.rows, scout.logits = drawn.rows, drawn.logits
+    judge = Judge(sources, "accuracy", bool)
+    racing = race.Race([*entries.values()], None, None, judge, print, print, print)
+    assert "multilingual-MiniLM-L12-v2, frozen did better" in racing._obstacle(
+        entries["roberta-base, layer 8"]
+    )
+    assert racing._better_scout(entries["xlm-roberta-base, layer 8"].candidate.scout) is None
+
+
+def test_a_stored_race_keeps_the_candidates_that_it_has_tried():
+    begun = {"roberta-base, frozen", "roberta-large, cloze", "all-mpnet-base-v2, frozen"}
+    usual, resumed = ([c.name for c in field_for(["it is the end"], n)] for n in [(), begun])
+    assert sorted(resumed) == sorted({*usual, *begun}) != sorted(usual)
 
 
 @pytest.mark.parametrize(
@@ -209,7 +274,7 @@ def test_fine_tuning_on_uneven_domains_is_stopped_only_once_it_is_behind(
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(FITTERS[Fitting.STEPS], "seconds", lambda setup, speed, rows, _: rows)
 
-    def a_second_for_each_row(config, rows, fold):
+    def a_second_for_each_row(config, rows, fold, keeps_model):
         clock.now += slowness[fold] * (sources.folds != fold).sum()
         deadline.check()
         finished.append(fold)

@@ -18,15 +18,18 @@ if TYPE_CHECKING:
 _BINS = 15
 
 
-class Scores(TypedDict):
-    """Shares are fractions."""
+class Tally(TypedDict):
+    """What counting the right and the wrong answers gives. Shares are fractions."""
 
-    n: int
     accuracy: float
     macro_f1: float
+    positive_f1: float | None
+
+
+class Scores(Tally):
+    n: int
     micro_f1: NotRequired[float]  # With several labels a text. Accuracy is then of whole sets.
     unknown_marks: NotRequired[int]  # Where the data does not say whether a label applies.
-    positive_f1: float | None
     positive_label: NotRequired[str | None]  # The first release did not store it.
     loss: float | None
     calibration_error: float | None
@@ -34,7 +37,7 @@ class Scores(TypedDict):
     covered_accuracy: NotRequired[float | None]  # and the accuracy on those.
 
 
-def metric_of(scores: Scores, name: str) -> Any:
+def metric_of(scores: Tally, name: str) -> Any:
     """For a metric that the user names. None if it was not measured.
 
     With one label a text, micro-F1 is the accuracy.

@@ -10,7 +10,7 @@ from mscl_jax.core.errors import unknown
 from mscl_jax.core.task_spec import TaskSpec
 from mscl_jax.data.examples import to_ids
 from mscl_jax.data.labels import Label
-from mscl_jax.networks.tasks.base import Scores, Task, calibration_error
+from mscl_jax.networks.tasks.base import Scores, Tally, Task, calibration_error
 
 if TYPE_CHECKING:
     import jax
@@ -87,27 +87,42 @@ class SingleLabel(Task):
         wrong = (log_probabilities.sum(axis=1) - right) / (classes - 1)
         return -float(((1 - doubt) * right + doubt * wrong).mean())
 
-    def score(self, labels: np.ndarray, log_probabilities: np.ndarray) -> Scores:
-        """Scores predictions against label names. A label that the model lacks is always missed.
+    def _named(self, labels: np.ndarray) -> tuple[list[str], np.ndarray]:
+        names = [*self.labels, *sorted(set(labels) - set(self.labels))]
+        return names, to_ids(labels, names)
+
+    def tally(
+        self, labels: np.ndarray, log_probabilities: np.ndarray, weights: np.ndarray | None = None
+    ) -> Tally:
+        """A label that the model lacks is always missed.
 
         Macro-F1 averages over the classes that these rows have. Giving another is an error for
         the row's own class, and would count twice if it also added an F1 of 0.
         """
-        names = [*self.labels, *sorted(set(labels) - set(self.labels))]
-        truth, predicted = to_ids(labels, names), self._answers(log_probabilities)
+        (names, truth), predicted = self._named(labels), self._answers(log_probabilities)
+        each = np.ones(len(truth)) if weights is None else weights
         hits, actual, claimed = (
-            np.bincount(ids, minlength=len(names))
-            for ids in (truth[truth == predicted], truth, predicted)
+            np.bincount(ids, counted, len(names))
+            for ids, counted in [
+                (truth, each * (truth == predicted)),
+                (truth, each),
+                (predicted, each),
+            ]
         )
-        f1 = 2 * hits / np.maximum(actual + claimed, 1)
-        positive = self.positive_label
+        f1, positive = 2 * hits / np.maximum(actual + claimed, 1e-30), self.positive_label
+        return {
+            "accuracy": float(hits.sum() / actual.sum()),
+            "macro_f1": float(f1[actual > 0].mean()),
+            "positive_f1": float(f1[names.index(positive)]) if positive else None,
+        }
+
+    def score(self, labels: np.ndarray, log_probabilities: np.ndarray) -> Scores:
+        truth, predicted = self._named(labels)[1], self._answers(log_probabilities)
         known = np.flatnonzero(truth < len(self.labels))
         return {
             "n": len(labels),
-            "accuracy": float(hits.sum() / len(labels)),
-            "macro_f1": float(f1[actual > 0].mean()),
-            "positive_f1": float(f1[names.index(positive)]) if positive else None,
-            "positive_label": positive,
+            **self.tally(labels, log_probabilities),
+            "positive_label": self.positive_label,
             "loss": float(-log_probabilities[known, truth[known]].mean()) if len(known) else None,
             "calibration_error": calibration_error(
                 np.exp(log_probabilities[np.arange(len(truth)), predicted]), truth == predicted
