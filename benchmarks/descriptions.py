@@ -1,4 +1,4 @@
-"""What descriptions of the labels give: alone, on each corpus of up to seven labels, or in a race.
+"""What descriptions of the labels give alone, on each corpus of up to seven labels.
 
 The sentences are model-written, once, from the labels' names and before any score was seen.
 """
@@ -6,16 +6,15 @@ The sentences are model-written, once, from the labels' names and before any sco
 import argparse
 import os
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import mscl_jax
 from benchmarks.harness import publish
-from benchmarks.twelve_corpora import columns_of, sample, sources_and_targets
+from benchmarks.twelve_corpora import sample, sources_and_targets
 from mscl_jax.data.examples import Examples
 
-_ROWS_ALONE, _ROWS_AFTER_A_RACE = 200, 3000
+_ROWS_ALONE = 200
 _REVIEWS = {name: f"This review is {name}." for name in ["negative", "positive"]}
 _FEELINGS = ["anger", "disgust", "fear", "joy", "sadness", "surprise"]
 DESCRIPTIONS = {
@@ -60,26 +59,11 @@ def _alone(corpus: str) -> dict[str, Any]:
     return scores
 
 
-def _raced(corpus: str) -> dict[str, Any]:
-    (sources, targets), started = sources_and_targets(corpus), time.monotonic()
-    settings = {"data.pair_column": "pair" * ("pair" in (columns := columns_of(sources)))}
-    model = mscl_jax.auto(columns, "10m", descriptions=DESCRIPTIONS[corpus], settings=settings)
-    seconds, rows = time.monotonic() - started, sample(targets, _ROWS_AFTER_A_RACE)
-    race = {name: model.results[name] for name in ["chosen", "candidates", "estimate"]}
-    unseen = rows[~model._bundle.trained_on.holds(rows.texts)]
-    return _scored(model, unseen) | race | {"seconds": seconds}
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--race", choices=DESCRIPTIONS, help="race for ten minutes on that corpus")
-    options = parser.parse_args()
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as os.environ["MSCL_CACHE_DIR"]:
-        if options.race:
-            record = _raced(options.race)
-        else:
-            record = {"corpora": {corpus: _alone(corpus) for corpus in DESCRIPTIONS}}
-    publish(record, Path(f"results/benchmarks/descriptions_{options.race or 'alone'}.json"))
+        record = {"corpora": {corpus: _alone(corpus) for corpus in DESCRIPTIONS}}
+    publish(record, Path("results/benchmarks/descriptions_alone.json"))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from mscl_jax.data.texts import sides
 from mscl_jax.reading.loading import load_examples
 
 CORPORA = list(auto_corpora.SETTINGS)
+MULTILINGUAL = {"tweets", "languages", "intents"}
 
 
 def sources_and_targets(corpus: str) -> tuple[Examples, Examples]:
