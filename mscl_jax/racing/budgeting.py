@@ -28,6 +28,7 @@ _SURPRISE = 1.2  # A trial that takes so many times its estimate raises later es
 # One that takes less than this may have found its vectors in the cache, and lowers none.
 _CACHED = 0.5
 _MARGIN = 1.05
+_WORTH = 0.6  # A trial may leave out its variants if that cuts its time to this share.
 _TRACING_SHARE = 0.25  # Of compiling: what is left to do for a program that the cache holds.
 # Ways to fine-tune, each with less memory and more time than the last. They learn the same.
 _ECONOMIES: tuple[Settings, ...] = (
@@ -134,6 +135,8 @@ class Budgeting:
                     yield plan
                 if kept:
                     yield kept
+                if (plain := dataclasses.replace(plan, variants=1)).seconds < _WORTH * plan.seconds:
+                    yield plain
 
     def _keeping_folds(self, entry: Entry, plan: Plan) -> Plan | None:
         """The folds' own models answer together, which spares the run on all the sources."""

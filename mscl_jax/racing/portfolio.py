@@ -58,6 +58,7 @@ def multilingual() -> Family:
 
 
 _ALL_ENGLISH, _SOME_ENGLISH = 0.9, 0.4  # Shares of the rows.
+_MANY_LABELS = 20
 _LENGTHS = (256, 128, 64)
 _UNEVEN = 1.25  # The commonest label's rows, over the rarest one's.
 _COSTS: Options = ({"train.head_cost": 1.0}, {"train.head_cost": 8.0})
@@ -75,11 +76,12 @@ def built_in(
     families = [english()] * (share >= _SOME_ENGLISH) + [multilingual()] * (share < _ALL_ENGLISH)
     scouts = [maker.scout(family) for family in families]
     bayes = {"ngrams.training": "counting", "ngrams.smoothing": 0.3}
-    field = [
+    counted = [
         maker.counted("n-gram SVM", {"ngrams.training": "svm"}),
         maker.counted("n-gram naive Bayes", bayes),
-        *scouts,
     ]
+    # An SVM is solved anew for each label.
+    field = [*counted[:: -1 if len(count_names(rows.labels)) > _MANY_LABELS else 1], *scouts]
     for family, scout in zip(families, scouts, strict=True):
         others = [*maker.frozen_ones(family), *maker.tuned_ones(family)]
         field += [dataclasses.replace(other, scout=scout.name) for other in others]

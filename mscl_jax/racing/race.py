@@ -26,12 +26,15 @@ from mscl_jax.racing.trials import Trials
 from mscl_jax.studies.sweeps.baselines import BASELINE
 
 _logger = logging.getLogger(__name__)
-# The shares of the spare time that one first trial, and the first round of growth, may take.
-_SHARES = {Tier.COUNTED: 0.15, Tier.FROZEN: 0.3, Tier.TUNED: 0.9}
+# The shares of the spare time that one first trial may take.
+_SHARES = {Tier.COUNTED: 0.25, Tier.FROZEN: 0.3, Tier.TUNED: 0.9}
+_BASELINES_SHARE, _SCOUTS_SHARE = 0.15, 0.8  # No other encoder is as quick as a scout.
 _SCOUTING_SHARE = 0.4  # Of the spare time. Once that is spent, the leaders get rows first.
 _SHARE_BESIDE_RIVALS = 0.55  # Of the spare time, while others wait for rows too.
 _ENOUGH_FOR_A_HEAD = 8192  # Rows. Beyond them, fine-tuning is the better use of time.
 _SCOUTED_ROWS, _SCOUTED_PER_LABEL = 512, 12
+# An encoder that cannot afford so many rows reads less of each text, if that could be enough.
+_FEW_ROWS, _MOST_SHORTENING = 300, 3
 _LEAST_GROWTH, _MOST_GROWTH = 2, 16  # The leader has no least.
 _MEASURING_SECONDS, _ALL = 3.0, 2**62
 _NO_TIME = "It would not finish within the budget."
@@ -68,13 +71,23 @@ class Race:
                 later.append(entry)
             else:
                 self._enter(entry, scouted)
-        self._grow(enough := max(_ENOUGH_FOR_A_HEAD, 4 * scouted))
+        if self._favours_tuning(enough := max(_ENOUGH_FOR_A_HEAD, 4 * scouted)):
+            for entry in [e for e in self._waiting(Tier.TUNED) if e.candidate.is_built_in][:1]:
+                self._enter(entry, _ALL)
+        self._grow(enough)
         for entry in later:
             self._enter(entry, scouted)
             self._grow(enough)
         for entry in self._waiting(Tier.TUNED):
             self._enter(entry, _ALL)
         self._grow(_ALL)
+
+    def _favours_tuning(self, enough: int) -> bool:
+        """Where n-grams lead on very many rows, single words matter, which no head learns."""
+        leader = self.judge.ranked(self.standing())[0]
+        scouts = [entry for entry in self.entries if entry.name in self._scouts() and entry.rows]
+        is_near = any(not (self.judge.victor_over(s, [leader]) or (s, False))[1] for s in scouts)
+        return is_near and leader.candidate.tier == Tier.COUNTED and leader.rows > 2 * enough
 
     def _waiting(self, tier: Tier) -> list[Entry]:
         return [entry for entry in self.entries if entry.candidate.tier == tier and not entry.rows]
@@ -128,6 +141,10 @@ class Race:
 
     def _share(self, entry: Entry) -> float:
         """A user's own candidates share the time equally, since nothing ranks them."""
+        if entry.name == BASELINE:
+            return _BASELINES_SHARE
+        if entry.name in self._scouts():
+            return _SCOUTS_SHARE
         if entry.candidate.is_built_in:
             return _SHARES[entry.candidate.tier]
         later = self.entries[self.entries.index(entry) :]
@@ -163,16 +180,25 @@ class Race:
             budgeting.clock.charge(_MEASURING_SECONDS / (1 if candidate.tier == Tier.FROZEN else 6))
             if candidate.is_built_in and candidate.tier == Tier.FROZEN:
                 entry.settings = length | {"train.precision": entry.speed.precision}
+            room = self._share(entry) * self._spare_seconds(entry)
+            if candidate.tier == Tier.FROZEN and length is not candidate.lengths[-1]:
+                reading = speeds.reading_seconds(entry.speed, _FEW_ROWS)
+                if reading > room * _MOST_SHORTENING:
+                    return _NO_TIME
+                if reading > room:
+                    continue
             if budgeting.is_fast_enough([entry]) or entry.name == BASELINE:
                 return ""
         if budgeting.is_within_limit([entry]):
             return "It could not score the targets within the budget."
         return f"It needs {1000 * entry.speed.usual:.2g} ms for a text, which is over the limit."
 
+    def _scouts(self) -> set[str]:
+        return {entry.candidate.scout for entry in self.entries}
+
     def _better_scout(self, name: str) -> Entry | None:
         """In a table that mixes English with other languages."""
-        names = {entry.candidate.scout for entry in self.entries}
-        scouts = [entry for entry in self.entries if entry.name in names and entry.rows]
+        scouts = [entry for entry in self.entries if entry.name in self._scouts() and entry.rows]
         if name not in [scout.name for scout in scouts]:
             return None
         return best if (best := self.judge.ranked(scouts)[0]).name != name else None
@@ -242,8 +268,9 @@ class Race:
 
         firsts = {name: value for options in choices for name, value in options[0].items()}
         with deadline.limited_to(allowance * plan.trial_seconds):
-            best = tried(plan.settings | firsts)
-            for options in choices:
+            # Without variants it keeps what an earlier trial chose.
+            best = tried(plan.settings | firsts if plan.variants > 1 else firsts | plan.settings)
+            for options in choices if plan.variants > 1 else ():
                 rivals = [tried(best.settings | option) for option in options]
                 best = max(rivals, key=lambda trial: trial.score or 0)
         entry.score, entry.settings, entry.logits = best.score, best.settings, best.logits
