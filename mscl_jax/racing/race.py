@@ -71,9 +71,7 @@ class Race:
                 later.append(entry)
             else:
                 self._enter(entry, scouted)
-        if self._favours_tuning(enough := max(_ENOUGH_FOR_A_HEAD, 4 * scouted)):
-            for entry in [e for e in self._waiting(Tier.TUNED) if e.candidate.is_built_in][:1]:
-                self._enter(entry, _ALL)
+        enough = max(_ENOUGH_FOR_A_HEAD, 4 * scouted)
         self._grow(enough)
         for entry in later:
             self._enter(entry, scouted)
@@ -81,13 +79,6 @@ class Race:
         for entry in self._waiting(Tier.TUNED):
             self._enter(entry, _ALL)
         self._grow(_ALL)
-
-    def _favours_tuning(self, enough: int) -> bool:
-        """Where n-grams lead on very many rows, single words matter, which no head learns."""
-        leader = self.judge.ranked(self.standing())[0]
-        scouts = [entry for entry in self.entries if entry.name in self._scouts() and entry.rows]
-        is_near = any(not (self.judge.victor_over(s, [leader]) or (s, False))[1] for s in scouts)
-        return is_near and leader.candidate.tier == Tier.COUNTED and leader.rows > 2 * enough
 
     def _waiting(self, tier: Tier) -> list[Entry]:
         return [entry for entry in self.entries if entry.candidate.tier == tier and not entry.rows]
