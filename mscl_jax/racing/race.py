@@ -334,6 +334,8 @@ class Race:
         """One round, in which each but the last may take that share of the spare time."""
         ranked, has_grown = self.judge.ranked(self.standing()), False
         growing = [e for e in ranked if e.rows < most_rows and e not in self._stalled]
+        if share < 1:  # N-grams that are far behind stay in the race, but wait for the others.
+            growing = [entry for entry in growing if not self.judge.victor_over(entry, ranked)]
         for entry in growing:
             if entry.status == Standing.FINISHED and self._spare_seconds(entry) > 0:
                 is_leader = entry is growing[0] and share == 1
