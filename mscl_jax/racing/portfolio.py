@@ -154,7 +154,9 @@ class _Maker:
 
     def scout(self, family: Family) -> Candidate:
         """The whole encoder goes first, since its pass gives the middle layer too."""
-        layers = tuple({"encoder.layer": layer} for layer in [0, family.small.middle_layer])
+        # Left to itself, the shallower one would be too small to round, and so be read again.
+        alike = {} if self.is_accelerator else {"train.precision": "int8"}
+        layers = tuple(alike | {"encoder.layer": at} for at in [0, family.small.middle_layer])
         return self._frozen(family.small, "frozen", {}, layers, _COSTS)
 
     def _middle(self, encoder: Encoder, follows: str = "") -> Candidate:

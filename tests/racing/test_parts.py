@@ -11,12 +11,16 @@ from hypothesis import strategies as st
 
 from mscl_jax import Config, UserError
 from mscl_jax.commands.race_console import RaceConsole
+from mscl_jax.config.loading import configure
 from mscl_jax.config.methods import Fitting, resolve_method
 from mscl_jax.core import deadline, devices
 from mscl_jax.data.config import DataConfig
 from mscl_jax.data.examples import Example, Examples
 from mscl_jax.data.splits import make_splits
+from mscl_jax.fitting import frozen_encoder
 from mscl_jax.fitting.fitters import FITTERS
+from mscl_jax.fitting.inputs import Inputs
+from mscl_jax.fitting.setup import Setup
 from mscl_jax.fitting.speeds import Speed
 from mscl_jax.networks.tasks.single_label import SingleLabel
 from mscl_jax.racing import candidates, portfolio, race
@@ -253,6 +257,17 @@ def test_in_a_mixed_table_the_better_small_encoder_decides_the_languages():
         entries["roberta-base, layer 8"]
     )
     assert racing._better_scout(entries["xlm-roberta-base, layer 8"].candidate.scout) is None
+
+
+@pytest.mark.hub
+def test_one_pass_gives_both_of_the_small_encoders_layers(tmp_path, monkeypatch):
+    monkeypatch.setenv("MSCL_CACHE_DIR", str(tmp_path))
+    (scout,) = [c for c in field_for(["it is the end"]) if c.name == "all-MiniLM-L6-v2, frozen"]
+    for option in scout.choices[1]:
+        setup = Setup.of(configure(scout.config, option), devices.data_mesh())
+        encoder = frozen_encoder.cached(Inputs().encoder(setup, Examples.of([])), setup)
+        assert encoder.vectors_of([row[0] for row in helpers.toy_rows()[:20]]).shape == (20, 384)
+    assert len([*tmp_path.glob("vectors/*/*")]) == 1
 
 
 def test_a_stored_race_keeps_the_candidates_that_it_has_tried():
