@@ -60,20 +60,6 @@ def scores() -> Table:
     return Table("", "", ["Macro-F1 (%)", *_SYSTEMS.values()], [*rows, [Cell("Mean"), *means]])
 
 
-def choices() -> Table:
-    rows = [
-        [
-            Cell(f"{title}, {record['budget_seconds'] / 60:.0f} min"),
-            Cell(record["chosen"]["name"]),
-            number_cell(record["seconds_with_downloads"] / 60, ".1f"),
-            Cell("EPYC" if "EPYC" in record["machine"]["cpu"] else "Xeon"),
-        ]
-        for title, records in _corpora()
-        for record in filter(None, map(records.get, ["auto_20m", "auto_2m"]))
-    ]
-    return Table("", "", ["Race", "Chosen", "Minutes taken", "Processor"], rows)
-
-
 def trust() -> Table:
     *_, (_, at_random) = _trust_rows("random_split")
     named = [*_trust_rows("left_out"), ("Mean, from a random split", at_random)]

@@ -22,7 +22,7 @@ from mscl_jax.studies.reports.diagnostics import ratio_cell
 from mscl_jax.studies.reports.estimates import Estimate
 from mscl_jax.studies.reports.study import Runs, Study
 from mscl_jax.studies.sweeps.records import read_records
-from results.page import descriptions, first_day, frozen, racing
+from results.page import descriptions, field, first_day, frozen, racing
 from results.page.claims import claims
 from results.page.studies import (
     BEST,
@@ -356,8 +356,8 @@ def make_tables() -> dict[str, Table]:
     """By the names that mark their places in the pages."""
     return {
         "auto": racing.scores(),
-        "auto_choices": racing.choices(),
         "auto_trust": racing.trust(),
+        "field": field.table(),
         "descriptions": descriptions.alone(),
         "first_day": first_day.by_corpus(),
         "first_day_ranges": first_day.ranges(),

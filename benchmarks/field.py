@@ -1,0 +1,108 @@
+"""Frozen encoders on a sample of each corpus's sources, left out in turn. It reads no target.
+
+It shows the order in which `mscl auto` should try them. The vectors are cached, so it resumes.
+"""
+
+import argparse
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import publish
+from benchmarks.twelve_corpora import CORPORA, MULTILINGUAL, columns_of, sample, sources_and_targets
+from mscl_jax.config.loading import configure
+from mscl_jax.config.root import Config
+from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.process import configure_process
+from mscl_jax.data.examples import Examples
+from mscl_jax.encoders.base import EncoderSource
+from mscl_jax.fitting import frozen_encoder
+from mscl_jax.fitting.inputs import Inputs
+from mscl_jax.fitting.logistic import solve_head
+from mscl_jax.fitting.setup import Setup
+from mscl_jax.networks.tasks.single_label import SingleLabel
+from mscl_jax.racing import portfolio, wordings
+
+_ROWS, _ROWS_OF_LONG_TEXTS, _FOLDS = 900, {"amazon": 600, "issues": 600}, 3
+_COSTS, _TILTS = (1.0, 8.0), (0.0, 0.5, 1.0)
+
+
+def sampled(corpus: str) -> tuple[Examples, np.ndarray]:
+    """With rare labels enriched; and each label's rows in the whole."""
+    rows = sample(sources_and_targets(corpus)[0], 10**9)
+    _, ids, counts = np.unique(rows.labels, return_inverse=True, return_counts=True)
+    ranks = np.empty(len(rows))
+    for label, count in enumerate(counts):
+        ranks[ids == label] = np.arange(count) / count**0.25
+    return rows[np.argsort(ranks, kind="stable")[: _ROWS_OF_LONG_TEXTS.get(corpus, _ROWS)]], counts
+
+
+def field(corpus: str, rows: Examples) -> dict[str, Config]:
+    """Of one checkpoint the deepest goes first, since its pass serves the others."""
+    family = portfolio.multilingual() if corpus in MULTILINGUAL else portfolio.english()
+    is_pair, labels = "pair" in columns_of(rows), tuple(sorted(set(rows.labels)))
+    usual = {"encoder.pooling": "mean", "encoder.max_length": 128, "train.tuning": "frozen"}
+    usual |= {"encoder.tail_length": 0 if is_pair else 64, "data.pair_column": "pair" * is_pair}
+    base, found = configure(Config(method="erm"), usual), dict[str, dict[str, Any]]()
+    encoders = {"MiniLM": family.small, "RoBERTa": family.masked[0], "DeBERTa": family.entailing[0]}
+    for title, (name, middle) in encoders.items():
+        found[f"{title}, last layer"] = {"encoder.name": name}
+        found[f"{title}, middle layer"] = {"encoder.name": name, "encoder.layer": middle}
+    for name, _ in family.embedding[:1]:
+        found["e5"] = {"encoder.name": name, "encoder.prefix": "" if is_pair else "query: "}
+    if words := wordings.cloze_settings(base, labels):
+        found["RoBERTa, cloze"] = {"encoder.name": family.masked[0].name} | words
+    name, middle = family.entailing[0]
+    entailing = {"encoder.name": name, "model.head": "entailment"}
+    found["DeBERTa, entailment and middle layer"] = entailing | {"entailment.layer": middle}
+    found["DeBERTa, entailment"] = entailing
+    return {title: configure(base, settings) for title, settings in found.items()}
+
+
+def encoder_of(config: Config, rows: Examples) -> EncoderSource:
+    setup = Setup.of(config, data_mesh())
+    return frozen_encoder.cached(Inputs().encoder(setup, rows), setup)
+
+
+def _folds(rows: Examples) -> np.ndarray:
+    _, ids, sizes = np.unique(rows.domains, return_inverse=True, return_counts=True)
+    return (np.argsort(np.argsort(-sizes, kind="stable")) % _FOLDS)[ids]
+
+
+def _score(config: Config, rows: Examples, counts: np.ndarray) -> float:
+    """Macro-F1 at the labels' true shares, with the best cost and the best tilt toward those."""
+    task = SingleLabel(tuple(sorted(set(rows.labels))), ())
+    encoder, folds, targets = encoder_of(config, rows), _folds(rows), task.encode(rows.labels)
+    assert encoder.vectors_of
+    words = encoder.load_words and encoder.load_words(config.label_words(task.labels))
+    vectors, marks = encoder.vectors_of(rows.texts), task.marks(targets)
+    weights, scores = (counts / np.bincount(targets))[targets], []
+    for cost in _COSTS:
+        found = []
+        for is_out in (folds == fold for fold in np.unique(folds)):
+            sizes = marks[~is_out].sum(axis=0)
+            shares = np.tile(sizes.mean() / sizes[targets[~is_out], None], len(sizes))
+            dense = solve_head(task, vectors[~is_out], marks[~is_out], shares, cost, words)
+            logits = vectors[is_out] @ dense["kernel"] + dense["bias"]
+            tally = functools.partial(task.tally, rows.labels[is_out], weights=weights[is_out])
+            found.append([tally(logits + tilt * np.log(counts))["macro_f1"] for tilt in _TILTS])
+        scores.append(np.mean(found, axis=0).max())
+    return round(float(max(scores)), 4)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output", type=Path, default=Path("results/benchmarks/field.json"))
+    output, scores = parser.parse_args().output, {}
+    configure_process()
+    for corpus in CORPORA:
+        if corpus != "languages":  # N-grams leave no encoder a chance there.
+            rows, counts = sampled(corpus)
+            scores[corpus] = {n: _score(c, rows, counts) for n, c in field(corpus, rows).items()}
+    publish({"corpora": scores}, output)
+
+
+if __name__ == "__main__":
+    main()
