@@ -32,7 +32,10 @@ class GraphInputs:
             return *self.ids_for(tokenizer), ["batch", "width"]
         portable = tokenizer.portable()
         windows = "windows" if portable.windows > 1 else 1
-        return *_windows(portable, *self._tokens(portable)), ["batch", windows, "width"]
+        return *self.windows_of(portable), ["batch", windows, "width"]
+
+    def windows_of(self, portable: Portable) -> tuple[Value, Value]:
+        return _windows(portable, *self._tokens(portable))
 
     def _tokens(self, portable: Portable) -> tuple[Value, Value]:
         if portable not in self._inputs:

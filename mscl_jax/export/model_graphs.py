@@ -7,12 +7,14 @@ import numpy as np
 
 from mscl_jax.core.errors import UserError
 from mscl_jax.export.graph_inputs import GraphInputs
+from mscl_jax.export.shortlist_graph import listed_pairs
 from mscl_jax.lowering.graph import Value
 from mscl_jax.lowering.tracing import lower
 from mscl_jax.models.bundle import Bundle
 from mscl_jax.models.corrected import Corrected
 from mscl_jax.models.ensemble import Ensemble
 from mscl_jax.models.linear import IDF, LEVELS, LinearModel
+from mscl_jax.models.shortlisted import Shortlisted
 from mscl_jax.models.stored import StoredModel
 from mscl_jax.networks.config import DomainChoice
 
@@ -25,12 +27,24 @@ def graph_of(model: StoredModel, inputs: GraphInputs) -> tuple[Value, Value]:
 
 @graph_of.register
 def _network(bundle: Bundle, inputs: GraphInputs) -> tuple[Value, Value]:
-    model, params = bundle.model, jax.device_get(bundle.params)
-    is_per_set = model.config.domain_choice == DomainChoice.PER_SET
-    inputs.reads_whole_batches |= is_per_set and model.has_candidates
-    *given, axes = inputs.windows_for(bundle.tokenizer)
-    answers, features = lower(bundle.forward, params, model.roundable(params), given, axes)
+    is_per_set = bundle.model.config.domain_choice == DomainChoice.PER_SET
+    inputs.reads_whole_batches |= is_per_set and bundle.model.has_candidates
+    return _forward(bundle, *inputs.windows_for(bundle.tokenizer))
+
+
+def _forward(bundle: Bundle, ids: Value, mask: Value, axes: list[str | int]) -> tuple[Value, Value]:
+    params = jax.device_get(bundle.params)
+    roundable = bundle.model.roundable(params)
+    answers, features = lower(bundle.forward, params, roundable, [ids, mask], axes)
     return answers, features
+
+
+@graph_of.register
+def _shortlisted(model: Shortlisted, inputs: GraphInputs) -> tuple[Value, Value]:
+    _, features = graph_of(model.sorter, inputs)
+    listed = inputs.graph.largest_places(cosines := model.cosines(features), model.size)
+    verdicts, _ = _forward(model.judge, *listed_pairs(model, listed, inputs), ["batch", 1, "width"])
+    return model.joined(cosines, listed, verdicts), features
 
 
 @graph_of.register

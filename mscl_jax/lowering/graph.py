@@ -214,6 +214,12 @@ class Graph:
         self._node("Unique", [values], [distinct, None, None, counts])
         return distinct, counts
 
+    def largest_places(self, values: Value, count: int) -> Value:
+        """In each row, from the largest down. Of equal ones the first comes first."""
+        largest, places = self._named("largest", values.dtype), self._named("places", np.int64)
+        self._node("TopK", [values, self.shape(count)], [largest, places])
+        return places
+
     def segment_sum(self, values: Value, segments: Value, count: Value, size: int) -> Value:
         """[items, size] -> [count, size]."""
         zeros = self.constant(0, values.dtype).broadcast_to(count, size)

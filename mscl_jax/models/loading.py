@@ -13,6 +13,7 @@ _KINDS = {
     "linear": ("linear", "LinearModel"),
     "ensemble": ("ensemble", "Ensemble"),
     "corrected": ("corrected", "Corrected"),
+    "shortlisted": ("shortlisted", "Shortlisted"),
     "onnx": ("exported", "OnnxModel"),
 }
 

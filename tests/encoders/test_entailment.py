@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 
 import mscl_jax
 from mscl_jax.core.devices import data_mesh
+from mscl_jax.core.errors import UserError
 from mscl_jax.data.texts import Pair
 from mscl_jax.encoders.base import EncoderRequest, configure_encoder
 from mscl_jax.encoders.compute import Compute
@@ -44,7 +45,8 @@ def judge(tmp_path_factory):
 
 @pytest.fixture
 def as_usual(judge, monkeypatch):
-    monkeypatch.setattr("mscl_jax.runs.described.USUAL_CHECKPOINT", str(judge))
+    for name in ["USUAL_CHECKPOINT", "SORTER"]:
+        monkeypatch.setattr(f"mscl_jax.runs.described.{name}", str(judge))
 
 
 def pytorch_odds(name, texts, sentences, rows=(2, 1)):
@@ -158,6 +160,60 @@ def test_with_several_labels_each_has_the_mean_odds_of_its_sentences(judge, as_u
     expected = expit(np.column_stack([odds[:, :2].mean(axis=1), odds[:, 2]]))
     found = mscl_jax.auto(settings=settings).predict_proba(TEXTS)
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+MANY = {
+    f"{thing} {view}": [f"the {thing} was {view}"] + [f"a very {view} {thing}"] * (thing == "doll")
+    for thing in ["novel", "drill", "doll", "actor"]
+    for view in ["poor", "fine", "great", "awful"]
+}
+
+
+def pytorch_shortlisted(sorter, judge, text, is_multi_label):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(sorter)
+    encoder = transformers.AutoModel.from_pretrained(sorter).eval()
+
+    def vector(words):
+        states = encoder(tokenizer([words], return_tensors="pt").input_ids).last_hidden_state
+        return states.mean(1).detach()
+
+    sentences = sorted(set().union(*MANY.values()))
+    cosines = {s: torch.cosine_similarity(vector(text), vector(s)).item() for s in sentences}
+    listed = sorted(sentences, key=cosines.get, reverse=True)[:8]
+    odds = dict(zip(listed, pytorch_odds(judge, [text], listed)[0], strict=True))
+    unread, scale = min(0, *odds.values()) - 3, 0 if is_multi_label else 20
+    return [max(odds.get(s, unread) + scale * cosines[s] for s in MANY[n]) for n in sorted(MANY)]
+
+
+@pytest.mark.parametrize("is_multi_label", [False, True])
+def test_many_descriptions_are_shortlisted_for_each_text(is_multi_label, judge, as_usual, tmp_path):
+    settings = {"data.multi_label": is_multi_label, "entailment.descriptions": json.dumps(MANY)}
+    mscl_jax.auto(settings=settings, workdir=tmp_path / "run")
+    assert command("export", f"--model={tmp_path}/run", f"--output={tmp_path}/export") == 0
+    logits = np.array([pytorch_shortlisted(judge, judge, text, is_multi_label) for text in TEXTS])
+    ours, exported = (mscl_jax.load(tmp_path / name) for name in ["run", "export"])
+    expected = expit(logits) if is_multi_label else softmax(logits, axis=1)
+    np.testing.assert_allclose(ours.predict_proba(TEXTS), expected, atol=1e-4)
+    texts = [*TEXTS, "a fine [SEP] doll", "the great novel was poor " * 80]
+    np.testing.assert_allclose(exported.predict_proba(texts), ours.predict_proba(texts), atol=1e-4)
+
+
+@pytest.mark.hub
+def test_the_usual_checkpoints_find_the_topic_among_many():
+    topics = "music sport food travel money health law weather art science war school cars pets"
+    sentences = {n: f"This is about {n}." for n in [*topics.split(), "films", "books", "gardens"]}
+    texts = ["My puppy will not stop barking.", "It will rain all week.", "She scored a late goal."]
+    model = mscl_jax.auto(descriptions=sentences)
+    assert list(model.predict(texts)) == ["pets", "weather", "sport"]
+
+
+def test_a_shortlisting_model_learns_from_rows_and_refuses_what_it_would_cut(as_usual, tmp_path):
+    texts = [row[0] for row in helpers.toy_rows()][:24]
+    rows = {"text": texts, "label": ["doll fine"] * len(texts)}
+    mscl_jax.update(mscl_jax.auto(descriptions=MANY), rows).save(tmp_path / "updated")
+    assert set(mscl_jax.load(tmp_path / "updated").predict(texts)) == {"doll fine"}
+    with pytest.raises(UserError, match="may have 128 tokens"):
+        mscl_jax.auto(descriptions=MANY | {"long": "very " * 130})
 
 
 def test_it_is_fine_tuned_with_a_table_that_holds_the_descriptions_words(
