@@ -38,6 +38,8 @@ _FEW_ROWS, _MOST_SHORTENING = 300, 3
 _LEAST_GROWTH, _MOST_GROWTH = 2, 16  # The leader has no least.
 _MEASURING_SECONDS, _ALL = 3.0, 2**62
 _NO_TIME = "It would not finish within the budget."
+# An encoder may read this much more slowly than it was timed, and a late trial is lost whole.
+_READING_MARGIN = 0.3
 _SURPRISE_OF_STOPPING = 1.5  # A stopped trial counts as having taken so many times its estimate.
 
 
@@ -209,6 +211,7 @@ class Race:
                 for plan in plans
                 if plan.rows >= least_rows
                 and plan.seconds <= share * spare
+                and plan.seconds + _READING_MARGIN * plan.shared_seconds <= spare
                 and self.budgeting.has_room(plan)
             ]
             if not (plan := next(iter(fitting or ([] if self.mix else plans[-1:])), None)):
@@ -251,19 +254,23 @@ class Race:
 
         def tried(settings: Settings) -> Entry:
             if not (trial := next((t for t in trials if t.settings == settings), None)):
-                trials.append(trial := dataclasses.replace(entry, settings=settings))
+                trial = dataclasses.replace(entry, settings=settings)
                 trial.rows, trial.kept_folds = plan.rows, plan.kept_folds
                 trial.logits = self._left_out_logits(trial, pace)
                 trial.score = sources.score(trial.logits, metric)
+                trials.append(trial)
             return trial
 
         firsts = {name: value for options in choices for name, value in options[0].items()}
         with deadline.limited_to(allowance * plan.trial_seconds):
             # Without variants it keeps what an earlier trial chose.
             best = tried(plan.settings | firsts if plan.variants > 1 else firsts | plan.settings)
-            for options in choices if plan.variants > 1 else ():
-                rivals = [tried(best.settings | option) for option in options]
-                best = max(rivals, key=lambda trial: trial.score or 0)
+            try:
+                for options in choices if plan.variants > 1 else ():
+                    rivals = [tried(best.settings | option) for option in options]
+                    best = max(rivals, key=lambda trial: trial.score or 0)
+            except deadline.OutOfTime:  # The rows are worth more than the untried settings.
+                best = max(trials, key=lambda trial: trial.score or 0)
         entry.score, entry.settings, entry.logits = best.score, best.settings, best.logits
         entry.rows, entry.kept_folds = plan.rows, plan.kept_folds
         entry.final_seconds = plan.final_seconds

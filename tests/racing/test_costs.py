@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mscl_jax import Config, UserError
-from mscl_jax.core import devices, memory
+from mscl_jax.core import deadline, devices, memory
 from mscl_jax.core.hardware import Chip
 from mscl_jax.fitting.speeds import Speed
 from mscl_jax.racing import race
@@ -108,6 +108,38 @@ def test_a_trial_that_runs_out_is_tried_smaller_until_nothing_is_left(tuning, tr
     racing.mix = SimpleNamespace(members=[])
     racing._enter(entry, 1200)
     assert made == tried and "more memory" in entry.reason
+
+
+def test_a_trial_that_is_late_among_its_settings_keeps_its_rows_and_the_best_so_far():
+    costs = tuple({"train.head_cost": cost} for cost in [1.0, 2.0, 3.0])
+    budgeting, entry = budgeting_for(), entry_of("frozen")
+    entry.candidate = dataclasses.replace(entry.candidate, choices=(costs,))
+    sources = budgeting.sources
+
+    def left_out_logits(config, rows, fold, keeps_model):
+        if config.train.head_cost == 3 and fold == 1:
+            raise deadline.OutOfTime
+        marks = sources.task.marks(sources.targets[sources.folds == fold])
+        return marks * (config.train.head_cost - 1.5)
+
+    judge = Judge(sources, "accuracy", budgeting.can_serve)
+    trials = SimpleNamespace(left_out_logits=left_out_logits)
+    racing = race.Race([entry], trials, budgeting, judge, print, print, print)
+    racing._make_trial(entry, next(budgeting.plans(entry, 1200)), math.inf)
+    assert (entry.rows, entry.score, entry.settings) == (1200, 1, costs[1])
+
+
+def test_the_last_trial_survives_reading_a_quarter_more_slowly_than_was_timed(monkeypatch):
+    budgeting, entry, made = budgeting_for(), entry_of("frozen"), []
+    entry.speed = dataclasses.replace(BASE, usual=0.3, fastest=0.3)
+    spare = next(budgeting.plans(entry, 1200)).seconds + 1
+    monkeypatch.setattr(race.Race, "_spare_seconds", lambda *_: spare)
+    monkeypatch.setattr(race.Race, "_make_trial", lambda _, entry, plan, __: made.append(plan))
+    for name in ["_download", "_review"]:
+        monkeypatch.setattr(race.Race, name, lambda *_, **__: None)
+    racing = race.Race([entry], None, budgeting, None, print, print, print)
+    assert racing._try(entry, 1200, 1.0)
+    assert spare / 2 < made[0].seconds <= spare - made[0].shared_seconds / 4
 
 
 @pytest.mark.parametrize(("tuned", "goes_on"), [("finished", True), ("dropped", False)])
