@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import auto_corpora
-from mscl_jax.config.loading import configure
+from mscl_jax.config.loading import configure, find_file
 from mscl_jax.config.root import Config
+from mscl_jax.core.files import run_file
 from mscl_jax.data.config import comma_separated
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.texts import sides
 from mscl_jax.reading.loading import load_examples
 
-CORPORA = list(auto_corpora.SETTINGS)
+_DATA: dict[str, dict[str, Any]] = run_file(find_file("benchmark", "sweep", "sweeps"), "corpora")
+CORPORA = list(_DATA)
 MULTILINGUAL = {"tweets", "languages", "intents"}
 
 
 def sources_and_targets(corpus: str) -> tuple[Examples, Examples]:
-    data = configure(Config(), auto_corpora.data_settings(corpus)).data
+    data = configure(Config(), _DATA[corpus]).data
     rows, names = load_examples(data), comma_separated(data.target)
     is_target = np.array([domain in names for domain in rows.domains])
     sources, targets = rows[~is_target], rows[is_target]

@@ -15,9 +15,9 @@ def listed_pairs(model: Shortlisted, listed: Value, inputs: GraphInputs) -> tupl
     """Ids and their mask, [texts * size, 1, width]. A sentence is never so long that it is cut."""
     graph, tokenizer = inputs.graph, model.judge.tokenizer
     assert isinstance(tokenizer, VocabularyTokenizer)
-    frame = VocabularyTokenizer.portable(tokenizer)
-    alone = {"opening": frame.opening, "closing": frame.closing, "prefixes": ("",)}
-    ids, mask = inputs.windows_of(dataclasses.replace(tokenizer.portable(), **alone))
+    # A text comes in a single text's frame, and is tokenized as one side of a pair is.
+    frame, as_side = VocabularyTokenizer.portable(tokenizer), tokenizer.portable().backend
+    ids, mask = inputs.windows_of(dataclasses.replace(frame, backend=as_side))
 
     rows = tokenizer.encode(Pair("", sentence) for sentence in model.sentences).rows()
     sizes = np.array([len(row) - frame.opening for row in rows])

@@ -99,9 +99,9 @@ def _judge(config: Config, sentences: Sequence[str]) -> Bundle:
     config = configure(config, {"data.pair_column": "pair", "entailment.descriptions": wording})
     judge = _entailing(config, SingleLabel(("not implied", "implied"), ()), [[""], [PAIR]])
     lengths = judge.tokenizer.encode(Pair("", sentence) for sentence in sentences).lengths
+    longest, most = sentences[int(lengths.argmax())], judge.tokenizer.max_length // 2
     require(
-        lengths.max() <= (most := judge.tokenizer.max_length // 2),
-        f"A description may have {most} tokens. Shorten {sentences[lengths.argmax()][:60]!r}.",
+        lengths.max() <= most, f"A description may have {most} tokens. Shorten {longest[:60]!r}."
     )
     return dataclasses.replace(judge, **reading_of(config.data))
 

@@ -3,17 +3,14 @@
 import json
 
 from mscl_jax.studies.reports.cells import Cell, Table, share_cell
-from results.page.studies import RECORDS
-
-# Its card lists Amazon reviews, IMDB, Rotten Tomatoes and three corpora of emotions.
-_MAY_HAVE_BEEN_SEEN = {"amazon", "fdu_mtl", "emotions"}
+from results.page.studies import CORPORA, RECORDS
 
 
 def alone() -> Table:
     record = json.loads((RECORDS / "benchmarks" / "descriptions_alone.json").read_text())
     rows = [
         [
-            Cell(name.replace("_", " ") + " (may be seen)" * (name in _MAY_HAVE_BEEN_SEEN)),
+            Cell(CORPORA[name]),
             *(share_cell(scores[metric]) for metric in ["macro_f1", "accuracy"]),
         ]
         for name, scores in record["corpora"].items()

@@ -7,7 +7,7 @@ from mscl_jax.studies.analysis.figures import tsne_maps
 from mscl_jax.studies.reports import drawing
 from mscl_jax.studies.reports.formats import Picture
 from results.page.claims import LEAST_SEEDS, claims
-from results.page.racing import score_against_time
+from results.page.racing import by_corpus
 from results.page.studies import analyses
 
 
@@ -40,5 +40,5 @@ def _claims() -> Figure:
 
 def make_figures() -> list[Picture]:
     with matplotlib.rc_context(drawing.STYLE):
-        figures = {"auto": score_against_time(), "claims": _claims(), "tsne": tsne_maps(analyses())}
+        figures = {"auto": by_corpus(), "claims": _claims(), "tsne": tsne_maps(analyses())}
         return [drawing.picture(figure, name, "", "") for name, figure in figures.items()]

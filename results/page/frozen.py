@@ -101,7 +101,8 @@ def amazon() -> Table:
 
 
 def pheme() -> Table:
-    systems = _compared("frozen_pheme", "Both, as an ensemble", "small_pheme")
+    systems = {"Entailment head": _by_target(only_study("entailment_pheme").records)}
+    systems |= _compared("frozen_pheme", "Both, as an ensemble", "small_pheme")
 
     def macro_f1(scores: ByTarget) -> Cell:
         return interval_cell(Estimate.of(_means(scores, "macro_f1")))

@@ -1,127 +1,108 @@
-"""The tables and the figure of `mscl auto` beside its peers."""
+"""The tables and the figure of `mscl auto` beside its peers, on the twelve corpora."""
 
 import json
 import statistics
-from collections.abc import Iterator
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from mscl_jax.studies.reports import drawing
-from mscl_jax.studies.reports.cells import Cell, Table, number_cell, share_cell
-from mscl_jax.studies.reports.published import published_tables
-from results.page.studies import RECORDS
+from mscl_jax.studies.reports.cells import Cell, Table, gain_cell, number_cell, share_cell
+from mscl_jax.studies.reports.estimates import Estimate
+from results.page.studies import CORPORA, RECORDS
 
-_CORPORA = {
-    "amazon": "Amazon",
-    "pheme": "PHEME",
-    "fdu_mtl": "FDU-MTL",
-    "tweets": "Tweets",
-    "languages": "Languages",
+_OURS = "auto_10m"
+_ENTRANTS = {
+    _OURS: "auto, 10 min",
+    "auto_1m": "auto, 1 min",
+    "release_10m": "Former auto",
+    "minilm": "Fine-tuned MiniLM",
+    "tf_idf": "TF-IDF",
 }
-_SYSTEMS = {
-    "auto_20m": "auto, 20 min",
-    "auto_2m": "auto, 2 min",
-    "tf_idf": "scikit-learn SVM",
-    "minilm": "MiniLM",
-    "setfit": "SetFit",
-}
-# Its records' macro-F1 counts the 59 languages that it lacks, and so is not the package's.
-_LACKS_LABELS = "Languages", "tweets"
-_PAPERS_ENCODERS = {"distilbert-base-uncased": "DistilBERT", "roberta-large": "RoBERTa-large"}
 
 
-def _corpora() -> Iterator[tuple[str, dict[str, Any]]]:
-    """Those that have had a whole race, with their records by system."""
-    for corpus, title in _CORPORA.items():
-        paths = RECORDS.glob(f"auto/{corpus}/*.json")
-        if "auto_20m" in (records := {p.stem: json.loads(p.read_text()) for p in paths}):
-            yield title, records
+def _records(entrant: str) -> dict[str, Any]:
+    """By corpus, of those that it has run on."""
+    paths = {corpus: RECORDS / "twelve" / corpus / f"{entrant}.json" for corpus in CORPORA}
+    return {name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()}
+
+
+def _scores() -> dict[str, dict[str, float]]:
+    """By entrant and corpus, the mean over the targets."""
+    return {
+        entrant: {
+            corpus: statistics.fmean(target["macro_f1"] for target in record["targets"].values())
+            for corpus, record in records.items()
+        }
+        for entrant in _ENTRANTS
+        if (records := _records(entrant))
+    }
 
 
 def scores() -> Table:
-    by_target = {
-        f"{title}, {target}": [
-            records[name]["targets"][target]["macro_f1"] if name in records else None
-            for name in _SYSTEMS
+    found = _scores()
+
+    def summary(entrant: str) -> list[Cell]:
+        if len(theirs := found[entrant]) < len(CORPORA):
+            return [Cell()] * 3
+        leads = [found[_OURS][corpus] - score for corpus, score in theirs.items()]
+        seconds = statistics.fmean(record["wall_seconds"] for record in _records(entrant).values())
+        return [
+            share_cell(statistics.fmean(theirs.values())),
+            gain_cell(Estimate.of(leads) if entrant != _OURS else None),
+            number_cell(seconds / 60, ".1f"),
         ]
-        for title, records in _corpora()
-        for target in records["auto_20m"]["targets"]
-        if (title, target) != _LACKS_LABELS
-    }
+
     rows = [
-        [Cell(name), *(Cell("not run") if score is None else share_cell(score) for score in row)]
-        for name, row in by_target.items()
+        [
+            Cell(title),
+            *(share_cell(by[at]) if at in by else Cell("not run") for by in found.values()),
+        ]
+        for at, title in CORPORA.items()
     ]
-    columns = zip(*by_target.values(), strict=True)
-    means = [
-        Cell() if None in column else share_cell(statistics.fmean(column)) for column in columns
-    ]
-    return Table("", "", ["Macro-F1 (%)", *_SYSTEMS.values()], [*rows, [Cell("Mean"), *means]])
+    titles = map(Cell, ["Mean", "The first column's lead", "Mean minutes"])
+    rows += map(list, zip(titles, *map(summary, found), strict=True))
+    return Table("", "", ["Macro-F1 (%)", *(_ENTRANTS[name] for name in found)], rows)
 
 
 def trust() -> Table:
-    *_, (_, at_random) = _trust_rows("random_split")
-    named = [*_trust_rows("left_out"), ("Mean, from a random split", at_random)]
-    rows = [[Cell(name), *cells] for name, cells in named]
-    header = ["Target", "80% range", "Its width", "90% sets cover", "Their size"]
-    return Table("", "", header, rows)
-
-
-def _trust_rows(fitted_on: str) -> Iterator[tuple[str, list[Cell]]]:
-    """One for each target, and then their mean."""
-
-    def cells(verdict: str, width: float, coverage: float, size: float) -> list[Cell]:
-        return [Cell(verdict), share_cell(width), share_cell(coverage), number_cell(size, ".2f")]
-
-    held, figures = [], []
-    for title, records in _corpora():
-        race = records["auto_20m"]
-        fit = race["trust"][fitted_on]
-        low, high = fit["estimate"]["low"], fit["estimate"]["high"]
-        for target, found in race["targets"].items():
-            if (title, target) == _LACKS_LABELS:
-                continue
-            held.append(low <= found["macro_f1"] <= high)
-            figures.append(
-                (high - low, fit["sets"][target]["coverage"], fit["sets"][target]["size"])
+    def cells(records: list[Any]) -> list[Cell]:
+        pairs = [(r["estimate"], target) for r in records for target in r["targets"].values()]
+        held = sum(given["low"] <= target["macro_f1"] <= given["high"] for given, target in pairs)
+        coverage, size = (
+            statistics.fmean(
+                statistics.fmean(target[name] for target in record["targets"].values())
+                for record in records
             )
-            verdict = f"{100 * low:.1f} to {100 * high:.1f}, {'held' if held[-1] else 'missed'}"
-            yield f"{title}, {target}", cells(verdict, *figures[-1])
-    means = map(statistics.fmean, zip(*figures, strict=True))
-    yield "Mean", cells(f"held {sum(held)} of {len(held)}", *means)
+            for name in ["set_coverage", "set_size"]
+        )
+        return [Cell(f"{held}/{len(pairs)}"), share_cell(coverage), number_cell(size, ".2f")]
+
+    records = _records(_OURS)
+    rows = [
+        [
+            Cell(CORPORA[corpus]),
+            Cell(" to ".join(f"{100 * record['estimate'][end]:.0f}" for end in ["low", "high"])),
+            *cells([record]),
+        ]
+        for corpus, record in records.items()
+    ]
+    rows.append([Cell("All"), Cell(), *cells([*records.values()])])
+    return Table("", "", ["Corpus", "80% range", "Targets in it", "90% sets cover", "Size"], rows)
 
 
-def _papers_scores(targets: list[str]) -> Iterator[tuple[str, float]]:
-    """Tan et al.'s mean accuracy on these Amazon products from all labels, by encoder."""
-    for table in published_tables():
-        if table["task"] == {"data.corpus": "amazon", "data.protocol": "cd", "data.train_size": 0}:
-            row = dict(zip(table["domains"], table["rows"]["scl_memory 128"], strict=True))
-            yield _PAPERS_ENCODERS[table["encoder"]], statistics.mean(row[t][0] for t in targets)
-
-
-def score_against_time() -> Figure:
-    records = dict(_corpora())["Amazon"]
-    targets = list(records["auto_20m"]["targets"])
-    figure, (axes,) = drawing.panels(1, 1, 6.4, 3.1)
-
-    def point(system: str, minutes: float, name: str, lift: int = 0) -> None:
-        score = 100 * statistics.mean(records[system]["targets"][t]["accuracy"] for t in targets)
-        colour = drawing.colour(0) if system.startswith("auto") else "0.2"
-        axes.plot(minutes, score, "o", color=colour)
-        beside = {"xytext": (7, lift - 1), "textcoords": "offset points", "va": "center"}
-        axes.annotate(f"{name}, {score:.1f}", (minutes, score), color=colour, **beside)
-
-    for encoder, score in _papers_scores(targets):
-        axes.axhline(score, color="0.6", lw=1, ls="--")
-        axes.text(0, score + 0.25, f"Tan et al. with {encoder} on a GPU, {score:.1f}", color="0.4")
-    short, whole = (records[race]["budget_seconds"] / 60 for race in ["auto_2m", "auto_20m"])
-    point("auto_2m", short, "mscl auto")
-    point("auto_20m", whole, "mscl auto")
-    point("tf_idf", records["tf_idf"]["seconds"] / 60, "scikit-learn SVM", lift=6)
-    point("minilm", whole, "Fine-tuned MiniLM")
-    point("setfit", whole, "SetFit")
-    axes.set(xlabel="Minutes given, on two CPU cores", ylabel="Accuracy (%)", xlim=(-0.5, 29))
-    axes.set(title="Amazon reviews of two products that no model saw", xticks=range(0, 21, 5))
-    axes.margins(y=0.12)
+def by_corpus() -> Figure:
+    found = {name: by for name, by in _scores().items() if len(by) == len(CORPORA)}
+    order = sorted(CORPORA, key=lambda corpus: found["tf_idf"][corpus] - found[_OURS][corpus])
+    figure, (axes,) = drawing.panels(1, 1, 6.8, 4.2)
+    places = range(len(order))
+    for number, ((entrant, by), marker) in enumerate(zip(found.items(), "o.^sx", strict=False)):
+        label = f"{_ENTRANTS[entrant]}: mean {100 * statistics.fmean(by.values()):.1f}"
+        style = {"color": drawing.colour(number), "label": label, "zorder": 3 + number}
+        axes.plot([100 * by[corpus] for corpus in order], places, marker, **style)
+    ends = ([100 * end(by[c] for by in found.values()) for c in order] for end in [min, max])
+    axes.hlines(places, *ends, color="0.8", lw=1)
+    axes.set_yticks(places, [CORPORA[corpus] for corpus in order])
+    axes.set(xlabel="Macro-F1 on unseen domains (%)", ylim=(len(order) - 0.5, -0.5))
+    figure.legend(loc="outside upper center", ncols=3)
     return figure

@@ -14,6 +14,22 @@ from mscl_jax.studies.reports.study import Runs, Study
 from mscl_jax.studies.sweeps.records import PACKED, group, read_packed
 
 RECORDS = Path(__file__).parents[1]
+# Those of the sweep `benchmark`. The entailment checkpoint's card lists data like the starred ones:
+# Amazon reviews, IMDB, Rotten Tomatoes and three corpora of emotions.
+CORPORA = {
+    "amazon": "Amazon*",
+    "pheme": "PHEME",
+    "fdu_mtl": "FDU-MTL*",
+    "tweets": "Tweets",
+    "languages": "Languages",
+    "stance": "Stance",
+    "issues": "Issues",
+    "technical_debt": "Technical debt",
+    "unfair_clauses": "Unfair clauses",
+    "intents": "Intents",
+    "emotions": "Emotions*",
+    "sarcasm": "Sarcasm",
+}
 BEST = "best"  # No method, but erm with the settings of configs/best.py.
 RATE_TRIALS = {"method": "erm", "seed": 0, "train.shorten_warmup": True}  # Of released_fewshot.
 # What a study would have to be, to be the paper's own task.
