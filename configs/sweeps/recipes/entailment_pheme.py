@@ -2,7 +2,7 @@
 
     python -m mscl_jax.sweep --config=entailment_pheme --keep=record
 
-The tweets are read once, which takes about eight minutes on two cores. The settings are those that
+The tweets are read once, and their vectors serve all five runs. The settings are those that
 `mscl auto` tries first, and are the same for every event.
 """
 
