@@ -51,7 +51,7 @@ def get_sweep() -> list[dict[str, Any]]:
         "data.validation_size": 500,
         "data.test_size": 3000,
         "encoder.max_length": 128,
-        "train.epochs": 2,
+        "train.epochs": 1,
         "train.learning_rate": 1e-4,
         "train.selection_metric": "macro_f1",
         "train.gradient_ratios": False,
