@@ -11,8 +11,8 @@ import numpy as np
 from mscl_jax.core.errors import listed, require
 from mscl_jax.core.hardware import Precision
 from mscl_jax.data.texts import Text
+from mscl_jax.models.composite import Composite
 from mscl_jax.models.predictor import Predicted
-from mscl_jax.models.reach import farthest
 from mscl_jax.models.stored import Description, StoredModel
 from mscl_jax.models.training_record import TrainingRecord
 from mscl_jax.networks.tasks.base import Task
@@ -22,10 +22,9 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(frozen=True)
-class Ensemble(StoredModel):
+class Ensemble(Composite):
     kind = "ensemble"
 
-    stored_task: Task
     members: tuple[StoredModel, ...]
     weights: tuple[float, ...]  # They add up to 1.
 
@@ -73,20 +72,20 @@ class Ensemble(StoredModel):
             training_record=TrainingRecord.joined(member.trained_on for member in members),
         )
 
-    @property
-    def task(self) -> Task:
-        return self.stored_task
-
     def with_task(self, task: Task) -> Self:
         names = dict(zip(self.task.labels, task.labels, strict=True))
-        renamed = self._with(
+        renamed = (
             member.with_task(member.task.renamed(tuple(names[n] for n in member.task.labels)))
             for member in self.members
         )
-        return dataclasses.replace(renamed, stored_task=task)
+        return dataclasses.replace(self._with(*renamed), stored_task=task)
 
-    def _with(self, members: Iterable[StoredModel]) -> Self:
-        return dataclasses.replace(self, members=tuple(members))
+    @property
+    def parts(self) -> tuple[StoredModel, ...]:
+        return self.members
+
+    def _with(self, *parts: Any) -> Self:
+        return dataclasses.replace(self, members=parts)
 
     def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
         texts, sets = list(texts), list(sets)
@@ -103,17 +102,6 @@ class Ensemble(StoredModel):
         )
         return self.calibrated(task.log_probabilities(logits))
 
-    def settled_on(self, chunks: Iterable[list[Text]]) -> Self:
-        return self._with(member.settled_on(chunks) for member in self.members)
-
-    @property
-    def uses_devices(self) -> bool:
-        return any(member.uses_devices for member in self.members)
-
-    @property
-    def is_fitted_in_int8(self) -> bool:
-        return any(member.is_fitted_in_int8 for member in self.members)
-
     def limits(self) -> list[str]:
         return [
             f"Model {number} of the {len(self.members)} that it mixes: {limit}"
@@ -121,19 +109,10 @@ class Ensemble(StoredModel):
             for limit in member.limits()
         ]
 
-    def reach(self, text: str) -> tuple[int, int]:
-        return farthest(member.reach(text) for member in self.members)
-
     def on(self, mesh: "Mesh", precision: Precision = Precision.AUTO) -> Self:
         from mscl_jax.models import sharing  # It needs JAX, and n-grams do not.
 
-        return self._with(sharing.place_members(self.members, mesh, precision))
-
-    def on_host(self) -> Self:
-        return self._with(member.on_host() for member in self.members)
-
-    def without_weights(self) -> Self:
-        return self._with(member.without_weights() for member in self.members)
+        return self._with(*sharing.place_members(self.members, mesh, precision))
 
     def _write(self, folder: Path) -> Description:
         from mscl_jax.models import sharing

@@ -1,19 +1,17 @@
 """For many described labels: a small encoder picks the sentences that an entailment model reads."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from jax.sharding import Mesh
 
-from mscl_jax.core.hardware import Precision
 from mscl_jax.data.texts import Pair, Text
 from mscl_jax.models import stored
 from mscl_jax.models.bundle import Bundle
+from mscl_jax.models.composite import Composite
 from mscl_jax.models.predictor import Predicted
-from mscl_jax.models.reach import farthest
 from mscl_jax.networks.tasks.base import Task
 
 _PARTS = "sorter", "judge"
@@ -22,12 +20,11 @@ _UNREAD_PENALTY = 3.0  # An unread sentence has lower log-odds than any that was
 
 
 @dataclasses.dataclass(frozen=True)
-class Shortlisted(stored.StoredModel):
+class Shortlisted(Composite):
     """Each label has the score of its best sentence."""
 
     kind = "shortlisted"
 
-    stored_task: Task
     sorter: Bundle  # Its classifier holds each sentence's vector, of length 1.
     judge: Bundle  # Of pairs. Its second class says that the first text implies the second.
     sentences: tuple[str, ...]
@@ -35,18 +32,11 @@ class Shortlisted(stored.StoredModel):
     size: int  # So many are read with each text.
 
     @property
-    def task(self) -> Task:
-        return self.stored_task
-
-    @property
     def parts(self) -> tuple[Bundle, Bundle]:
         return self.sorter, self.judge
 
-    def with_task(self, task: Task) -> Self:
-        return dataclasses.replace(self, stored_task=task)
-
-    def _with_parts(self, change: Callable[[Bundle], Bundle]) -> Self:
-        return dataclasses.replace(self, sorter=change(self.sorter), judge=change(self.judge))
+    def _with(self, *parts: Any) -> Self:
+        return dataclasses.replace(self, sorter=parts[0], judge=parts[1])
 
     def predict(self, texts: Iterable[Text], sets: Iterable[np.ndarray] = ()) -> Predicted:
         features = self.sorter.predict(texts := list(texts)).features
@@ -78,28 +68,12 @@ class Shortlisted(stored.StoredModel):
         places = np.array([np.resize(ours, most) for ours in self.by_label])
         return self.calibrated(self.task.log_probabilities(scores.take(places, axis=1).max(axis=2)))
 
-    @property
-    def uses_devices(self) -> bool:
-        return True
-
     def limits(self) -> list[str]:
         return [
             self.sorter.tokenizer.limit,
             f"It judges a text by the {self.size} of its {len(self.sentences)} descriptions that "
             "are closest to it in meaning.",
         ]
-
-    def reach(self, text: str) -> tuple[int, int]:
-        return farthest(part.reach(text) for part in self.parts)
-
-    def on(self, mesh: Mesh, precision: Precision = Precision.AUTO) -> Self:
-        return self._with_parts(lambda part: part.on(mesh, precision))
-
-    def on_host(self) -> Self:
-        return self._with_parts(Bundle.on_host)
-
-    def without_weights(self) -> Self:
-        return self._with_parts(Bundle.without_weights)
 
     def _write(self, folder: Path) -> stored.Description:
         for name, part in zip(_PARTS, self.parts, strict=True):

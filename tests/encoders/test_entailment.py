@@ -214,6 +214,8 @@ def test_a_shortlisting_model_learns_from_rows_and_refuses_what_it_would_cut(as_
     assert set(mscl_jax.load(tmp_path / "updated").predict(texts)) == {"doll fine"}
     with pytest.raises(UserError, match="may have 128 tokens"):
         mscl_jax.auto(descriptions=MANY | {"long": "very " * 130})
+    with pytest.raises(UserError, match="2001 descriptions, and a model takes at most 2000"):
+        mscl_jax.auto(descriptions={f"label {n}": f"It is about {n}." for n in range(2001)})
 
 
 def test_it_is_fine_tuned_with_a_table_that_holds_the_descriptions_words(
