@@ -101,7 +101,10 @@ def amazon() -> Table:
 
 
 def pheme() -> Table:
-    systems = {"Entailment head": _by_target(only_study("entailment_pheme").records)}
+    systems = {
+        "Entailment head": _by_target(only_study("entailment_pheme").records),
+        "With RoBERTa and n-grams": _ensemble("entailment_pheme", "targets"),
+    }
     systems |= _compared("frozen_pheme", "Both, as an ensemble", "small_pheme")
 
     def macro_f1(scores: ByTarget) -> Cell:
