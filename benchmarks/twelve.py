@@ -29,7 +29,7 @@ RECORDS = Path("results/twelve")
 _SCORED_ROWS, _COVERAGE = 3000, 0.9
 # An entailment model needs up to half a second for each of these texts.
 _FEWER_SCORED_ROWS = {"amazon": 1000, "fdu_mtl": 1000, "issues": 600, "emotions": 1200}
-_KEPT = ["seconds", "chosen", "candidates", "estimate", "left_out", "notes"]
+_KEPT = ["seconds", "chosen", "candidates", "estimate", "left_out", "standard_errors", "notes"]
 Entrant = Callable[[str, Examples, Examples, Path], dict[str, Any]]
 
 
@@ -73,7 +73,7 @@ def _race(
     results = json.loads((scratch / "race/results.json").read_text())
     return (
         record
-        | {name: results[name] for name in _KEPT}
+        | {name: results[name] for name in _KEPT if name in results}
         | {"targets": _scores(scratch / "race", rows)}
     )
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 import numpy as np
@@ -154,21 +154,27 @@ class Sources:
         folds = self.folds[self.judged_at[at]]
         return {f"fold {fold + 1}": np.flatnonzero(folds == fold) for fold in np.unique(folds)}
 
+    def scorer(
+        self, logits: np.ndarray, metric: str, at: np.ndarray
+    ) -> Callable[[np.ndarray, np.ndarray | None], float]:
+        """It takes places among the answers to the judged rows `at`, and perhaps their weights."""
+        answers, labels = self.task.log_probabilities(logits), self.judged.labels[at]
+        task = self.task.with_fitted_thresholds(answers, self.targets[at])
+
+        def score(rows: np.ndarray, weights: np.ndarray | None) -> float:
+            if isinstance(task, SingleLabel):
+                return metric_of(task.tally(labels[rows], answers[rows], weights), metric)
+            return metric_of(task.score(labels[rows], answers[rows]), metric)
+
+        return score
+
     def scores(
         self, logits: np.ndarray, metric: str, at: np.ndarray | None = None
     ) -> dict[str, float]:
         """By domain, for answers to the judged rows `at`, which by default are the first."""
         at = np.arange(len(logits)) if at is None else at
-        answers, labels = self.task.log_probabilities(logits), self.judged.labels[at]
-        task = self.task.with_fitted_thresholds(answers, self.targets[at])
-        weights = self.order.weights(self.judged_at[at])
-
-        def score(rows: np.ndarray) -> float:
-            if isinstance(task, SingleLabel):
-                return metric_of(task.tally(labels[rows], answers[rows], weights[rows]), metric)
-            return metric_of(task.score(labels[rows], answers[rows]), metric)
-
-        return {name: score(rows) for name, rows in self.units(at).items()}
+        score, weights = self.scorer(logits, metric, at), self.order.weights(self.judged_at[at])
+        return {name: score(rows, weights[rows]) for name, rows in self.units(at).items()}
 
     def score(self, logits: np.ndarray, metric: str, at: np.ndarray | None = None) -> float:
         return float(np.mean(list(self.scores(logits, metric, at).values())))

@@ -34,6 +34,7 @@ from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry, speeds_of
 from mscl_jax.racing.folds import Sources
+from mscl_jax.racing.forecast import Prior, forecast
 from mscl_jax.racing.race import Race
 from mscl_jax.racing.remarks import remarks
 from mscl_jax.racing.report import write_report
@@ -266,7 +267,8 @@ class _Session:
         race, winner = self._race, self._winner
         assert winner
         sources, metric, model = race.judge.sources, self._request.metric, winner.model
-        estimate, scores = winner.forecast(race.judge)
+        scores, errors = winner.left_out_scores(race.judge)
+        estimate = forecast(metric, list(scores.values()), errors, Prior())
         is_described = bool(self._request.config.entailment.descriptions)
         self._notes += remarks(winner, race.judge, estimate["mean"], is_described)
         users = [entry for entry in race.entries if not entry.candidate.is_built_in]
@@ -289,6 +291,7 @@ class _Session:
                 "majority": sources.scores(np.tile(constant, (len(winner.rows), 1)), metric),
                 BASELINE: sources.scores(tf_idf, metric),
             },
+            "standard_errors": errors,
             "grouping": sources.grouping,
             "notes": self._notes,
             "validation": winner.fitted.validation,

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import time
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from mscl_jax.models.stored import StoredModel, reading_of
 from mscl_jax.models.training_record import TrainingRecord
 from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.entries import Entry, speeds_of
-from mscl_jax.racing.forecast import forecast
+from mscl_jax.racing.forecast import StandardErrors, standard_errors
 from mscl_jax.racing.trials import Trials
 from mscl_jax.runs.recipes import recipe_of
 
@@ -48,6 +48,7 @@ class RaceResults(Results):
     candidates: list[dict[str, Any]]
     estimate: Estimate
     left_out: dict[str, dict[str, float]]  # The metric by domain: the model's, and each baseline's.
+    standard_errors: NotRequired[StandardErrors]  # A race of version 1 has none.
     grouping: Grouping
     notes: list[str]
     budget_seconds: float
@@ -147,15 +148,10 @@ class Winner:
         logits = _logits(self.mix, self.rows)
         return self.model.task.log_probabilities(logits / self.model.temperature)
 
-    def forecast(self, judge: Judge) -> tuple[Estimate, dict[str, float]]:
-        """And the scores by domain that it rests on."""
-        sources = judge.sources
-        scores = sources.scores(
-            judge.cross_validated_logits(self.finalists, self.rows), judge.metric
-        )
-        judged = [len(rows) for rows in sources.units(self.rows).values()]
-        sizes = [max(round(count * len(sources.rows) / len(self.rows)), count) for count in judged]
-        return forecast(judge.metric, list(scores.values()), judged, sizes), scores
+    def left_out_scores(self, judge: Judge) -> tuple[dict[str, float], StandardErrors]:
+        """By domain, of a choice that the domain had no part in."""
+        answered = judge.cross_validated_logits(self.finalists, self.rows), judge.metric, self.rows
+        return judge.sources.scores(*answered), standard_errors(judge.sources, *answered)
 
 
 def answer_in_time(

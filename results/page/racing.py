@@ -6,6 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from benchmarks import forecast_prior
+from mscl_jax.racing.forecast import forecast
 from mscl_jax.studies.reports import drawing
 from mscl_jax.studies.reports.cells import Cell, Table, gain_cell, number_cell, share_cell
 from mscl_jax.studies.reports.estimates import Estimate
@@ -65,29 +67,34 @@ def scores() -> Table:
     return Table("", "", ["Macro-F1 (%)", *(_ENTRANTS[name] for name in found)], rows)
 
 
+def ranges(entrant: str) -> dict[str, tuple[float, float]]:
+    """By corpus, with the prior that the other corpora give."""
+    races, found = forecast_prior.races(RECORDS / "twelve"), {}
+    for corpus, record in _records(entrant).items():
+        others = [race for name, own in races.items() if name != corpus for race in own]
+        scores, prior = forecast_prior.left_out(record), forecast_prior.learn(others)
+        given = forecast("macro_f1", scores, record["standard_errors"], prior)
+        found[corpus] = given["low"], given["high"]
+    return found
+
+
 def trust() -> Table:
-    def cells(records: list[Any]) -> list[Cell]:
-        pairs = [(r["estimate"], target) for r in records for target in r["targets"].values()]
-        held = sum(given["low"] <= target["macro_f1"] <= given["high"] for given, target in pairs)
+    records, given = _records(_OURS), ranges(_OURS)
+
+    def cells(*corpora: str) -> list[Cell]:
+        targets = {corpus: records[corpus]["targets"].values() for corpus in corpora}
+        held = [given[c][0] <= t["macro_f1"] <= given[c][1] for c in corpora for t in targets[c]]
         coverage, size = (
-            statistics.fmean(
-                statistics.fmean(target[name] for target in record["targets"].values())
-                for record in records
-            )
+            statistics.fmean(statistics.fmean(t[name] for t in own) for own in targets.values())
             for name in ["set_coverage", "set_size"]
         )
-        return [Cell(f"{held}/{len(pairs)}"), share_cell(coverage), number_cell(size, ".2f")]
+        return [Cell(f"{sum(held)}/{len(held)}"), share_cell(coverage), number_cell(size, ".2f")]
 
-    records = _records(_OURS)
     rows = [
-        [
-            Cell(CORPORA[corpus]),
-            Cell(" to ".join(f"{100 * record['estimate'][end]:.0f}" for end in ["low", "high"])),
-            *cells([record]),
-        ]
-        for corpus, record in records.items()
+        [Cell(CORPORA[corpus]), Cell(f"{100 * low:.0f} to {100 * high:.0f}"), *cells(corpus)]
+        for corpus, (low, high) in given.items()
     ]
-    rows.append([Cell("All"), Cell(), *cells([*records.values()])])
+    rows.append([Cell("All"), Cell(), *cells(*records)])
     return Table("", "", ["Corpus", "80% range", "Targets in it", "90% sets cover", "Size"], rows)
 
 

@@ -324,19 +324,6 @@ def _languages() -> Table:
     return _table(["Accuracy (%)", *domains, *_GAINS], rows)
 
 
-def _ngram_choices() -> Table:
-    study = only_study("ngram_choices")
-
-    def score(characters: str, words: str) -> Cell:
-        settings = {"ngrams.characters": characters, "ngrams.words": words}
-        mean = study.validation(matching(study.records, settings))
-        return number_cell(mean and 100 * mean, ".2f")
-
-    lengths = sorted({run.settings["ngrams.characters"] for run in study.records})
-    rows = [[Cell(length), score(length, ""), score(length, "1")] for length in lengths]
-    return _table(["Lengths in characters", "Without words", "With single words"], rows)
-
-
 def _beside_tf_idf(folder: str, columns: dict[str, Callable[[Any], Cell]]) -> Table:
     """For a study with one target, and one run of each method."""
     study = only_study(folder)
@@ -364,7 +351,6 @@ def make_tables() -> dict[str, Table]:
         "cloze": frozen.cloze(),
         "frozen_amazon": frozen.amazon(),
         "frozen_pheme": frozen.pheme(),
-        "ngram_choices": _ngram_choices(),
         "claims": _claims(),
         "rates": _rates(),
         "pheme": _methods("small_pheme"),

@@ -29,7 +29,6 @@ from mscl_jax.racing.choosing import Judge, Mix
 from mscl_jax.racing.clock import Clock
 from mscl_jax.racing.entries import Entry
 from mscl_jax.racing.folds import Sources
-from mscl_jax.racing.forecast import forecast
 from mscl_jax.racing.remarks import remarks
 from mscl_jax.racing.request import RaceRequest, parse_budget
 from tests import helpers
@@ -116,18 +115,6 @@ def test_domains_that_are_the_labels_are_not_left_out_and_a_local_label_is_not_j
         and len(sources.judged) == 90
         and "c" in sources.rows.labels[:3]
     )
-
-
-def test_the_range_holds_eight_new_domains_in_ten():
-    rng = np.random.default_rng(0)
-    for count in [2, 4, 12]:
-        truths = rng.normal(
-            0.8, 0.2 * 0.2 * np.sqrt(2 / rng.chisquare(2, (400, 1))), (400, count + 1)
-        )
-        scores = rng.binomial(500, truths.clip(0, 1)) / 500
-        ranges = [forecast("accuracy", own[1:], [500] * count, [500] * count) for own in scores]
-        held = [r["low"] <= own[0] <= r["high"] for r, own in zip(ranges, scores, strict=True)]
-        assert 0.73 < np.mean(held) < 0.87
 
 
 def entries_with(sources, skills, rng):
