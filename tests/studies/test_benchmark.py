@@ -88,3 +88,10 @@ def test_the_suites_targets_are_every_third_domain():
     for data in suite:
         assert comma_separated(data.target) == sorted(set(load_examples(data).domains))[1::3]
     assert (len(runs), len(suite)) == (12, 7)
+
+
+@pytest.mark.corpora
+def test_every_corpus_has_the_rows_that_the_benchmark_asks_for():
+    for run in parse_request("benchmark", [], [], ["method=erm"]).expand():
+        splits = make_splits(load_examples(run.config.data), run.config.data)
+        assert 1500 < len(splits.train) <= 3000 and len(splits.targets) <= 3000

@@ -13,6 +13,7 @@ from typing import Any
 _ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _IN_MANY_LANGUAGES = {"tweets", "languages", "intents"}
+_SMALL = {"stance", "issues", "intents"}  # Their sources have fewer rows than the others train on.
 # Every third domain in sorted order, from the second.
 _SUITE_TARGETS = {
     "stance": "atheism,hillary",
@@ -47,7 +48,6 @@ def get_sweep() -> list[dict[str, Any]]:
     common = {
         "config": "best",
         "method": ["erm", "scl_memory", "group_dro"],
-        "data.train_size": 3000,
         "data.validation_size": 500,
         "data.test_size": 3000,
         "encoder.max_length": 128,
@@ -58,6 +58,9 @@ def get_sweep() -> list[dict[str, Any]]:
         "train.log_every": 100,
     }
     return [
-        common | data | {"encoder.name": _MULTILINGUAL if name in _IN_MANY_LANGUAGES else _ENGLISH}
+        common
+        | data
+        | {"encoder.name": _MULTILINGUAL if name in _IN_MANY_LANGUAGES else _ENGLISH}
+        | {"data.train_size": 0 if name in _SMALL else 3000}
         for name, data in corpora().items()
     ]
