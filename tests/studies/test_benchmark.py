@@ -30,10 +30,12 @@ def overview(folder):
     return {(x["row"], x["column"]): x for x in lines if x["table"] == "All data sets"}
 
 
-def test_entrants_are_averaged_ranked_and_paired_over_the_data_sets(tmp_path):
+@pytest.mark.parametrize("averaging", ["none", "ema"])
+def test_entrants_are_averaged_ranked_and_paired_over_the_data_sets(averaging, tmp_path):
     for method, scores in SCORES.items():
         for number, score in enumerate(scores):
             settings = {"method": method, "data.path": f"{number}.csv", "data.target": "t"}
+            settings["averaging.kind"] = "none" if method == "auto" else averaging
             config = configure(Config(), settings | {"encoder.name": f"encoder {number}"})
             scored = {"accuracy": 0.1, "macro_f1": score, "calibration_error": 0.1}
             results = {"total_steps": 2, "validation": scored, "targets": {"t": scored}}

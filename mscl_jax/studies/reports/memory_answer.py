@@ -15,7 +15,7 @@ from mscl_jax.studies.reports.cells import (
 )
 from mscl_jax.studies.reports.costs import mean_seconds, peak_mebibytes
 from mscl_jax.studies.reports.estimates import Estimate
-from mscl_jax.studies.reports.study import Runs, Study, is_plain_erm
+from mscl_jax.studies.reports.study import Runs, Study
 
 MEMORY, BATCH = "scl.memory_size", "train.batch_size"
 # What goes with the size of the queue or of the batch. A rate may follow the batch too.
@@ -76,7 +76,7 @@ def comparisons(study: Study) -> list[Comparison]:
     for runs in filter(memory_of, settings):
         size, memory = runs[0].settings[BATCH], memory_of(runs)
         larger = [other for other in settings if other[0].settings[BATCH] > size]
-        plain = [other for other in larger if is_plain_erm(other[0].settings)]
+        plain = [other for other in larger if study.is_plain_erm(other)]
         contrastive = [
             other
             for other in larger

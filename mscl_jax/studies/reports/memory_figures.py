@@ -16,7 +16,7 @@ from mscl_jax.studies.reports import costs, drawing
 from mscl_jax.studies.reports.drawing import Drawn
 from mscl_jax.studies.reports.estimates import Estimate
 from mscl_jax.studies.reports.memory_answer import BATCH, GRID, MEMORY
-from mscl_jax.studies.reports.study import Runs, Study, is_plain_erm
+from mscl_jax.studies.reports.study import Runs, Study
 from mscl_jax.studies.sweeps.records import group
 
 _LEAST_SPAN = 10  # Points. With few seeds, a narrower scale would paint luck as an effect.
@@ -27,7 +27,7 @@ _ERM = "erm"
 def _panels(study: Study) -> dict[str, list[Runs]]:
     """By title, the settings of each arm, with those of `erm` at the same batch sizes."""
     arms, settings, panels = study.arms(GRID), study.settings(), {}
-    for arm in [arm for arm in arms if not is_plain_erm(arm[0].settings)] or arms:
+    for arm in [arm for arm in arms if not study.is_plain_erm(arm)] or arms:
         by_setting = group(arm, study.fields)
         bases = [study.erm_for(runs, settings, study.fields) for runs in by_setting]
         extra = [runs for runs in settings if runs in bases and runs not in by_setting]
@@ -35,16 +35,18 @@ def _panels(study: Study) -> dict[str, list[Runs]]:
     return panels
 
 
-def _queue(runs: Runs) -> str:
+def _queue(study: Study, runs: Runs) -> str:
     settings = runs[0].settings
     if "scl_memory" in settings["method"]:
         return f"M = {settings[MEMORY]}"
-    return _ERM if is_plain_erm(settings) else "no queue"
+    return _ERM if study.is_plain_erm(runs) else "no queue"
 
 
-def _queues(settings: list[Runs]) -> list[str]:
-    ordered = sorted(settings, key=lambda runs: (_queue(runs) != _ERM, runs[0].settings[MEMORY]))
-    return list(dict.fromkeys(map(_queue, ordered)))
+def _queues(study: Study, settings: list[Runs]) -> list[str]:
+    ordered = sorted(
+        settings, key=lambda runs: (_queue(study, runs) != _ERM, runs[0].settings[MEMORY])
+    )
+    return list(dict.fromkeys(_queue(study, runs) for runs in ordered))
 
 
 def _batches(settings: list[Runs]) -> list[int]:
@@ -61,7 +63,7 @@ def heat_maps(study: Study) -> Drawn:
     """Of the scores, and of their gains over `erm`."""
     if not {MEMORY, BATCH} <= {*study.fields}:
         return
-    shown = {k: v for k, v in _panels(study).items() if _queue(v[-1]).startswith("M")}
+    shown = {k: v for k, v in _panels(study).items() if _queue(study, v[-1]).startswith("M")}
     cells, everything = [runs for settings in shown.values() for runs in settings], study.settings()
     if not (scores := [100 * s for runs in cells for s in study.mean_by_seed(runs).values()]):
         return
@@ -75,7 +77,7 @@ def heat_maps(study: Study) -> Drawn:
     def gain(runs: Runs) -> Estimate | None:
         return study.gain_over_seeds(runs, study.erm_for(runs, everything, study.fields))
 
-    shown = {k: [r for r in v if not is_plain_erm(r[0].settings)] for k, v in shown.items()}
+    shown = {k: [r for r in v if not study.is_plain_erm(r)] for k, v in shown.items()}
     if gains := [found for settings in shown.values() for found in map(gain, settings) if found]:
         reach = max(_LEAST_SPAN / 2, *(100 * (abs(g.mean) + (g.deviation or 0)) for g in gains))
         figure = _heat_map(study, shown, gain, (-reach, reach), "Gain over erm (points)")
@@ -94,12 +96,12 @@ def _heat_map(
     is_gain, scale = limits[0] == -limits[1], Normalize(*limits)
     colours = colormaps["RdBu" if is_gain else "viridis"]
     for axes, (title, settings) in zip(panels, shown.items(), strict=True):
-        queues, batches = _queues(settings), _batches(settings)
+        queues, batches = _queues(study, settings), _batches(settings)
         grid = np.full((len(batches), len(queues)), np.nan)
         # Where settings share a cell, the best on validation comes last, and takes it.
         ranked = reversed(study.best_first(settings))
         by_cell = {
-            (batches.index(r[0].settings[BATCH]), queues.index(_queue(r))): r for r in ranked
+            (batches.index(r[0].settings[BATCH]), queues.index(_queue(study, r))): r for r in ranked
         }
         for (row, column), runs in by_cell.items():
             text, is_dark = "missing", False
@@ -149,7 +151,8 @@ def _against(
     everything, shown = study.settings(), _panels(study)
     if len(set(points := [*filter(None, map(point, everything))])) < 2:
         return None
-    front, queues, batches = costs.pareto_front(points), _queues(everything), _batches(everything)
+    queues, batches = _queues(study, everything), _batches(everything)
+    front = costs.pareto_front(points)
     colours = {size: drawing.colour(at) for at, size in enumerate(batches)}
     markers = {name: _MARKERS[at % len(_MARKERS)] for at, name in enumerate(queues)}
     figure, panels = drawing.panels(len(shown), 3, 7 if len(shown) == 1 else 4.9, 3.8)
@@ -160,12 +163,11 @@ def _against(
             if (place := point(runs)) and (mean := study.mean(runs)):
                 colour = colours[runs[0].settings[BATCH]]
                 fill = "none" if costs.is_gradient_cached(runs[0].settings) else colour
-                inches = (
-                    is_spread * _GAP_INCHES * (queues.index(_queue(runs)) - (len(queues) - 1) / 2)
-                )
+                queue = _queue(study, runs)
+                inches = is_spread * _GAP_INCHES * (queues.index(queue) - (len(queues) - 1) / 2)
                 style = {"color": colour, "transform": offset_copy(axes.transData, figure, inches)}
                 error = 100 * (mean.deviation or 0)
-                axes.plot(*place, markers[_queue(runs)], mfc=fill, **style)
+                axes.plot(*place, markers[queue], mfc=fill, **style)
                 axes.plot([place[0]] * 2, [place[1] - error, place[1] + error], alpha=0.4, **style)
                 axes.update_datalim([(place[0], place[1] - error), (place[0], place[1] + error)])
         axes.set(xlabel=label, ylabel=f"{study.metric_name} on the targets (%)", title=title)

@@ -16,7 +16,7 @@ from mscl_jax.studies.reports.cells import (
     trimmed_table,
 )
 from mscl_jax.studies.reports.estimates import Estimate
-from mscl_jax.studies.reports.study import METRIC_NAMES, Runs, Study, is_plain_erm
+from mscl_jax.studies.reports.study import METRIC_NAMES, Runs, Study
 from mscl_jax.studies.sweeps.records import BUDGET
 
 _LEAST_DATA_SETS = 3  # An interval over fewer says nothing.
@@ -45,7 +45,7 @@ def _entries(studies: list[Study]) -> dict[str, dict[Column, _Entry]]:
         for name, runs, is_baseline in _entrants(study):
             row = found.setdefault(name, {})
             if mean := study.mean(runs):
-                is_erm = not is_baseline and is_plain_erm(runs[0].settings)
+                is_erm = not is_baseline and study.is_plain_erm(runs)
                 row[_column(study)] = _Entry(mean.mean, costs.mean_seconds(runs, "total"), is_erm)
     return found
 

@@ -31,11 +31,6 @@ def _is_of_a_method(field: str) -> bool:
     return field in _OF_A_METHOD or is_of_an_objective(field)
 
 
-def is_plain_erm(settings: dict[str, Any]) -> bool:
-    plain = {"method": "erm", "objectives": "", "averaging.kind": "none", "soup": 0}
-    return plain.items() <= settings.items()
-
-
 def _recipe_fields(run: RunRecord) -> list[str]:
     return [field for field in result_fields(run.settings) if field not in [_LEFT_OUT, *_SEEDS]]
 
@@ -236,6 +231,13 @@ class Study:
         """Each domain counts once, by its mean over the seeds that have them all."""
         return self._over_domains(runs, [], [*self.mean_by_seed(runs)])
 
+    def is_plain_erm(self, runs: Runs) -> bool:
+        """Averaging the weights sets a run apart, unless every run does it alike."""
+        plain = {"method": "erm", "objectives": "", "soup": 0}
+        if "averaging.kind" in self.fields:
+            plain["averaging.kind"] = "none"
+        return plain.items() <= runs[0].settings.items()
+
     def erm_for(self, runs: Runs, among: list[Runs], fields: list[str]) -> Runs:
         """The `erm` runs that agree with these in `fields`, and otherwise differ least."""
         free = fields_marked(Role.EXECUTION, Trait.MAY_DIFFER_IN_A_GAIN)
@@ -243,7 +245,7 @@ class Study:
         rivals = [
             other
             for other in among
-            if is_plain_erm(other[0].settings)
+            if self.is_plain_erm(other)
             and all(other[0].settings[field] == runs[0].settings[field] for field in shared)
         ]
         return min(rivals, key=lambda other: len(self.differences(runs, other)), default=[])

@@ -20,7 +20,7 @@ from mscl_jax.studies.reports.diagnostics import diagnostic_tables
 from mscl_jax.studies.reports.estimates import Estimate
 from mscl_jax.studies.reports.memory_answer import answer_tables
 from mscl_jax.studies.reports.published import Published, find_published
-from mscl_jax.studies.reports.study import Runs, Study, is_plain_erm
+from mscl_jax.studies.reports.study import Runs, Study
 from mscl_jax.studies.sweeps.records import describe, group, saw_target_text, varying
 
 _GAINS = ["gain over erm", "gain, over domains", "pair also differs in"]
@@ -59,7 +59,7 @@ def _published_row(study: Study, published: Published) -> list[Cell]:
 def _rows(study: Study, runs: Runs, among: list[Runs], is_selection: bool) -> list[list[Cell]]:
     fields = study.conditions if is_selection else study.fields
     label = study.label(runs, study.hyperparameters if is_selection else ())
-    base = [] if is_plain_erm(runs[0].settings) else study.erm_for(runs, among, fields)
+    base = [] if study.is_plain_erm(runs) else study.erm_for(runs, among, fields)
     row = [
         Cell(label),
         share_cell(study.validation(runs)),
