@@ -35,7 +35,8 @@ def raw_runs(sweep):
 
 
 @pytest.mark.parametrize("sweep", sorted(STUDIES & shipped_configs("sweeps").keys()))
-def test_each_record_is_a_run_of_the_shipped_sweep_of_that_name(sweep):
+def test_each_record_is_a_run_of_the_shipped_sweep_of_that_name(sweep, monkeypatch):
+    monkeypatch.delenv("MSCL_DATA_DIR", raising=False)  # The records' paths begin in that folder.
     cuts = {"small_langid": ["--config.train.epochs=3"]}.get(sweep, [])
     stored = {run["name"]: StoredConfig.of(run["record"]["config"]) for run in raw_runs(sweep)}
     planned = [run.config for run in parse_request(sweep, cuts, [], []).expand()]

@@ -9,10 +9,7 @@ from results.page.studies import CORPORA, RECORDS
 def alone() -> Table:
     record = json.loads((RECORDS / "benchmarks" / "descriptions_alone.json").read_text())
     rows = [
-        [
-            Cell(CORPORA[name]),
-            *(share_cell(scores[metric]) for metric in ["macro_f1", "accuracy"]),
-        ]
+        [Cell(CORPORA[name]), share_cell(scores["macro_f1"])]
         for name, scores in record["corpora"].items()
     ]
-    return Table("", "", ["No labels (%)", "Macro-F1", "Accuracy"], rows)
+    return Table("", "", ["No labels", "Macro-F1 (%)"], rows)

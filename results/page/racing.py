@@ -56,10 +56,7 @@ def scores() -> Table:
         ]
 
     rows = [
-        [
-            Cell(title),
-            *(share_cell(by[at]) if at in by else Cell("not run") for by in found.values()),
-        ]
+        [Cell(title), *(share_cell(by[at]) if at in by else Cell() for by in found.values())]
         for at, title in CORPORA.items()
     ]
     titles = map(Cell, ["Mean", "The first column's lead", "Mean minutes"])

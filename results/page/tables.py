@@ -7,7 +7,6 @@ from typing import Any
 
 from scipy import stats
 
-from mscl_jax.studies.analysis.figures import distance_table
 from mscl_jax.studies.reports import costs
 from mscl_jax.studies.reports.cells import (
     Cell,
@@ -20,6 +19,7 @@ from mscl_jax.studies.reports.cells import (
 )
 from mscl_jax.studies.reports.diagnostics import ratio_cell
 from mscl_jax.studies.reports.estimates import Estimate
+from mscl_jax.studies.reports.overview import overview_tables
 from mscl_jax.studies.reports.study import Runs, Study
 from mscl_jax.studies.sweeps.records import read_records
 from results.page import descriptions, field, first_day, frozen, racing
@@ -29,7 +29,6 @@ from results.page.studies import (
     RATE_TRIALS,
     RECORDS,
     Arm,
-    analyses,
     gain,
     matching,
     only_study,
@@ -94,6 +93,14 @@ def _claims() -> Table:
         for c in claims()
     ]
     return _table(["Claim", "Paper's gain", "Measured", "Seeds", "Verdict"], rows)
+
+
+def _benchmark() -> Table:
+    """The report's own first table, without its column for each corpus."""
+    (table,) = overview_tables([*studies("benchmark").values()], None)
+    shown = [table.header.index(name) for name in ["entrant", "mean", "rank", "gain over erm"]]
+    rows = [[row[at] for at in shown] for row in table.rows if row[0].text != "majority"]
+    return _table(["Macro-F1 (%)", "Mean", "Rank", _GAINS[0]], rows)
 
 
 def _methods(folder: str) -> Table:
@@ -194,20 +201,11 @@ def _queue_or_batch() -> Table:
 
 
 def _memory_costs() -> Table:
-    def staleness(runs: Runs) -> float | None:
-        whole, floor = (costs.typical(runs, f"contrastive/{n}_drift") for n in ["queue", "newest"])
-        return None if whole is None or floor is None else whole - floor
-
     rows = [
-        [
-            Cell(name),
-            *(number_cell(costs.peak_mebibytes(runs), ",.0f") for runs in _by_batch(queue)),
-            *(number_cell(staleness(runs), "z.2f") for runs in _by_batch(queue)),
-        ]
-        for name, queue in _queues(only_study("small_memory")).items()
+        [Cell(name), *(number_cell(costs.peak_mebibytes(runs), ",.0f") for runs in _by_batch(own))]
+        for name, own in _queues(only_study("small_memory")).items()
     ]
-    header = [f"{name}, batch {size}" for name in ["MiB", "Drift"] for size in _BATCHES]
-    return _table(["Costs", *header], rows)
+    return _table(["Memory (MiB)", *(f"Batch {size}" for size in _BATCHES)], rows)
 
 
 def _rates() -> Table:
@@ -352,6 +350,7 @@ def make_tables() -> dict[str, Table]:
         "frozen_amazon": frozen.amazon(),
         "frozen_pheme": frozen.pheme(),
         "claims": _claims(),
+        "benchmark": _benchmark(),
         "rates": _rates(),
         "pheme": _methods("small_pheme"),
         "gradients": _gradients(),
@@ -366,7 +365,6 @@ def make_tables() -> dict[str, Table]:
         "memory_costs": _memory_costs(),
         "released_memory": _memory_scores("released_memory"),
         "amazon": _methods("small_amazon"),
-        "distances": distance_table(analyses()),
         "languages": _languages(),
         "recipes": _recipes(),
         "adaptation": _adaptation(),
