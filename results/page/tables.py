@@ -356,7 +356,6 @@ def make_tables() -> dict[str, Table]:
         "gradients": _gradients(),
         "released_pheme": _methods("released_pheme"),
         "webis_cl": _methods("small_webis/webis, cl"),
-        "webis_clcd": _methods("small_webis/webis, clcd"),
         "fdu_mtl": _methods("small_fdu_mtl"),
         "fewshot": _few_shot(),
         "schedules": _schedules(),
