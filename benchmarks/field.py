@@ -11,7 +11,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import publish
-from benchmarks.twelve_corpora import CORPORA, MULTILINGUAL, columns_of, sample, sources_and_targets
+from benchmarks.twelve_corpora import (
+    CORPORA,
+    columns_of,
+    sample,
+    small_encoder,
+    sources_and_targets,
+)
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
 from mscl_jax.core.devices import data_mesh
@@ -41,7 +47,8 @@ def sampled(corpus: str) -> tuple[Examples, np.ndarray]:
 
 def field(corpus: str, rows: Examples) -> dict[str, Config]:
     """Of one checkpoint the deepest goes first, since its pass serves the others."""
-    family = portfolio.multilingual() if corpus in MULTILINGUAL else portfolio.english()
+    families = {each.small.name: each for each in [portfolio.english(), portfolio.multilingual()]}
+    family = families[small_encoder(corpus)]
     is_pair, labels = "pair" in columns_of(rows), tuple(sorted(set(rows.labels)))
     usual = {"encoder.pooling": "mean", "encoder.max_length": 128, "train.tuning": "frozen"}
     usual |= {"encoder.tail_length": 0 if is_pair else 64, "data.pair_column": "pair" * is_pair}

@@ -1,28 +1,22 @@
 """Learns the forecast's prior from the recorded races of the twelve corpora."""
 
-import json
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import special, stats
 
+from benchmarks.twelve_records import Record, records_of
 from mscl_jax.racing.forecast import Prior, t_distribution, text_deviation
 
 _SIZES, _WEIGHTS = (np.arange(1, 31) / 100).tolist(), (1, 2, 3, 4, 6, 10)
 _QUANTILES = (np.arange(200) + 0.5) / 200
 _VARIANCE_RATIOS = [weight / stats.chi2.ppf(_QUANTILES, weight) for weight in _WEIGHTS]
-Record = dict[str, Any]
 
 
-def races(folder: Path) -> dict[str, list[Record]]:
-    """By corpus."""
-    names = ["auto_1m.json", "auto_10m.json"]
-    return {
-        corpus.name: [json.loads((corpus / name).read_text()) for name in names]
-        for corpus in sorted(folder.iterdir())
-    }
+def races(without: str = "") -> list[Record]:
+    """Of both budgets, on every corpus but the one named."""
+    found = [*records_of("auto_1m").items(), *records_of("auto_10m").items()]
+    return [race for corpus, race in found if corpus != without]
 
 
 def left_out(race: Record) -> list[float]:
@@ -55,4 +49,4 @@ def _likelihood_of_targets(race: Record, prior: Prior) -> float:
 
 
 if __name__ == "__main__":
-    print(learn([race for own in races(Path("results/twelve")).values() for race in own]))
+    print(learn(races()))

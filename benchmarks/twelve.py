@@ -21,15 +21,15 @@ from benchmarks import twelve_peers
 from benchmarks.descriptions import DESCRIPTIONS
 from benchmarks.harness import publish
 from benchmarks.twelve_corpora import CORPORA, columns_of, sample, sources_and_targets, write_rows
+from benchmarks.twelve_records import RECORDS
 from mscl_jax.data.examples import Examples
 from mscl_jax.data.texts import copy_key
 from mscl_jax.models.prediction_sets import cut_for, sets_of
 
-RECORDS = Path("results/twelve")
 _SCORED_ROWS, _COVERAGE = 3000, 0.9
 # An entailment model needs up to half a second for each of these texts.
 _FEWER_SCORED_ROWS = {"amazon": 1000, "fdu_mtl": 1000, "issues": 600, "emotions": 1200}
-_KEPT = ["seconds", "chosen", "candidates", "estimate", "left_out", "standard_errors", "notes"]
+_KEPT = ["seconds", "chosen", "candidates", "estimate", "left_out", "notes"]
 Entrant = Callable[[str, Examples, Examples, Path], dict[str, Any]]
 
 
@@ -71,11 +71,9 @@ def _race(
     subprocess.run(command, check=True, cwd=checkout, env=os.environ | cold)
     record = {"wall_seconds": round(time.monotonic() - start, 1)}
     results = json.loads((scratch / "race/results.json").read_text())
-    return (
-        record
-        | {name: results[name] for name in _KEPT if name in results}
-        | {"targets": _scores(scratch / "race", rows)}
-    )
+    kept = [*_KEPT, "standard_errors"] if checkout == Path() else _KEPT  # 54fd6a8 has none.
+    scores = _scores(scratch / "race", rows)
+    return record | {name: results[name] for name in kept} | {"targets": scores}
 
 
 def _minilm(corpus: str, sources: Examples, rows: Examples, scratch: Path) -> dict[str, Any]:

@@ -17,7 +17,10 @@ from mscl_jax.reading.loading import load_examples
 
 _DATA: dict[str, dict[str, Any]] = run_file(find_file("benchmark", "sweep", "sweeps"), "corpora")
 CORPORA = list(_DATA)
-MULTILINGUAL = {"tweets", "languages", "intents"}
+
+
+def small_encoder(corpus: str) -> str:
+    return _DATA[corpus]["encoder.name"]
 
 
 def sources_and_targets(corpus: str) -> tuple[Examples, Examples]:

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks.twelve_corpora import MULTILINGUAL, columns_of, write_rows
+from benchmarks.twelve_corpora import columns_of, small_encoder, write_rows
 from mscl_jax.config import Config
 from mscl_jax.config.loading import configure
 from mscl_jax.core.devices import data_mesh
@@ -20,7 +20,6 @@ from mscl_jax.fitting.setup import Setup
 from mscl_jax.fitting.training.trainer import Trainer
 from mscl_jax.networks.tasks.choosing import task_for
 from mscl_jax.networks.tasks.single_label import SingleLabel
-from mscl_jax.racing import portfolio
 from mscl_jax.reading.loading import load_examples
 from mscl_jax.runs.running import run
 
@@ -66,9 +65,9 @@ def tune_minilm(corpus: str, sources: Examples, scratch: Path) -> dict[str, Any]
     """Fully, for as many steps as fit. The best of six checkpoints is chosen on the sources."""
     configure_process()
     write_rows(table := scratch / "sources.csv", sources)
-    family = portfolio.multilingual() if corpus in MULTILINGUAL else portfolio.english()
     data = {"data.path": str(table), "data.pair_column": "pair" * ("pair" in columns_of(sources))}
-    config = configure(Config(method="erm"), _TUNING | data | {"encoder.name": family.small.name})
+    encoder = {"encoder.name": small_encoder(corpus)}
+    config = configure(Config(method="erm"), _TUNING | data | encoder)
     config.train.max_steps = steps = int(_SECONDS / _step_seconds(config))
     config.train.eval_every, start = -(-steps // _VALIDATIONS), time.monotonic()
     selected = run(config, scratch / "run")["selected_step"]

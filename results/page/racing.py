@@ -1,17 +1,16 @@
 """The tables and the figure of `mscl auto` beside its peers, on the twelve corpora."""
 
-import json
 import statistics
-from typing import Any
 
 from matplotlib.figure import Figure
 
 from benchmarks import forecast_prior
+from benchmarks.twelve_records import records_of
 from mscl_jax.racing.forecast import forecast
 from mscl_jax.studies.reports import drawing
 from mscl_jax.studies.reports.cells import Cell, Table, gain_cell, number_cell, share_cell
 from mscl_jax.studies.reports.estimates import Estimate
-from results.page.studies import CORPORA, RECORDS
+from results.page.studies import CORPORA
 
 _OURS = "auto_10m"
 _ENTRANTS = {
@@ -23,12 +22,6 @@ _ENTRANTS = {
 }
 
 
-def _records(entrant: str) -> dict[str, Any]:
-    """By corpus, of those that it has run on."""
-    paths = {corpus: RECORDS / "twelve" / corpus / f"{entrant}.json" for corpus in CORPORA}
-    return {name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()}
-
-
 def _scores() -> dict[str, dict[str, float]]:
     """By entrant and corpus, the mean over the targets."""
     return {
@@ -37,7 +30,7 @@ def _scores() -> dict[str, dict[str, float]]:
             for corpus, record in records.items()
         }
         for entrant in _ENTRANTS
-        if (records := _records(entrant))
+        if (records := records_of(entrant))
     }
 
 
@@ -48,7 +41,7 @@ def scores() -> Table:
         if len(theirs := found[entrant]) < len(CORPORA):
             return [Cell()] * 3
         leads = [found[_OURS][corpus] - score for corpus, score in theirs.items()]
-        seconds = statistics.fmean(record["wall_seconds"] for record in _records(entrant).values())
+        seconds = statistics.fmean(run["wall_seconds"] for run in records_of(entrant).values())
         return [
             share_cell(statistics.fmean(theirs.values())),
             gain_cell(Estimate.of(leads) if entrant != _OURS else None),
@@ -66,9 +59,9 @@ def scores() -> Table:
 
 def ranges(entrant: str) -> dict[str, tuple[float, float]]:
     """By corpus, with the prior that the other corpora give."""
-    races, found = forecast_prior.races(RECORDS / "twelve"), {}
-    for corpus, record in _records(entrant).items():
-        others = [race for name, own in races.items() if name != corpus for race in own]
+    records, found = records_of(entrant), {}
+    for corpus in CORPORA:
+        record, others = records[corpus], forecast_prior.races(without=corpus)
         scores, prior = forecast_prior.left_out(record), forecast_prior.learn(others)
         given = forecast("macro_f1", scores, record["standard_errors"], prior)
         found[corpus] = given["low"], given["high"]
@@ -76,7 +69,7 @@ def ranges(entrant: str) -> dict[str, tuple[float, float]]:
 
 
 def trust() -> Table:
-    records, given = _records(_OURS), ranges(_OURS)
+    records, given = records_of(_OURS), ranges(_OURS)
 
     def cells(*corpora: str) -> list[Cell]:
         targets = {corpus: records[corpus]["targets"].values() for corpus in corpora}

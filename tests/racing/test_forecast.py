@@ -50,8 +50,15 @@ def test_a_prior_is_recovered_from_races_that_follow_it():
 
 
 def test_the_shipped_prior_is_what_the_benchmark_gives():
-    races = forecast_prior.races(RECORDS / "twelve")
-    assert forecast_prior.learn([race for own in races.values() for race in own]) == Prior()
+    assert forecast_prior.learn(forecast_prior.races()) == Prior()
+
+
+def test_a_corpus_takes_no_part_in_the_prior_that_it_tests():
+    seen = [
+        {name for race in forecast_prior.races(without) for name in race["targets"]}
+        for without in ["", "amazon"]
+    ]
+    assert seen[0] - seen[1] == {"dvd", "kitchen"}
 
 
 @pytest.mark.parametrize("entrant", ["auto_1m", "auto_10m"])

@@ -12,8 +12,6 @@ from typing import Any
 
 _ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_IN_MANY_LANGUAGES = {"tweets", "languages", "intents"}
-_SMALL = {"stance", "issues", "intents"}  # Their sources have fewer rows than the others train on.
 # Every third domain in sorted order, from the second.
 _SUITE_TARGETS = {
     "stance": "atheism,hillary",
@@ -28,7 +26,7 @@ _SUITE_TARGETS = {
 
 
 def corpora() -> dict[str, dict[str, Any]]:
-    """Each one's data settings."""
+    """Each one's data settings, and a small encoder that reads its languages."""
     folder = Path(os.environ.get("MSCL_DATA_DIR", "."))
     found: dict[str, dict[str, Any]] = {
         "amazon": {"data.corpus": "amazon", "data.target": "dvd,kitchen"},
@@ -41,7 +39,9 @@ def corpora() -> dict[str, dict[str, Any]]:
         found[name] = {"data.path": str(folder / f"suite/{name}.csv.gz"), "data.target": targets}
     found["stance"]["data.pair_column"] = "pair"
     found["intents"]["data.test_split_only"] = True  # Its languages translate the same sentences.
-    return found
+    for name in ["tweets", "languages", "intents"]:
+        found[name]["encoder.name"] = _MULTILINGUAL
+    return {name: {"encoder.name": _ENGLISH} | settings for name, settings in found.items()}
 
 
 def get_sweep() -> list[dict[str, Any]]:
@@ -57,10 +57,8 @@ def get_sweep() -> list[dict[str, Any]]:
         "train.gradient_ratios": False,
         "train.log_every": 100,
     }
+    whole = {"stance", "issues", "intents"}  # Their sources have fewer than 3,000 rows.
     return [
-        common
-        | data
-        | {"encoder.name": _MULTILINGUAL if name in _IN_MANY_LANGUAGES else _ENGLISH}
-        | {"data.train_size": 0 if name in _SMALL else 3000}
-        for name, data in corpora().items()
+        common | settings | {"data.train_size": 0 if name in whole else 3000}
+        for name, settings in corpora().items()
     ]
