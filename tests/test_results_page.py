@@ -5,6 +5,7 @@ import pytest
 from matplotlib.image import imread
 from scipy import stats
 
+from benchmarks.twelve_records import records_of
 from mscl_jax.commands.sweep import parse_request
 from mscl_jax.config.loading import shipped_configs
 from mscl_jax.runs.migration import StoredConfig
@@ -25,6 +26,18 @@ def test_the_pages_are_what_the_records_give(tmp_path):
         assert f"(figures/{name})" in page
         fresh, committed = (imread(folder / "figures" / name) for folder in [tmp_path, DOCS])
         np.testing.assert_allclose(fresh, committed, atol=0.1, err_msg="Run python -m results.page")
+
+
+@pytest.mark.parametrize("entrant", ["auto_10m", "auto_1m", "release_10m", "tf_idf"])
+def test_the_readme_gives_the_recorded_mean_over_the_twelve_corpora(entrant):
+    by_corpus = [
+        np.mean([target["macro_f1"] for target in record["targets"].values()])
+        for record in records_of(entrant).values()
+    ]
+    readme = (DOCS.parent / "README.md").read_text("utf-8")
+    (caption,) = [line for line in readme.splitlines() if "figures/auto.png" in line]
+    assert len(by_corpus) == 12
+    assert f" {100 * np.mean(by_corpus):.1f}" in caption
 
 
 STUDIES = {path.parent.name for path in RECORDS.glob("*/runs.jsonl")}
