@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,7 @@ def _race(
     budget: str = "10m",
     is_described: bool = False,
     checkout: Path = Path(),
+    kept: Sequence[str] = (*_KEPT, "standard_errors"),
 ) -> dict[str, Any]:
     write_rows(table := scratch / "sources.csv", sources)
     flags = [f"--input={table}", f"--workdir={scratch / 'race'}", f"--budget={budget}"]
@@ -71,7 +72,6 @@ def _race(
     subprocess.run(command, check=True, cwd=checkout, env=os.environ | cold)
     record = {"wall_seconds": round(time.monotonic() - start, 1)}
     results = json.loads((scratch / "race/results.json").read_text())
-    kept = [*_KEPT, "standard_errors"] if checkout == Path() else _KEPT  # 54fd6a8 has none.
     scores = _scores(scratch / "race", rows)
     return record | {name: results[name] for name in kept} | {"targets": scores}
 
@@ -87,7 +87,7 @@ def main() -> None:
         "auto_10m": _race,
         "auto_1m": functools.partial(_race, budget="1m"),
         "auto_described": functools.partial(_race, is_described=True),
-        "release_10m": lambda *given: _race(*given, checkout=options.release),
+        "release_10m": lambda *given: _race(*given, checkout=options.release, kept=_KEPT),
         "minilm": _minilm,
         "tf_idf": twelve_peers.tf_idf,
     }
