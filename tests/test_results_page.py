@@ -28,16 +28,27 @@ def test_the_pages_are_what_the_records_give(tmp_path):
         np.testing.assert_allclose(fresh, committed, atol=0.1, err_msg="Run python -m results.page")
 
 
-@pytest.mark.parametrize("entrant", ["auto_10m", "auto_1m", "release_10m", "tf_idf"])
-def test_the_readme_gives_the_recorded_mean_over_the_twelve_corpora(entrant):
+@pytest.mark.parametrize(
+    ("entrant", "wording"),
+    [
+        ("auto_10m", "a mean of {} in ten minutes"),
+        ("auto_10m", "| mean macro-F1 {} |"),
+        ("auto_1m", "{} in one,"),
+        ("release_10m", "its former version {}"),
+        ("minilm", "fine-tuned MiniLM {}"),
+        ("minilm", "fine-tuned for as long, {}"),
+        ("tf_idf", "and TF-IDF {}"),
+        ("tf_idf", "SVM on TF-IDF {}"),
+    ],
+)
+def test_the_readme_gives_the_recorded_mean_over_the_twelve_corpora(entrant, wording):
     by_corpus = [
         np.mean([target["macro_f1"] for target in record["targets"].values()])
         for record in records_of(entrant).values()
     ]
     readme = (DOCS.parent / "README.md").read_text("utf-8")
-    (caption,) = [line for line in readme.splitlines() if "figures/auto.png" in line]
     assert len(by_corpus) == 12
-    assert f" {100 * np.mean(by_corpus):.1f}" in caption
+    assert wording.format(f"{100 * np.mean(by_corpus):.1f}") in readme
 
 
 STUDIES = {path.parent.name for path in RECORDS.glob("*/runs.jsonl")}

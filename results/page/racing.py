@@ -27,10 +27,9 @@ def _scores() -> dict[str, dict[str, float]]:
     return {
         entrant: {
             corpus: statistics.fmean(target["macro_f1"] for target in record["targets"].values())
-            for corpus, record in records.items()
+            for corpus, record in records_of(entrant).items()
         }
         for entrant in _ENTRANTS
-        if (records := records_of(entrant))
     }
 
 
@@ -38,8 +37,7 @@ def scores() -> Table:
     found = _scores()
 
     def summary(entrant: str) -> list[Cell]:
-        if len(theirs := found[entrant]) < len(CORPORA):
-            return [Cell()] * 3
+        theirs = found[entrant]
         leads = [found[_OURS][corpus] - score for corpus, score in theirs.items()]
         seconds = statistics.fmean(run["wall_seconds"] for run in records_of(entrant).values())
         return [
@@ -49,7 +47,7 @@ def scores() -> Table:
         ]
 
     rows = [
-        [Cell(title), *(share_cell(by[at]) if at in by else Cell() for by in found.values())]
+        [Cell(title), *(share_cell(by[at]) for by in found.values())]
         for at, title in CORPORA.items()
     ]
     titles = map(Cell, ["Mean", "The first column's lead", "Mean minutes"])
@@ -89,11 +87,11 @@ def trust() -> Table:
 
 
 def by_corpus() -> Figure:
-    found = {name: by for name, by in _scores().items() if len(by) == len(CORPORA)}
+    found = _scores()
     order = sorted(CORPORA, key=lambda corpus: found["tf_idf"][corpus] - found[_OURS][corpus])
     figure, (axes,) = drawing.panels(1, 1, 6.8, 4.2)
     places = range(len(order))
-    for number, ((entrant, by), marker) in enumerate(zip(found.items(), "o.^sx", strict=False)):
+    for number, ((entrant, by), marker) in enumerate(zip(found.items(), "o.^sx", strict=True)):
         label = f"{_ENTRANTS[entrant]}: mean {100 * statistics.fmean(by.values()):.1f}"
         style = {"color": drawing.colour(number), "label": label, "zorder": 3 + number}
         axes.plot([100 * by[corpus] for corpus in order], places, marker, **style)
