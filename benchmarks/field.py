@@ -1,15 +1,19 @@
-"""Frozen encoders on a sample of each corpus's sources, left out in turn. It reads no target.
+"""Encoders on a sample of each corpus's sources, left out in turn. It reads no target.
 
-It shows the order in which `mscl auto` should try them. The vectors are cached, so it resumes.
+It shows the order in which `mscl auto` should try them. It measures only what its output lacks.
 """
 
 import argparse
+import dataclasses
 import functools
+import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import mscl_jax
 from benchmarks.harness import publish
 from benchmarks.twelve_corpora import (
     CORPORA,
@@ -21,7 +25,7 @@ from benchmarks.twelve_corpora import (
 from mscl_jax.config.loading import configure
 from mscl_jax.config.root import Config
 from mscl_jax.core.devices import data_mesh
-from mscl_jax.core.process import configure_process
+from mscl_jax.core.process import configure_process, release_programs
 from mscl_jax.data.examples import Examples
 from mscl_jax.encoders.base import EncoderSource
 from mscl_jax.fitting import frozen_encoder
@@ -33,6 +37,16 @@ from mscl_jax.racing import portfolio, wordings
 
 _ROWS, _ROWS_OF_LONG_TEXTS, _FOLDS = 900, {"amazon": 600, "issues": 600}, 3
 _COSTS, _TILTS = (1.0, 8.0), (0.0, 0.5, 1.0)
+_TUNED = {
+    "train.tuning": "full",
+    "train.learning_rate": 1e-4,
+    "train.batch_size": 16,
+    "train.epochs": 2,
+    "train.balance": "class",
+    "train.eval_every": 10**9,
+    "train.gradient_ratios": False,
+    "data.validation_fraction": 0.05,
+}
 
 
 def sampled(corpus: str) -> tuple[Examples, np.ndarray]:
@@ -65,6 +79,7 @@ def field(corpus: str, rows: Examples) -> dict[str, Config]:
     entailing = {"encoder.name": name, "model.head": "entailment"}
     found["DeBERTa, entailment and middle layer"] = entailing | {"entailment.layer": middle}
     found["DeBERTa, entailment"] = entailing
+    found["MiniLM, fine-tuned"] = _TUNED | {"encoder.name": family.small.name}
     return {title: configure(base, settings) for title, settings in found.items()}
 
 
@@ -73,26 +88,50 @@ def encoder_of(config: Config, rows: Examples) -> EncoderSource:
     return frozen_encoder.cached(Inputs().encoder(setup, rows), setup)
 
 
-def _folds(rows: Examples) -> np.ndarray:
+def _folds(rows: Examples) -> list[np.ndarray]:
+    """For each, whether a row is left out."""
     _, ids, sizes = np.unique(rows.domains, return_inverse=True, return_counts=True)
-    return (np.argsort(np.argsort(-sizes, kind="stable")) % _FOLDS)[ids]
+    folds = (np.argsort(np.argsort(-sizes, kind="stable")) % _FOLDS)[ids]
+    return [folds == fold for fold in np.unique(folds)]
 
 
-def _score(config: Config, rows: Examples, counts: np.ndarray) -> float:
-    """Macro-F1 at the labels' true shares, with the best cost and the best tilt toward those."""
-    task = SingleLabel(tuple(sorted(set(rows.labels))), ())
-    encoder, folds, targets = encoder_of(config, rows), _folds(rows), task.encode(rows.labels)
+def _frozen_logits(config: Config, rows: Examples, task: SingleLabel) -> Iterator[list[np.ndarray]]:
+    """For each cost, of each fold's left-out rows."""
+    encoder, targets = encoder_of(config, rows), task.encode(rows.labels)
     assert encoder.vectors_of
     words = encoder.load_words and encoder.load_words(config.label_words(task.labels))
     vectors, marks = encoder.vectors_of(rows.texts), task.marks(targets)
-    weights, scores = (counts / np.bincount(targets))[targets], []
     for cost in _COSTS:
         found = []
-        for is_out in (folds == fold for fold in np.unique(folds)):
+        for is_out in _folds(rows):
             sizes = marks[~is_out].sum(axis=0)
             shares = np.tile(sizes.mean() / sizes[targets[~is_out], None], len(sizes))
             dense = solve_head(task, vectors[~is_out], marks[~is_out], shares, cost, words)
-            logits = vectors[is_out] @ dense["kernel"] + dense["bias"]
+            found.append(vectors[is_out] @ dense["kernel"] + dense["bias"])
+        yield found
+
+
+def _tuned_logits(config: Config, rows: Examples, task: SingleLabel) -> Iterator[list[np.ndarray]]:
+    """With one setting alone, since each costs a run for every fold."""
+    found = []
+    for is_out in _folds(rows):
+        fitted = mscl_jax.fit(config, columns_of(rows[~is_out]))._bundle
+        model = dataclasses.replace(fitted, temperature=1.0)  # Too few rows have calibrated it.
+        assert model.task.labels == task.labels
+        found.append(model.predict(rows.texts[is_out]).log_probabilities)
+    release_programs()
+    yield found
+
+
+def _score(config: Config, rows: Examples, counts: np.ndarray) -> float:
+    """Macro-F1 at the labels' true shares, with the best setting and the best tilt toward those."""
+    task = SingleLabel(tuple(sorted(set(rows.labels))), ())
+    targets = task.encode(rows.labels)
+    weights, scores = (counts / np.bincount(targets))[targets], []
+    answering = _frozen_logits if config.train.tuning == "frozen" else _tuned_logits
+    for answers in answering(config, rows, task):
+        found = []
+        for is_out, logits in zip(_folds(rows), answers, strict=True):
             tally = functools.partial(task.tally, rows.labels[is_out], weights=weights[is_out])
             found.append([tally(logits + tilt * np.log(counts))["macro_f1"] for tilt in _TILTS])
         scores.append(np.mean(found, axis=0).max())
@@ -102,13 +141,17 @@ def _score(config: Config, rows: Examples, counts: np.ndarray) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("results/benchmarks/field.json"))
-    output, scores = parser.parse_args().output, {}
+    output = parser.parse_args().output
+    scores = json.loads(output.read_text())["corpora"] if output.exists() else {}
     configure_process()
     for corpus in CORPORA:
         if corpus != "languages":  # N-grams leave no encoder a chance there.
             rows, counts = sampled(corpus)
-            scores[corpus] = {n: _score(c, rows, counts) for n, c in field(corpus, rows).items()}
-    publish({"corpora": scores}, output)
+            own = scores.setdefault(corpus, {})
+            for name, config in field(corpus, rows).items():
+                if name not in own:
+                    own[name] = _score(config, rows, counts)
+                    publish({"corpora": scores}, output)
 
 
 if __name__ == "__main__":

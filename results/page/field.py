@@ -1,4 +1,4 @@
-"""The table of frozen encoders on left-out sources, from which `mscl auto` has its order."""
+"""The table of encoders on left-out sources, from which `mscl auto` has its order."""
 
 import json
 import statistics
