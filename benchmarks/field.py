@@ -1,6 +1,6 @@
 """Encoders on a sample of each corpus's sources, left out in turn. It reads no target.
 
-It shows the order in which `mscl auto` should try them. It measures only what its output lacks.
+It shows the order in which `mscl auto` should try them.
 """
 
 import argparse
@@ -141,8 +141,9 @@ def _score(config: Config, rows: Examples, counts: np.ndarray) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("results/benchmarks/field.json"))
-    output = parser.parse_args().output
-    scores = json.loads(output.read_text())["corpora"] if output.exists() else {}
+    parser.add_argument("--resume", action="store_true", help="keep the scores in the output")
+    output = (options := parser.parse_args()).output
+    scores = json.loads(output.read_text())["corpora"] if options.resume else {}
     configure_process()
     for corpus in CORPORA:
         if corpus != "languages":  # N-grams leave no encoder a chance there.
