@@ -161,8 +161,8 @@ class Model:
         return self._predict(texts)[1]
 
     def _texts(self, texts: Texts) -> list[Text]:
-        pair_columns = self._bundle.pair_columns
-        return texts_of(texts, bool(pair_columns), pair_columns or [self._bundle.text_column])
+        first, *second = self._bundle.pair_columns or [""]
+        return texts_of(texts, bool(second), [first or self._bundle.text_column, *second])
 
     def _predict(self, texts: Texts, adapt: bool = False) -> tuple[np.ndarray, np.ndarray]:
         listed = self._texts(texts)

@@ -125,6 +125,15 @@ def test_an_estimator_takes_nan_for_an_unknown_mark():
     ]
 
 
+@pytest.mark.parametrize(("column", "pair"), [("Review", ""), ("premise", "claim")])
+def test_a_text_column_that_was_found_comes_before_one_named_text(column, pair):
+    data = {column: TEXTS, "claim": ["so"] * len(TEXTS), "label": LABELS}
+    fitted = mscl_jax.fit(data=data, settings=SVM | {"data.pair_column": pair})
+    probes = pl.DataFrame({"text": PROBES[::-1], column: PROBES, "claim": ["so", "so"]})
+    assert fitted.predict(probes) == ["good", "bad"]
+    assert fitted.predict(probes.drop(column)[["text", *filter(None, [pair])]]) == ["bad", "good"]
+
+
 def test_a_model_reads_a_frame_by_the_columns_that_it_trained_on():
     data = {"title": TEXTS, "text": ["see above"] * len(TEXTS), "label": LABELS}
     fitted = mscl_jax.fit(data=data, settings=SVM | {"data.text_column": "title,text"})

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ class Place:
     table: str
     unit: str
     number: int
+    # By role, the columns that all the tables were found to have under another usual name.
+    found_columns: Mapping[str, str] | None = dataclasses.field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.table}, {self.unit} {self.number}"
@@ -61,6 +63,11 @@ class Examples:
     @property
     def is_weighted(self) -> bool:
         return bool((self.weights != 1).any())
+
+    def found_column(self, role: str) -> str:
+        """The name by which the column was found, if that was not the role's own."""
+        place = self.places[0] if len(self) else None
+        return (place.found_columns or {}).get(role, "") if place else ""
 
     def in_domains(self, names: Iterable[str]) -> "Examples":
         wanted = set(names)

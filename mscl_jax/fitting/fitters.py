@@ -95,7 +95,7 @@ class Fitter:
             known_words=KnownWords.of(self.lesson.examples),
             novelty=Novelty.of(self.lesson.examples),
             training_record=TrainingRecord.of(labelled),
-            **reading_of(self.setup.config.data),
+            **reading_of(self.setup.config.data, self.material.train),
         )
 
 

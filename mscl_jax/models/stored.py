@@ -16,6 +16,7 @@ from mscl_jax.core.files import checksum, read_json, replacing, write_json
 from mscl_jax.core.hardware import Precision
 from mscl_jax.core.storage import Location, local_copy
 from mscl_jax.data.config import DataConfig
+from mscl_jax.data.examples import Examples
 from mscl_jax.data.texts import Text
 from mscl_jax.models import cards
 from mscl_jax.models.held_out import HeldOutAnswers
@@ -51,7 +52,7 @@ class StoredModel(abc.ABC):
 
     temperature: float = 1.0
     pair_columns: tuple[str, ...] = ()  # Of a model of pairs: its two columns in training.
-    text_column: str = ""  # Its name in training, if it was given one.
+    text_column: str = ""  # Its name in training. `text` is stored only if it was given.
     # The other fields of `data` by which its labelled table was read.
     reading: dict[str, str] = dataclasses.field(default_factory=dict)
     profile: Profile | None = None  # Of its answers on the sources, if it can adapt.
@@ -199,12 +200,17 @@ class StoredModel(abc.ABC):
             )
 
 
-def reading_of(data: DataConfig) -> dict[str, Any]:
+def reading_of(data: DataConfig, rows: Examples | None = None) -> dict[str, Any]:
     """What a model remembers of its table, as `StoredModel`'s fields."""
+
+    def used(field: str) -> str:
+        found = rows.found_column(field.removesuffix("_column")) if rows else ""
+        return getattr(data, field) or found
+
     return {
-        "text_column": data.text_column,
+        "text_column": used("text_column"),
         "pair_columns": (data.text_column, data.pair_column) if data.pair_column else (),
-        "reading": {name: value for name in _REMEMBERED if (value := getattr(data, name))},
+        "reading": {field: value for field in _REMEMBERED if (value := used(field))},
     }
 
 

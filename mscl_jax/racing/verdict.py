@@ -86,7 +86,7 @@ class Winner:
                 set_cuts=(),
                 profile=None,
                 training_record=TrainingRecord.of(sources.trained_on(share)),
-                **reading_of(entry.config.data),
+                **reading_of(entry.config.data, sources.rows),
             )
             for entry, temperature in zip(mix.members, mix.temperatures, strict=True)
             for share in entry.shares

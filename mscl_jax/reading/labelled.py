@@ -133,6 +133,7 @@ class _Reader:
         self._labels, self._domains = _Names("label", known_labels), _Names("domain")
         self._known_labels = known_labels
         self._reported: set[str] = set()
+        self._found_columns: dict[str, str] = {}  # Every row's place shares it.
 
     def rows(self, parts: list[Part]) -> Iterator[Example]:
         count = size = blank_texts = 0
@@ -155,6 +156,7 @@ class _Reader:
         if not (has_labels or table.options.has_no_labels or may_lack_labels):
             table.require_columns("text", "label")
         text_at = table.text_columns[0]
+        self._note_columns(table, ["text", "domain", *["label"] * bool(has_labels)])
         if table.options.has_no_labels:
             yield from self._unlabelled_rows(table, table_domain)
             return
@@ -180,7 +182,7 @@ class _Reader:
             _logger.info("%s: %s.", table.name, chosen)
         headings = [column_key(table.header[at]) for at in [text_at, label_at]]
         for number, cells in accepted_rows(table, [*used, *label_columns]):
-            text, place = table.text(number, cells), Place(table.name, table.unit, number)
+            text, place = table.text(number, cells), self._place(table, number)
             if not str(text).strip() and is_blank(cells):
                 continue
             if table.has_header and _repeats(headings, cells[text_at], cells[label_at]):
@@ -205,8 +207,18 @@ class _Reader:
     def _unlabelled_rows(self, table: Table, domain: str) -> Iterator[Example]:
         for number, cells in table.rows():
             if not is_blank(cells):
-                place = Place(table.name, table.unit, number)
+                place = self._place(table, number)
                 yield Example(table.text(number, cells), "", domain, "train", place)
+
+    def _note_columns(self, table: Table, roles: list[str]) -> None:
+        """A later table may have a `text` beside the `review` that a model learns from."""
+        for role in roles:
+            name = table.other_usual_name(role)
+            if self._found_columns.setdefault(role, name) != name:
+                self._found_columns[role] = ""
+
+    def _place(self, table: Table, number: int) -> Place:
+        return Place(table.name, table.unit, number, self._found_columns)
 
 
 def _refuse_unnamed_splits(table: Table, label_columns: Collection[int]) -> None:

@@ -4,6 +4,8 @@ import pytest
 
 import mscl_jax
 from mscl_jax.core import process
+from mscl_jax.models.input_tables import read_old_rows
+from mscl_jax.models.loading import load_model
 from tests import helpers
 from tests.helpers import read_csv, write_csv
 
@@ -55,6 +57,27 @@ def test_a_column_that_could_hold_the_domains_is_named(domain_column, tickets, t
 def test_a_model_finds_the_text_column_that_it_trained_on(header, model, tmp_path):
     rows = [["great", "awful"], ["awful", "great"]]
     assert predict(model, rows, header, tmp_path) == ["good", "bad"]
+
+
+def test_columns_that_were_found_come_before_those_with_the_first_usual_names(tmp_path):
+    header, model = ["Review", "Sentiment", "source"], tmp_path / "run"
+    assert train(write_csv(tmp_path / "old.csv", helpers.toy_rows(), header), model, {}) == 0
+    rows = [
+        ["great", "good", "shop", "awful", "bad", "x"],
+        ["awful", "bad", "web", "", "good", "x"],
+    ]
+    header += ["text", "label", "domain"]
+    assert predict(model, rows, header, tmp_path) == ["good", "bad"]
+    scores = helpers.evaluate(model, tmp_path / "in.csv")
+    assert scores["accuracy"] == 1 and set(scores["domains"]) == {"shop", "web"}
+
+
+def test_tables_that_name_their_texts_differently_can_be_read_again(tmp_path):
+    (folder := tmp_path / "old").mkdir()
+    for name, rows in [("review", helpers.toy_rows()), ("text", helpers.toy_rows(seed=1))]:
+        write_csv(folder / f"{name}_shop.csv", rows, [name, "label", "domain"])
+    assert train(folder, tmp_path / "run", {}) == 0
+    assert len(read_old_rows(load_model(tmp_path / "run"), str(folder))) == 2 * len(rows)
 
 
 @pytest.fixture(scope="module")

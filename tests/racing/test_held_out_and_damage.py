@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mscl_jax
@@ -46,6 +47,12 @@ def test_test_rows_are_only_scored(raced, tmp_path):
     results = helpers.results(tmp_path / "race")
     assert results["estimate"] == helpers.results(raced)["estimate"]
     assert [scores["n"] for scores in results["source_test"].values()] == [10, 10, 10]
+
+
+def test_the_winner_reads_the_column_that_the_race_found(tmp_path):
+    assert auto(tmp_path / "race", helpers.toy_rows(), header=["review", "label", "domain"]) == 0
+    table = pd.DataFrame({"text": ["awful", "great"], "review": ["great", "awful"]})
+    assert mscl_jax.load(tmp_path / "race").predict(table) == ["good", "bad"]
 
 
 def test_without_domains_nothing_forecasts_a_new_one(tmp_path, capsys):

@@ -178,6 +178,12 @@ class Table:
             self.require_columns(role)
         return found[0] if found else None
 
+    def other_usual_name(self, role: str) -> str:
+        """Such as `review`, if no column was named for `role` and that one was found."""
+        found = [] if self.options.named(role) else self.options.named_columns(role, self.header)
+        name = column_key(self.header[found[0]]) if len(found) == 1 else role
+        return "" if name == role else name
+
     def column(self, role: str) -> int:
         self.require_columns(role)
         if (index := self.find(role)) is None:
