@@ -59,6 +59,7 @@ def test_the_same_command_finds_its_run_and_keeps_its_settings(name, version, ex
     assert helpers.command("train", *run["arguments"]) == 0
     printed = capsys.readouterr().err
     assert "Resuming from step 2" in printed and "scl.mask_copies=False" in printed
+    assert "selection_metric" not in printed  # With one label a text, it is accuracy still.
     assert set(Path("runs").iterdir()) == before
     assert_ends_as(Path(run["folder"]), run)
 
