@@ -7,7 +7,7 @@ from scipy import stats
 
 from benchmarks.twelve_records import records_of
 from mscl_jax.commands.sweep import parse_request
-from mscl_jax.config.loading import shipped_configs
+from mscl_jax.config.loading import read_config_file, shipped_configs
 from mscl_jax.runs.migration import StoredConfig
 from mscl_jax.runs.naming import RunNames
 from mscl_jax.studies.reports.estimates import Estimate
@@ -65,6 +65,21 @@ def test_each_record_is_a_run_of_the_shipped_sweep_of_that_name(sweep, monkeypat
     stored = {run["name"]: StoredConfig.of(run["record"]["config"]) for run in raw_runs(sweep)}
     planned = [run.config for run in parse_request(sweep, cuts, [], []).expand()]
     assert stored.keys() <= {name for name, _ in RunNames(stored).assign(planned)}
+
+
+def test_the_full_size_record_is_the_shipped_config_run_to_its_end(monkeypatch):
+    monkeypatch.delenv("MSCL_DATA_DIR", raising=False)
+    (run,) = raw_runs("cd")
+    assert not StoredConfig.of(run["record"]["config"]).differences(read_config_file("cd"))
+    assert run["log"][-1]["step"] == run["results"]["total_steps"] == 10 * 4800 // 16
+
+
+def test_the_readme_gives_the_full_size_score_and_time():
+    (run,) = raw_runs("cd")
+    accuracy = run["results"]["targets"]["electronics"]["test_split"]["accuracy"]
+    minutes = json.loads((RECORDS / "cd" / "time.json").read_text())["seconds"] / 60
+    readme = (DOCS.parent / "README.md").read_text("utf-8")
+    assert f"| {accuracy:.1%} on 400 test reviews, in {minutes:.0f} minutes" in readme
 
 
 def raw_records(sweep):

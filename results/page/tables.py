@@ -268,6 +268,16 @@ def _with_interval(scores: Any) -> Cell:
     return Cell(f"{100 * accuracy:.1f} [{100 * low:.1f}, {100 * high:.1f}]")
 
 
+def _full_size() -> Table:
+    arm = Arm.of("cd", "scl_memory")
+    (run,) = arm.runs
+    target = run.finished["targets"]["electronics"]
+    seconds = json.loads((RECORDS / "cd" / "time.json").read_text())["seconds"]
+    ours = [*map(_with_interval, [target["test_split"], target]), number_cell(seconds / 60, ".0f")]
+    rows = [[Cell("Ours"), *ours], [Cell("Tan et al."), share_cell(arm.published)]]
+    return _table(["Accuracy (%)", "Test split", "All reviews", "Minutes"], rows)
+
+
 def _recipes() -> Table:
     plain = {"method": "erm", "train.probe_fraction": 0, "train.layer_decay": 1}
     plain |= {"averaging.kind": "none"}
@@ -346,6 +356,7 @@ def make_tables() -> dict[str, Table]:
         "descriptions": descriptions.alone(),
         "first_day": first_day.by_corpus(),
         "first_day_ranges": first_day.ranges(),
+        "full_size": _full_size(),
         "cloze": frozen.cloze(),
         "frozen_amazon": frozen.amazon(),
         "frozen_pheme": frozen.pheme(),
