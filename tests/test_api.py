@@ -36,7 +36,8 @@ def test_a_dataframe_trains_as_its_file_does_and_the_model_moves(settings, revie
     assert (loaded.predict([]), loaded.predict_proba([]).shape) == ([], (0, 2))
     with pytest.raises(mscl_jax.UserError, match="from 0 to 1"):
         loaded.predict(["a"], threshold=80)
-    for mistake in ["one text", toys, None]:
+    assert loaded.predict(toys) == loaded.predict(toys.Review)
+    for mistake in ["one text", toys.drop(columns="Review"), None]:
         with pytest.raises(mscl_jax.UserError, match="list or a column"):
             loaded.predict(mistake)
 
