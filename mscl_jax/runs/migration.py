@@ -72,6 +72,12 @@ class StoredConfig:
             if self.settings[name] == former
         }
 
+    def kept_with_effect(self, config: Config) -> Settings:
+        """Without a former default that today's `auto` comes to anyway."""
+        resolved = {"train.selection_metric": config.selection_metric}
+        kept = self.kept_defaults(config)
+        return {name: former for name, former in kept.items() if resolved.get(name) != former}
+
     def differences(self, config: Config) -> list[str]:
         """Why `config` does not ask for this run. A default that has changed is no reason."""
         before = identity(self.settings)

@@ -105,10 +105,7 @@ def as_begun(config: Config, record: dict[str, Any] | None) -> tuple[Config, Rul
 
 
 def note_kept_defaults(folder: Location, config: Config, record: dict[str, Any] | None) -> None:
-    kept = StoredConfig.of(record["config"]).kept_defaults(config) if record else {}
-    if kept.get("train.selection_metric") == config.selection_metric:
-        del kept["train.selection_metric"]  # Today's default comes to the same.
-    if kept:
+    if record and (kept := StoredConfig.of(record["config"]).kept_with_effect(config)):
         logging.getLogger(__name__).warning(
             "%s began under earlier defaults, and keeps %s. Another --workdir gets today's.",
             folder, ", ".join(f"{name}={value}" for name, value in kept.items()),

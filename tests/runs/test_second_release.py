@@ -104,6 +104,13 @@ def test_every_default_that_has_changed_is_known_to_the_migration():
     assert plain_settings(usual) | old.kept_defaults(usual) == old.settings
 
 
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_the_former_selection_metric_has_an_effect_only_with_several_labels(multi_label):
+    config = Config()
+    config.data.multi_label = multi_label
+    assert ("train.selection_metric" in StoredConfig.of({}).kept_with_effect(config)) == multi_label
+
+
 def test_a_new_default_gives_a_new_hash_and_an_old_run_goes_to_its_closest_request():
     masked, unmasked = Config(), Config()
     unmasked.scl.mask_copies = False
